@@ -1,0 +1,7 @@
+"""READ/WRITE decisions. No torch."""
+
+from simulmask.policies.base import Action, Policy, Progress
+from simulmask.policies.offline import Offline
+from simulmask.policies.wait_k import WaitK
+
+__all__ = ["Action", "Offline", "Policy", "Progress", "WaitK"]

@@ -1,0 +1,1 @@
+"""Languages, prompts and chunk boundaries. No torch."""

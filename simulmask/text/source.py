@@ -1,0 +1,45 @@
+"""The source of one sentence, as it arrives."""
+
+from simulmask.errors import InputError
+from simulmask.text.units import Unit, UnitSplitter
+from simulmask.text.vocabulary import Vocabulary
+
+# Far above any model's token limit; refuses a huge line without tokenising it.
+MAX_CHARACTERS = 50_000
+
+
+class Source:
+    """Words that have arrived, whether or not the policy has read them yet."""
+
+    def __init__(self, vocabulary: Vocabulary, unit: Unit, max_tokens: int) -> None:
+        self.words: list[str] = []
+        self.is_closed = False
+        self._vocabulary = vocabulary
+        self._splitter = UnitSplitter(unit)
+        self._max_tokens = max_tokens
+        self._tokens = 0
+        self._characters = 0
+
+    def feed(self, text: str) -> None:
+        """Add text, cut anywhere. Raises InputError once the sentence is too long."""
+        if self.is_closed:
+            raise InputError("text arrived after the end of the sentence")
+        self._characters += len(text)
+        if self._characters > MAX_CHARACTERS:
+            raise self._too_long()
+        self._add(self._splitter.feed(text))
+
+    def close(self) -> None:
+        self._add(self._splitter.flush())
+        self.is_closed = True
+
+    def _add(self, words: list[str]) -> None:
+        self._tokens += sum(len(self._vocabulary.encode_word(word)) for word in words)
+        if self._tokens > self._max_tokens:
+            raise self._too_long()
+        self.words += words
+
+    def _too_long(self) -> InputError:
+        return InputError(
+            f"longer than the limit of {self._max_tokens} source tokens; split it into sentences"
+        )

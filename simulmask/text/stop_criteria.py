@@ -1,0 +1,69 @@
+"""Where a chunk ends, and whether the KV cache must backtrack there."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from simulmask.errors import require_count
+from simulmask.text.units import Unit
+from simulmask.text.vocabulary import PARTIAL_CHARACTER, Vocabulary
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from transformers import PreTrainedTokenizerBase
+
+# ASCII, then full-width and ideographic, then Arabic.
+CLOSING_PUNCTUATION = tuple(".,:;?!" + "．，：；？！。、" + "۔،؛؟")
+
+
+class Stop(NamedTuple):
+    is_done: bool
+    back_track_kv: bool
+
+
+def has_text(decoded: str) -> bool:
+    return bool(decoded.replace(PARTIAL_CHARACTER, "").strip())
+
+
+class StopTokenCriteria:
+    """Ends a chunk at a word boundary, closing punctuation, an end token or `max_new_tokens`.
+
+    A word is known to be over only when the next token opens another. That token was chosen
+    before the next read, so `back_track_kv` asks for it to be dropped and chosen again.
+
+    `end_ids` defaults to the tokenizer's end token. With `unit="character"` a chunk ends as
+    soon as it holds whole characters. A `Vocabulary` in place of the tokenizer brings its own
+    end ids.
+    """
+
+    def __init__(
+        self,
+        max_new_tokens: int,
+        tokenizer: "PreTrainedTokenizerBase | Vocabulary",
+        *,
+        end_ids: Iterable[int] | None = None,
+        unit: Unit | str = Unit.WORD,
+    ) -> None:
+        require_count("max_new_tokens", max_new_tokens)
+        self.max_new_tokens = max_new_tokens
+        self.vocabulary = (
+            tokenizer if isinstance(tokenizer, Vocabulary) else Vocabulary(tokenizer, end_ids)
+        )
+        self.unit = Unit(unit)
+
+    def __call__(self, input_ids: "Tensor | Sequence[Sequence[int]]", token_count: int) -> Stop:
+        """`input_ids` is [1, n]; its last `token_count` ids are the chunk so far."""
+        if token_count == 0:
+            return Stop(is_done=False, back_track_kv=False)
+        *earlier, newest = (int(token) for token in input_ids[0][-token_count:])
+        vocabulary = self.vocabulary
+        if vocabulary.opens_word(newest) and has_text(vocabulary.decode(earlier)):
+            return Stop(is_done=True, back_track_kv=True)
+        if newest in vocabulary.end_ids:
+            return Stop(is_done=True, back_track_kv=False)
+        text = vocabulary.decode([*earlier, newest])
+        is_done = not text.endswith(PARTIAL_CHARACTER) and (
+            text.endswith(CLOSING_PUNCTUATION)
+            or (self.unit is Unit.CHARACTER and has_text(text))
+            or token_count >= self.max_new_tokens
+        )
+        return Stop(is_done, back_track_kv=False)

@@ -1,0 +1,95 @@
+"""A tokenizer made safe for working on a sentence piece by piece.
+
+Tokenizers treat the edges of a text specially: SentencePiece adds a space when it encodes and
+strips one when it decodes. Both directions here work in the middle of some throwaway text, so
+the pieces of a sentence add up to the whole.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+PARTIAL_CHARACTER = "\ufffd"
+_LEADS = ("0", "a", "|")  # of different kinds, so that one of them will not merge with the text
+_CACHED_WORDS = 1 << 14
+
+
+class Vocabulary:
+    def __init__(
+        self, tokenizer: "PreTrainedTokenizerBase", end_ids: Iterable[int] | None = None
+    ) -> None:
+        self.tokenizer = tokenizer
+        if end_ids is None:
+            end_ids = [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
+        self.end_ids = frozenset(end_ids)
+        self._size = len(tokenizer)
+        marked = (index for index, token in tokenizer.added_tokens_decoder.items() if token.special)
+        self._control_ids = frozenset({*tokenizer.all_special_ids, *marked, *self.end_ids})
+        self._markup_ids = self._control_ids - {tokenizer.unk_token_id}
+        self._leads = [(lead, self._tokenize(lead, markup=False)) for lead in _LEADS]
+
+        self._anchor = next(
+            token
+            for token in range(self._size)
+            if not self.is_silent(token) and self._detokenize([token]).isalnum()
+        )
+        self._head = len(self._detokenize([self._anchor]))
+        self._tail = len(self._detokenize([self._anchor] * 2)) - self._head
+        self.encode_word = lru_cache(_CACHED_WORDS)(self.encode)
+
+    def encode(self, text: str) -> tuple[int, ...]:
+        """Users' text, with no space added. What looks like a control token stays text."""
+        ids: list[int] = []
+        for token in self._continue(text, markup=False):
+            if token in self._markup_ids:
+                # Unigram models hold `</s>` as a piece, out of reach of `split_special_tokens`.
+                for character in self._detokenize([token]):
+                    ids += self._continue(character, markup=False)
+            else:
+                ids.append(token)
+        return tuple(ids)
+
+    def encode_markup(self, text: str, *, opens_text: bool = False) -> tuple[int, ...]:
+        """A part of a prompt, in which control tokens are meant."""
+        return tuple((self._tokenize if opens_text else self._continue)(text, markup=True))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """The text that `ids` add to a sentence, leading whitespace included."""
+        spoken = (token for token in ids if not self.is_silent(token))
+        return self._detokenize([self._anchor, *spoken, self._anchor])[self._head : -self._tail]
+
+    def is_silent(self, token: int) -> bool:
+        """True for unknown, padding, sentinel and end ids, and for ids past the vocabulary."""
+        return token in self._control_ids or token >= self._size
+
+    def opens_word(self, token: int) -> bool:
+        return self.decode([token])[:1].isspace()
+
+    @cached_property
+    def word_opening_ids(self) -> list[int]:
+        return [token for token in range(self._size) if self.opens_word(token)]
+
+    def frame(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The control tokens that the tokenizer puts before and after any text."""
+        bare = self._tokenize("a", markup=False)
+        framed = self.tokenizer.encode("a")
+        start = framed.index(bare[0])
+        return tuple(framed[:start]), tuple(framed[start + len(bare) :])
+
+    def _continue(self, text: str, *, markup: bool) -> list[int]:
+        for lead, lead_ids in self._leads:
+            ids = self._tokenize(lead + text, markup=markup)
+            if len(ids) > len(lead_ids) and ids[: len(lead_ids)] == lead_ids:
+                return ids[len(lead_ids) :]
+        return self._tokenize(text, markup=markup)
+
+    def _tokenize(self, text: str, *, markup: bool) -> list[int]:
+        return self.tokenizer.encode(
+            text, add_special_tokens=False, split_special_tokens=not markup, verbose=False
+        )
+
+    def _detokenize(self, ids: Sequence[int]) -> str:
+        return cast(str, self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
