@@ -1,0 +1,1 @@
+"""Who sees whom, at what position, and where the keys are kept."""

@@ -1,0 +1,56 @@
+"""Keys and values, one preallocated slot per live stream."""
+
+import torch
+from torch import Tensor
+
+from simulmask.attention.packing import Packing
+
+_LENGTH_STEP = 32
+
+
+class SlotTensor:
+    """A [slots, ..., capacity, width] tensor that grows when a stream outruns it.
+
+    The first `shared` entries of slot 0 are copied into each new slot.
+    """
+
+    def __init__(self) -> None:
+        self.data = torch.empty(0, 0, 0)
+
+    def write(self, packing: Packing, values: Tensor, shared: int = 0) -> None:
+        """values [tokens, ..., width] go to their streams' slots."""
+        slots, capacity = self.data.shape[0], self.data.shape[-2]
+        if packing.slot_count > slots or packing.end > capacity:
+            self._grow(packing, values, shared)
+        self.data[packing.slots, ..., packing.places, :] = values
+
+    def _grow(self, packing: Packing, like: Tensor, shared: int) -> None:
+        old = self.data
+        slots, capacity = old.shape[0], old.shape[-2]
+        new_slots = max(slots, 1 << (packing.slot_count - 1).bit_length())
+        new_capacity = capacity if packing.end <= capacity else packing.end * 5 // 4 + _LENGTH_STEP
+        # Zeros, because masking does not silence a NaN.
+        self.data = like.new_zeros(new_slots, *like.shape[1:-1], new_capacity, like.shape[-1])
+        if slots:
+            self.data[:slots, ..., :capacity, :] = old
+            self.data[slots:, ..., :shared, :] = old[0, ..., :shared, :]
+
+
+class SlotCache:
+    """It keeps no lengths: a tape knows its own, and masks hide whatever lies beyond."""
+
+    def __init__(self, shared: int = 0) -> None:
+        self.shared = shared
+        self._layers: dict[int, tuple[SlotTensor, SlotTensor]] = {}
+
+    def write(self, layer: int, packing: Packing, keys: Tensor, values: Tensor) -> None:
+        """keys, values [tokens, kv_heads, head_dim]"""
+        if layer not in self._layers:
+            self._layers[layer] = SlotTensor(), SlotTensor()
+        for stored, new in zip(self._layers[layer], (keys, values), strict=True):
+            stored.write(packing, new, self.shared)
+
+    def read(self, layer: int, slots: slice | Tensor, end: int) -> tuple[Tensor, Tensor]:
+        """-> keys, values [streams, kv_heads, end, head_dim]"""
+        keys, values = self._layers[layer]
+        return keys.data[slots, :, :end], values.data[slots, :, :end]

@@ -1,0 +1,1 @@
+"""The decoding loop: stream state, scheduling and search."""

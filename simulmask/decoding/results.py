@@ -1,0 +1,20 @@
+"""What decoding gives back."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Chunk:
+    text: str  # with its own leading whitespace
+    delay: int  # source words read when it was written
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    delays: list[int]  # one per word of `text`, or per character in unspaced scripts
+    chunks: list[Chunk]
+    source_length: int
+    capped: bool  # cut off by the cap on output length
+    unwritable_tokens: int  # unknown, padding and sentinel ids, and broken characters
+    computed_tokens: int  # passes of a token through the model, repeats included

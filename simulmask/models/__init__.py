@@ -1,0 +1,1 @@
+"""Loading stock transformers models, and running packed steps on them."""

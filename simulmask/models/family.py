@@ -1,0 +1,66 @@
+"""What the engine needs to know about a kind of model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from torch import Tensor
+from transformers import PreTrainedConfig, PreTrainedModel
+
+from simulmask.attention.layout import IMPLEMENTATION
+from simulmask.attention.positions import Positions
+from simulmask.attention.tape import Tape
+from simulmask.text.languages import Language
+from simulmask.text.prompt import Prompt, Wording
+from simulmask.text.vocabulary import Vocabulary
+
+
+class Cache(StrEnum):
+    KEEP = "keep"
+    RECOMPUTE = "recompute"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asks of a model."""
+
+    source: Language
+    target: Language
+    wording: Wording
+    cache: Cache
+    position_offset: int | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How the model meets a request."""
+
+    prompt: Prompt
+    positions: Positions
+    new_tape: Callable[[], Tape]
+    max_source_tokens: int
+    max_target_tokens: int
+
+
+class Runner(Protocol):
+    """Owns a model and its cache."""
+
+    def step(self, tapes: Sequence[tuple[int, Tape]]) -> Tensor:
+        """Compute each (slot, tape)'s backlog -> next-token logits [tapes, vocabulary]."""
+
+
+class Family(ABC):
+    @abstractmethod
+    def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
+        """Raises InputError if the model cannot do what is asked."""
+
+    @abstractmethod
+    def runner(self, model: PreTrainedModel, plan: Plan) -> Runner: ...
+
+    def take_over(self, model: PreTrainedModel) -> None:
+        """Route the model's attention through the step's layout, in place."""
+        for module in model.modules():
+            if isinstance(module, PreTrainedModel):  # T5's stacks each have a config of their own
+                module.config._attn_implementation = IMPLEMENTATION

@@ -1,0 +1,176 @@
+"""The public API."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
+from pathlib import Path
+
+import torch
+from transformers import PreTrainedModel
+
+from simulmask.decoding.engine import Engine
+from simulmask.decoding.results import Chunk, Translation
+from simulmask.decoding.scheduler import Scheduler
+from simulmask.decoding.search import Greedy, Search
+from simulmask.decoding.stream import Stream
+from simulmask.decoding.token_rules import TokenRules
+from simulmask.errors import require_count
+from simulmask.models.loading import ModelCard, load_weights
+from simulmask.models.setup import Setup
+from simulmask.policies import Policy, WaitK
+from simulmask.text.chunker import Chunker
+from simulmask.text.prompt import Wording
+from simulmask.text.source import Source
+from simulmask.text.stop_criteria import StopTokenCriteria
+from simulmask.text.units import Unit
+
+DEFAULT_BATCH_SIZE = 64
+DEFAULT_CHUNK_TOKENS = 32
+
+
+class Translator:
+    """Translates sentences while they arrive. Use it from one thread at a time.
+
+    It takes over `model`'s attention; keep a copy if you also want stock calls.
+    """
+
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        setup: Setup,
+        *,
+        policy: Policy | None = None,
+        search: Search | None = None,
+        batch_size: int = DEFAULT_BATCH_SIZE,
+        max_chunk_tokens: int = DEFAULT_CHUNK_TOKENS,
+        max_target_tokens: int | None = None,
+    ) -> None:
+        require_count("batch_size", batch_size)
+        room = setup.plan.max_target_tokens
+        if max_target_tokens is not None:
+            require_count("max_target_tokens", max_target_tokens)
+        self.model = model.eval()
+        self.setup = setup
+        self.policy = policy or WaitK()
+        self.max_target_tokens = min(max_target_tokens or room, room)
+        self.criteria = StopTokenCriteria(
+            max_chunk_tokens, setup.vocabulary, unit=setup.request.target.unit
+        )
+        self.engine = Engine(
+            setup.family.runner(model, setup.plan),
+            Scheduler(batch_size),
+            TokenRules(setup.vocabulary, setup.card.banned_ids),
+            search or Greedy(),
+        )
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name: str | Path,
+        *,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        prompt: Wording | None = None,
+        cache: str = "auto",
+        position_offset: int | None = None,
+        policy: Policy | None = None,
+        search: Search | None = None,
+        batch_size: int = DEFAULT_BATCH_SIZE,
+        max_chunk_tokens: int = DEFAULT_CHUNK_TOKENS,
+        max_target_tokens: int | None = None,
+        device: str | torch.device = "auto",
+        dtype: str | torch.dtype = "auto",
+        trust_remote_code: bool = False,
+    ) -> "Translator":
+        """Load a model by hub id or folder."""
+        card = ModelCard.load(name, trust_remote_code=trust_remote_code)
+        setup = Setup.resolve(
+            card,
+            source_lang=source_lang,
+            target_lang=target_lang,
+            prompt=prompt,
+            cache=cache,
+            position_offset=position_offset,
+        )
+        return cls(
+            load_weights(name, card, device=device, dtype=dtype),
+            setup,
+            policy=policy,
+            search=search,
+            batch_size=batch_size,
+            max_chunk_tokens=max_chunk_tokens,
+            max_target_tokens=max_target_tokens,
+        )
+
+    def stream(self, words: Iterable[str]) -> Iterator[Chunk]:
+        """Translate one sentence, pulling from `words` only when the policy reads."""
+        pieces = iter([words] if isinstance(words, str) else words)
+        gap = " " if self.setup.request.source.unit is Unit.WORD else ""
+        stream = self.open()
+        written = 0
+        try:
+            while True:
+                needs_model = stream.advance()
+                while written < len(stream.chunks):
+                    yield stream.chunks[written]
+                    written += 1
+                if stream.is_finished:
+                    break
+                if needs_model:
+                    self.step()
+                elif (piece := next(pieces, None)) is None:
+                    stream.source.close()
+                else:
+                    stream.source.feed(piece + gap)
+        finally:
+            stream.cancel()
+        if stream.result().capped:
+            warnings.warn("the translation was cut off by the cap on output length", stacklevel=2)
+
+    def translate(self, sentences: Iterable[str]) -> list[Translation]:
+        """Translate whole sentences in a batch, each as if its words came one by one."""
+        return list(self.translations(sentences))
+
+    def translations(self, sentences: Iterable[str]) -> Iterator[Translation]:
+        """As `translate`, but lazily: each result is yielded, in order, as soon as it can be."""
+        if isinstance(sentences, str):
+            raise TypeError("pass a list of sentences, or use stream() for one")
+        numbered = enumerate(sentences, start=1)
+        pending: deque[Stream] = deque()
+        try:
+            while True:
+                while self.has_room and (item := next(numbered, None)):
+                    number, sentence = item
+                    pending.append(
+                        self.open(self.setup.whole_source(sentence, f"sentence {number}"))
+                    )
+                if not pending:
+                    return
+                self.step()
+                while pending and pending[0].is_finished:
+                    yield pending.popleft().result()
+        finally:
+            for stream in pending:
+                stream.cancel()
+
+    def open(self, source: Source | None = None, *, policy: Policy | None = None) -> Stream:
+        """Start a live sentence. Feed its `source`, call `step`, and collect its `chunks`."""
+        stream = Stream(
+            source or self.setup.new_source(),
+            self.setup.plan.new_tape(),
+            Chunker(self.criteria),
+            deepcopy(policy or self.policy),
+            self.max_target_tokens,
+        )
+        self.engine.scheduler.add(stream)
+        return stream
+
+    def step(self) -> bool:
+        """One model step for all open streams. False if every one waits for its source."""
+        return self.engine.step()
+
+    @property
+    def has_room(self) -> bool:
+        """True if another sentence would join the very next step."""
+        return self.engine.scheduler.has_room
