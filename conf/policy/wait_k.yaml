@@ -1,0 +1,2 @@
+_target_: simulmask.policies.WaitK
+k: 3

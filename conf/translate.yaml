@@ -1,0 +1,5 @@
+defaults:
+  - translate_schema
+  - decoding
+  - quiet_hydra
+  - _self_

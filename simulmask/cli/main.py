@@ -1,0 +1,85 @@
+"""Entry point: pick the command, let Hydra compose its settings, and report errors in a line."""
+
+import os
+import sys
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from simulmask import __version__
+from simulmask.cli import schema
+from simulmask.cli.overrides import explain, quote_text_values
+from simulmask.errors import InputError, first_line
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# Inside the package once installed, beside it in a checkout.
+CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+
+@dataclass(frozen=True)
+class Command:
+    """Its settings are conf/<name>.yaml, and its code `run` in simulmask.cli.<name>."""
+
+    schema: type
+    summary: str
+
+
+COMMANDS = {
+    "eval": Command(schema.EvalConfig, "translate a corpus and score quality and latency"),
+    "translate": Command(schema.TranslateConfig, "translate standard input as it arrives"),
+    "score": Command(schema.ScoreConfig, "score a folder that holds an instances.log"),
+}
+for _name, _command in COMMANDS.items():
+    ConfigStore.instance().store(f"{_name}_schema", _command.schema)
+
+
+def usage() -> str:
+    commands = "\n".join(f"  {name:<11}{command.summary}" for name, command in COMMANDS.items())
+    return (
+        f"usage: simulmask COMMAND [KEY=VALUE ...]\n\n{commands}\n\n"
+        "'simulmask COMMAND --help' lists a command's settings. For example:\n"
+        "  simulmask eval policy.k=3 target_lang=fr data.source=test.en data.reference=test.fr"
+    )
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in ("-h", "--help", "help", "--version"):
+        print(__version__ if name == "--version" else usage())
+        return
+    try:
+        _run(name, arguments)
+    except BrokenPipeError:
+        # Python flushes stdout once more at exit; the reader has gone.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (InputError, OSError) as error:
+        _fail(first_line(error))
+    except (HydraException, MissingConfigException, OmegaConfBaseException) as error:
+        _fail(explain(error, name))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    if name not in COMMANDS:
+        raise InputError(f"unknown command {name!r}: use {', '.join(COMMANDS)}")
+
+    def task(config: DictConfig) -> None:
+        import_module(f"simulmask.cli.{name}").run(config)
+
+    # Hydra reads sys.argv, and prints errors its own way unless told to raise them.
+    sys.argv = [f"simulmask {name}", *quote_text_values(arguments, COMMANDS[name].schema)]
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    hydra.main(str(CONFIG_DIR), name, version_base="1.3")(task)()
+
+
+def _fail(message: str) -> None:
+    print(f"simulmask: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,75 @@
+"""Between what people type and Hydra's override grammar."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import is_dataclass
+from typing import get_args, get_type_hints
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+
+from simulmask.errors import InputError, first_line
+
+_OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
+
+
+def quote_text_values(arguments: list[str], schema: type) -> list[str]:
+    """Quote the values of text settings, so that `a,b.txt`, `größe` and `1.10` stay as typed.
+
+    In a sweep, commas still part values. Flags move to the front, where Hydra wants them.
+    """
+    is_sweep = bool({"-m", "--multirun"} & {*arguments})
+    text_keys = {key for key, kind in _settings(schema) if str in (kind, *get_args(kind))}
+    flags, overrides = [], []
+    for argument in arguments:
+        match = _OVERRIDE.fullmatch(argument)
+        if match is None:
+            if argument.startswith("--") and argument[2:].replace("-", "_") in text_keys:
+                raise InputError(f"write {argument[2:].replace('-', '_')}=VALUE, not {argument}")
+            flags.append(argument)
+        elif match[2] not in text_keys or _is_meant_for_hydra(argument, is_sweep):
+            overrides.append(argument)
+        else:
+            values = match[3].split(",") if is_sweep else [match[3]]
+            quoted = (QuotedString(value, Quote.single).with_quotes() for value in values)
+            overrides.append(f"{match[1]}{match[2]}={','.join(quoted)}")
+    return flags + overrides
+
+
+def explain(error: Exception, command: str) -> str:
+    """One line from a Hydra or OmegaConf error."""
+    message = first_line(error)
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, choice = (error.missing_cfg_file or "").rpartition("/")
+        hint = ", or model.name=<hub id or folder>" if group == "model" else ""
+        return f"unknown {group} {choice!r}: use {', '.join(error.options)}{hint}"
+    if match := re.match(r"Could not override '(.+?)'", message):
+        return f"unknown setting {match[1]!r}: 'simulmask {command} --help' lists them"
+    if match := re.search(r"missing mandatory value: (\S+)", message, re.IGNORECASE):
+        return f"{match[1]}=... is required"
+    if override := getattr(error, "override", None):
+        return f"""cannot read {override!r}: write KEY=VALUE, quoted as "KEY='a, b'" if need be"""
+    if "Ambiguous value" in message:
+        return f"{message}: add -m to sweep over several values"
+    cause = error.__cause__ or error.__context__
+    return f"{message}: {first_line(cause)}" if cause else message
+
+
+def _settings(schema: type, prefix: str = "") -> Iterator[tuple[str, type]]:
+    for name, kind in get_type_hints(schema).items():
+        if isinstance(kind, type) and is_dataclass(kind):
+            yield from _settings(kind, f"{prefix}{name}.")
+        else:
+            yield prefix + name, kind
+
+
+def _is_meant_for_hydra(argument: str, is_sweep: bool) -> bool:
+    """True for null, a value that is already quoted, and a sweep that Hydra can read."""
+    try:
+        override = OverridesParser.create().parse_override(argument)
+    except HydraException:
+        return False
+    if override.is_sweep_override():
+        return is_sweep
+    return override.value() is None or isinstance(override._value, QuotedString)

@@ -1,0 +1,98 @@
+"""Source and target growing together on a terminal."""
+
+import re
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from simulmask.text.languages import Language
+from simulmask.text.units import Unit
+
+_END_OF_INPUT = "\x04"
+_ERASE = "\x7f\b"
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-9;]*|O)?.?")  # arrow keys and the like
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+class TerminalDisplay:
+    def __init__(self, source: Language, target: Language) -> None:
+        # Filled by the keyboard: the lines typed but not yet translated, the newest last.
+        self.typed: deque[str] = deque()
+        self._codes = source.code, target.code
+        self._source = self._target = ""
+        self._live = Live(
+            console=Console(), get_renderable=self._render, transient=True, refresh_per_second=30
+        )
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def show(self, source: str, target: str) -> None:
+        self._source, self._target = source, target
+
+    def end_line(self) -> None:
+        finished = self._render()
+        self.show("", "")
+        if self.typed:
+            self.typed.popleft()
+        self._live.refresh()
+        self._live.console.print(finished, "")
+
+    def warn(self, message: str) -> None:
+        self._live.console.print(Text(message, style="yellow"))
+
+    def _render(self) -> Table:
+        table = Table.grid(padding=(0, 2))
+        table.add_column(style="dim")
+        table.add_column(overflow="fold")
+        source = self.typed[0] if self.typed else self._source
+        for code, text, style in zip(
+            self._codes, (source, self._target), ("", "bold cyan"), strict=True
+        ):
+            table.add_row(code, Text(_CONTROL.sub(" ", text), style=style))
+        return table
+
+
+@contextmanager
+def keyboard(keys: Iterator[str], unit: Unit, display: TerminalDisplay) -> Iterator[Iterator[str]]:
+    """Hand over each word as it is typed. Windows terminals send whole lines."""
+    if sys.platform == "win32":
+        yield keys
+        return
+    import termios
+    import tty
+
+    settings = termios.tcgetattr(sys.stdin)
+    tty.setcbreak(sys.stdin, termios.TCSANOW)
+    try:
+        yield edit_words(keys, unit, display.typed)
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSADRAIN, settings)
+
+
+def edit_words(keys: Iterable[str], unit: Unit, typed: deque[str]) -> Iterator[str]:
+    """Backspace works within the word being typed; earlier ones have been read."""
+    sent = word = ""
+    typed.append("")
+    for key in (key for block in keys for key in _ESCAPE_SEQUENCE.sub("", block)):
+        if key == _END_OF_INPUT:
+            break
+        word = word[:-1] if key in _ERASE else word + key
+        typed[-1] = sent + word
+        if key.isspace() or unit is Unit.CHARACTER:
+            if key == "\n":
+                typed.append("")
+            yield word
+            sent, word = "" if key == "\n" else sent + word, ""
+    yield word

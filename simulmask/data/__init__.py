@@ -1,0 +1,1 @@
+"""Users' text: files, and lines that are still arriving. No torch."""
