@@ -54,6 +54,8 @@ def setup(config: TranslateConfig) -> "Setup":
     _quieten_transformers()
     preset = _preset(config.model)
     given = {key: value for key, value in asdict(config.prompt).items() if value is not None}
+    if "template" in given:  # a line break is hard to type in a shell
+        given["template"] = given["template"].replace("\\n", "\n")
     wording = Wording(**asdict(preset.prompt) | given)
     return Setup.resolve(
         ModelCard.load(_model_name(config.model), trust_remote_code=config.model.trust_remote_code),

@@ -2,24 +2,23 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 
 import hydra
 from hydra.core.config_store import ConfigStore
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from simulmask import __version__
 from simulmask.cli import schema
+from simulmask.cli.conf_folder import CONFIG_DIR
+from simulmask.cli.output import warn
 from simulmask.cli.overrides import explain, quote_text_values
 from simulmask.errors import InputError, first_line
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# Inside the package once installed, beside it in a checkout.
-CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
 @dataclass(frozen=True)
@@ -53,33 +52,33 @@ def main() -> None:
     if name in ("-h", "--help", "help", "--version"):
         print(__version__ if name == "--version" else usage())
         return
+
+    def task(config: DictConfig) -> None:
+        with _errors_in_a_line(name):  # here too, or Hydra would add a line of its own
+            import_module(f"simulmask.cli.{name}").run(config)
+
+    with _errors_in_a_line(name):
+        if name not in COMMANDS:
+            raise InputError(f"unknown command {name!r}: use {', '.join(COMMANDS)}")
+        # Hydra reads sys.argv, and prints errors its own way unless told to raise them.
+        sys.argv = [f"simulmask {name}", *quote_text_values(arguments, COMMANDS[name].schema)]
+        os.environ["HYDRA_FULL_ERROR"] = "1"
+        hydra.main(str(CONFIG_DIR), name, version_base="1.3")(task)()
+
+
+@contextmanager
+def _errors_in_a_line(command: str) -> Iterator[None]:
     try:
-        _run(name, arguments)
+        yield
     except BrokenPipeError:
         # Python flushes stdout once more at exit; the reader has gone.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
-    except (InputError, OSError) as error:
-        _fail(first_line(error))
-    except (HydraException, MissingConfigException, OmegaConfBaseException) as error:
-        _fail(explain(error, name))
     except KeyboardInterrupt:
         sys.exit(130)
-
-
-def _run(name: str, arguments: list[str]) -> None:
-    if name not in COMMANDS:
-        raise InputError(f"unknown command {name!r}: use {', '.join(COMMANDS)}")
-
-    def task(config: DictConfig) -> None:
-        import_module(f"simulmask.cli.{name}").run(config)
-
-    # Hydra reads sys.argv, and prints errors its own way unless told to raise them.
-    sys.argv = [f"simulmask {name}", *quote_text_values(arguments, COMMANDS[name].schema)]
-    os.environ["HYDRA_FULL_ERROR"] = "1"
-    hydra.main(str(CONFIG_DIR), name, version_base="1.3")(task)()
-
-
-def _fail(message: str) -> None:
-    print(f"simulmask: {message}", file=sys.stderr)
-    sys.exit(2)
+    except (HydraException, OmegaConfBaseException) as error:
+        warn(explain(error, command))
+        sys.exit(2)
+    except (InputError, OSError) as error:
+        warn(first_line(error))
+        sys.exit(2)

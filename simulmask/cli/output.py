@@ -1,8 +1,10 @@
 """What the commands print."""
 
 import sys
+from typing import TYPE_CHECKING
 
-from simulmask.scoring.scores import Scores
+if TYPE_CHECKING:
+    from simulmask.scoring.scores import Scores
 
 _TOTALS = {
     "sentences": "sentences",
@@ -18,7 +20,7 @@ def warn(message: str) -> None:
     print(f"simulmask: {message}", file=sys.stderr, flush=True)
 
 
-def print_scores(scores: Scores) -> None:
+def print_scores(scores: "Scores") -> None:
     print()
     for name, value in scores.metrics.items():
         left_out = scores.left_out.get(name)

@@ -8,7 +8,9 @@ from typing import get_args, get_type_hints
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
+from omegaconf.errors import MissingMandatoryValue
 
+from simulmask.cli.conf_folder import options
 from simulmask.errors import InputError, first_line
 
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
@@ -40,14 +42,14 @@ def quote_text_values(arguments: list[str], schema: type) -> list[str]:
 def explain(error: Exception, command: str) -> str:
     """One line from a Hydra or OmegaConf error."""
     message = first_line(error)
-    if isinstance(error, MissingConfigException) and error.options:
+    if isinstance(error, MissingConfigException):
         group, _, choice = (error.missing_cfg_file or "").rpartition("/")
         hint = ", or model.name=<hub id or folder>" if group == "model" else ""
-        return f"unknown {group} {choice!r}: use {', '.join(error.options)}{hint}"
+        return f"unknown {group} {choice!r}: use {', '.join(options(group))}{hint}"
     if match := re.match(r"Could not override '(.+?)'", message):
         return f"unknown setting {match[1]!r}: 'simulmask {command} --help' lists them"
-    if match := re.search(r"missing mandatory value: (\S+)", message, re.IGNORECASE):
-        return f"{match[1]}=... is required"
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key}=... is required"
     if override := getattr(error, "override", None):
         return f"""cannot read {override!r}: write KEY=VALUE, quoted as "KEY='a, b'" if need be"""
     if "Ambiguous value" in message:

@@ -53,8 +53,8 @@ def run(settings: DictConfig) -> None:
         if sys.stdout.isatty():
             display = terminal = stack.enter_context(TerminalDisplay(source, target))
             if sys.stdin.isatty():
-                terminal.warn(f"type {source.name}; Enter ends a sentence and Ctrl-D quits")
                 blocks = stack.enter_context(keyboard(blocks, source.unit, terminal))
+                terminal.warn(f"type {source.name}; Enter ends a sentence and Ctrl-D quits")
         failures = LiveLines(translator, Inbox(fragments(blocks, "the input")), display).run()
     if failures:
         raise InputError(f"{failures} line(s) could not be translated in full")

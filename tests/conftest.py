@@ -1,0 +1,39 @@
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from simulmask.cli.main import main
+from tests.support.models import tiny
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def simulmask(monkeypatch, capfd, tmp_path):
+    """Runs the command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, stdin=b""):
+        capfd.readouterr()
+        (tmp_path / ".stdin").write_bytes(stdin)
+        with (tmp_path / ".stdin").open() as file:
+            monkeypatch.setattr(sys, "stdin", file)
+            monkeypatch.setattr(sys, "argv", ["simulmask", *arguments])
+            try:
+                main()
+                status = 0
+            except SystemExit as stop:
+                status = stop.code
+        return Outcome(status, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def llama_folder(tmp_path_factory):
+    return tiny("llama").save(tmp_path_factory.mktemp("llama"))

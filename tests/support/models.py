@@ -1,0 +1,111 @@
+"""Tiny random models of every family."""
+
+import tempfile
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
+
+from simulmask import ModelCard, Setup, Translator
+from tests.support import tokenizers
+
+WINDOW = 6
+_SCRATCH = tempfile.TemporaryDirectory()
+# Large weights, so that a wrong key or position moves the logits far past the tolerance.
+_DECODER = {
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "initializer_range": 0.2,
+}
+_NEOX = {**_DECODER, "intermediate_size": 48, "max_position_embeddings": 512}
+_LLAMA = {**_NEOX, "num_key_value_heads": 2, "head_dim": 8}
+_MIXED = {"sliding_window": WINDOW, "layer_types": ["sliding_attention", "full_attention"]}
+_T5 = {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4}
+_BART = {
+    "d_model": 32,
+    "init_std": 0.2,
+    "scale_embedding": True,
+    "max_position_embeddings": 256,
+    **{
+        f"{stack}_{key}": value
+        for stack in ("encoder", "decoder")
+        for key, value in {"layers": 2, "attention_heads": 4, "ffn_dim": 48}.items()
+    },
+}
+
+# name: model_type, tokenizer, config
+DECODER_ONLY = {
+    "llama": ("llama", "byte_level", _LLAMA),
+    "mistral": ("mistral", "byte_fallback", {**_LLAMA, "sliding_window": WINDOW}),
+    "qwen2": ("qwen2", "byte_level", {**_LLAMA, **_MIXED, "use_sliding_window": True}),
+    "qwen3": ("qwen3", "byte_level", _LLAMA),
+    "gemma": ("gemma", "byte_fallback", _LLAMA),
+    "gemma2": ("gemma2", "byte_fallback", {**_LLAMA, **_MIXED, "attn_logit_softcapping": 0.5}),
+    "gemma3": ("gemma3_text", "byte_fallback", {**_LLAMA, **_MIXED}),
+    "gpt_neox": ("gpt_neox", "byte_level", _NEOX),
+    "gpt2": ("gpt2", "byte_level", {**_DECODER, "scale_attn_by_inverse_layer_idx": True}),
+}
+ENCODER_DECODER = {
+    "t5": ("t5", "t5_like", _T5),
+    "mt5": ("mt5", "t5_like", _T5),
+    "marian": ("marian", "marian", {**_BART, "forced_eos_token_id": None}),
+    "m2m": ("m2m_100", "m2m", _BART),
+    "nllb": ("m2m_100", "nllb", _BART),
+}
+ALL = DECODER_ONLY | ENCODER_DECODER
+
+
+@dataclass
+class Tiny:
+    stock: torch.nn.Module  # never handed to simulmask
+    tokenizer: object
+
+    def setup(self, target_lang="fr", **options):
+        card = ModelCard.of(self.stock, self.tokenizer)
+        return Setup.resolve(card, target_lang=target_lang, **options)
+
+    def translator(self, setup=None, *, cache="keep", max_target_tokens=24, **options):
+        setup = setup or self.setup(cache=cache)
+        return Translator(
+            deepcopy(self.stock), setup, max_target_tokens=max_target_tokens, **options
+        )
+
+    def save(self, folder):
+        self.stock.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+        return folder
+
+
+@cache
+def tiny(name):
+    model_type, tokenizer_name, options = ALL[name]
+    if tokenizer_name in ("marian", "m2m"):
+        tokenizer = getattr(tokenizers, tokenizer_name)(Path(_SCRATCH.name) / name)
+    else:
+        tokenizer = tokenizers.load(tokenizer_name)
+    ids = {f"{kind}_token_id": getattr(tokenizer, f"{kind}_token_id") for kind in ("pad", "eos")}
+    ids["bos_token_id"] = None
+    if name in ENCODER_DECODER:
+        ids["decoder_start_token_id"] = ids[
+            f"{'eos' if model_type == 'm2m_100' else 'pad'}_token_id"
+        ]
+    else:
+        ids["tie_word_embeddings"] = False  # tied random models only repeat their input
+    # Real models have more rows than their tokenizer has tokens.
+    size = len(tokenizer) + (108 if name == "m2m" else 8)
+    config = AutoConfig.for_model(model_type, vocab_size=size, **ids, **options)
+    torch.manual_seed(0)
+    kind = AutoModelForSeq2SeqLM if name in ENCODER_DECODER else AutoModelForCausalLM
+    model = kind.from_config(config, attn_implementation="eager").eval()
+    if name in ENCODER_DECODER:
+        # Untie by hand, as these architectures tie whatever the config says.
+        scale = 0.2 if model_type != "t5" else 1.0
+        model.lm_head.weight = torch.nn.Parameter(torch.randn(size, 32) * scale)
+        model.lm_head.weight.data[400:] *= 0.1  # or language marks would be all that they write
+    if name == "marian":
+        model.final_logits_bias.normal_()
+    return Tiny(model, tokenizer)

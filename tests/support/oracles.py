@@ -1,0 +1,90 @@
+"""What the logits should be, from stock transformers and none of simulmask's attention code."""
+
+import torch
+from transformers import DynamicCache, EncoderDecoderCache
+
+from tests.support.models import WINDOW
+
+
+def word_ids(translator, source):
+    return [translator.setup.vocabulary.encode(f" {word}") for word in source.split()]
+
+
+def flat(words):
+    return [token for word in words for token in word]
+
+
+def masked_pass_mask(prefix, word_lengths, separator, words_seen):
+    """Order: prefix, source, separator, target. Target token i is predicted from words_seen[i]."""
+    source_side = prefix + sum(word_lengths)
+    seen = [words_seen[0]] * (separator - 1) + list(words_seen)
+    mask = torch.ones(source_side + len(seen), source_side + len(seen)).tril().bool()
+    for row, words in enumerate(seen, start=source_side):
+        mask[row, prefix + sum(word_lengths[:words]) : source_side] = False
+    return mask
+
+
+def gap_free_distances(mask):
+    return mask.sum(1, keepdim=True) - mask.cumsum(1)
+
+
+def stock_masks(config, mask):
+    def additive(allowed):
+        return torch.where(allowed, 0.0, torch.finfo(torch.float32).min)[None, None]
+
+    if getattr(config, "sliding_window", None) != WINDOW:
+        return additive(mask)
+    windowed = additive(mask & (gap_free_distances(mask) < WINDOW))
+    if config.model_type == "mistral":
+        return windowed
+    return {"full_attention": additive(mask), "sliding_attention": windowed}
+
+
+@torch.no_grad()
+def masked_pass(model, prompt, words, target, words_seen, offset):
+    """One row of logits per target token, with `group` positions."""
+    source_side = [*prompt.prefix, *flat(words)]
+    target_side = [*prompt.separator, *target[:-1]]
+    mask = masked_pass_mask(
+        len(prompt.prefix), list(map(len, words)), len(prompt.separator), words_seen
+    )
+    positions = [*range(len(source_side)), *range(offset, offset + len(target_side))]
+    return model(
+        input_ids=torch.tensor([source_side + target_side]),
+        position_ids=torch.tensor([positions]),
+        attention_mask=stock_masks(model.config, mask),
+    ).logits[0, -len(target) :]
+
+
+def stock_inputs(model, prompt, words, written=()):
+    source = [*prompt.prefix, *flat(words), *prompt.source_end]
+    target = [*prompt.separator, *written]
+    if model.config.is_encoder_decoder:
+        inputs = {"input_ids": source, "decoder_input_ids": target}
+    else:
+        inputs = {"input_ids": source + target}
+    inputs["attention_mask"] = [1] * len(inputs["input_ids"])
+    return {name: torch.tensor([ids]) for name, ids in inputs.items()}
+
+
+@torch.no_grad()
+def fresh_pass(model, prompt, words, written):
+    return model(**stock_inputs(model, prompt, words, written), use_cache=False).logits[0, -1]
+
+
+@torch.no_grad()
+def step_by_step(model, prompt, words, target, words_seen):
+    """An encoder-decoder loop that keeps the decoder's own cache while the source grows."""
+    own = DynamicCache()
+    inputs = [list(prompt.separator), *([token] for token in target[:-1])]
+    rows = []
+    for ids, seen in zip(inputs, words_seen, strict=True):
+        source = [*prompt.prefix, *flat(words[:seen]), *prompt.source_end]
+        output = model(
+            input_ids=torch.tensor([source]),
+            decoder_input_ids=torch.tensor([ids]),
+            past_key_values=EncoderDecoderCache(own, DynamicCache()),
+            use_cache=True,
+        )
+        rows.append(output.logits[0, -1])
+    return torch.stack(rows)

@@ -1,0 +1,51 @@
+"""Drive the engine along given targets, and keep the logits it computed."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import torch
+
+from simulmask.decoding.forced import Forced
+from simulmask.decoding.search import Greedy
+
+
+class Row(NamedTuple):
+    written: int
+    words_read: int
+    logits: torch.Tensor
+
+
+class Recording:
+    """Wraps a search. `rows[source]` lists every row, the ones rolled back included."""
+
+    def __init__(self, search=None):
+        self.search = search or Greedy()
+        self.rows = defaultdict(list)
+
+    def choose(self, logits, streams):
+        for row, stream in zip(logits, streams, strict=True):
+            source = "".join(stream.source.words).lstrip()
+            self.rows[source].append(Row(stream.tape.written, stream.words_read, row))
+        return self.search.choose(logits, streams)
+
+    def kept(self, source):
+        """The last row computed for each target token."""
+        return list({row.written: row for row in self.rows[source]}.values())
+
+
+def target_ids(model, text):
+    return [*model.tokenizer.encode(text, add_special_tokens=False), model.tokenizer.eos_token_id]
+
+
+def force(model, pairs, **options):
+    """-> translator, recording, results"""
+    recording = Recording(Forced({source: target_ids(model, text) for source, text in pairs}))
+    translator = model.translator(search=recording, max_target_tokens=None, **options)
+    return translator, recording, translator.translate([source for source, _ in pairs])
+
+
+def assert_same_logits(ours, expected, tolerance=1e-4):
+    """Tokens that the engine ruled out are skipped."""
+    allowed = ours.isfinite()
+    assert allowed.sum() > 20
+    torch.testing.assert_close(ours[allowed], expected[allowed], atol=tolerance, rtol=0)

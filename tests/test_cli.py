@@ -1,0 +1,243 @@
+"""The commands, as a user runs them."""
+
+import json
+import os
+import pty
+import select
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from hydra import compose, initialize_config_dir
+
+from simulmask import Translator
+from simulmask.cli.conf_folder import CONFIG_DIR
+from simulmask.scoring.instances import read_instances
+from tests.support.tokenizers import ENGLISH
+
+COMMAND = [sys.executable, "-m", "simulmask"]
+PATIENCE = 120  # seconds; only a hang takes this long
+
+
+@pytest.fixture
+def small(llama_folder):
+    return [
+        f"model.name={llama_folder}",
+        "target_lang=fr",
+        "max_target_tokens=16",
+        "model.dtype=float32",
+    ]
+
+
+def record(folder):
+    return yaml.safe_load(Path(folder, "run.yaml").read_text(encoding="utf-8"))
+
+
+def test_the_default_evaluation_and_rescoring(simulmask):
+    outcome = simulmask("eval", "output_dir=run")
+    assert outcome.status == 0
+    assert "tok:13a" in outcome.out
+    names = {"instances.log", "config.yaml", "run.yaml", "scores.tsv", "scores.json"}
+    assert {path.name for path in Path("run").iterdir()} == names
+    assert set(os.listdir()) == {"run", ".stdin"}
+    scores = json.loads(Path("run/scores.json").read_text())
+    assert scores["BLEU"] > 50
+    assert 3 < scores["LAAL"] < 4
+    assert scores["sentences"] == 16
+    assert scores["words_per_second"] > 0
+    Path("run/scores.json").unlink()
+    assert simulmask("score", "run=run").status == 0
+    assert json.loads(Path("run/scores.json").read_text()) == scores
+
+
+@pytest.mark.parametrize(
+    "name", ["a,b.txt", "k=3.txt", "größe.txt", "my file (1).txt", "1.10", "it's"]
+)
+def test_awkward_paths_need_no_quoting(simulmask, small, name):
+    Path(name).write_text("Hello there\n\nThanks\n")
+    assert simulmask("eval", *small, f"data.source={name}", f"output_dir=out {name}").status == 0
+    instances = read_instances(Path(f"out {name}/instances.log"))
+    assert [(one.source, bool(one.prediction)) for one in instances] == [
+        ("Hello there", True),
+        ("", False),
+        ("Thanks", True),
+    ]
+
+
+def test_model_name_drops_the_preset_and_no_is_norwegian(simulmask, small):
+    simulmask(
+        "eval", "model=flan-t5-base", *small, "target_lang=no", "data.limit=1", "output_dir=run"
+    )
+    assert record("run")["target_lang"] == "no"
+    assert record("run")["prompt"]["separator"] == "\nNorwegian:"
+
+
+def test_a_typed_template_and_a_policy_of_ones_own(simulmask, small):
+    Path("my_policy.py").write_text(
+        "from simulmask import Action, Policy\n"
+        "class Once(Policy):\n"
+        "    def __init__(self, words): self.words = words\n"
+        "    def decide(self, progress):\n"
+        "        return Action.READ if progress.words_read < self.words else Action.WRITE\n"
+    )
+    policy = "policy=custom", "policy._target_=my_policy.Once", "+policy.words=2"
+    template = r"prompt.template=Übersetze, bitte: {source}\n{target_lang} ="
+    assert (
+        simulmask("eval", *small, *policy, template, "data.limit=1", "output_dir=run").status == 0
+    )
+    assert record("run")["prompt"] == {"prefix": "Übersetze, bitte:", "separator": "\nFrench ="}
+    assert set(read_instances(Path("run/instances.log"))[0].delays) == {2}
+
+
+def test_a_sweep_gives_a_folder_per_setting(simulmask, small):
+    assert (
+        simulmask("eval", *small, "-m", "policy.k=1,2", "data.limit=1", "output_dir=s").status == 0
+    )
+    for k in (1, 2):
+        assert read_instances(Path(f"s/policy.k={k}/instances.log"))[0].delays[0] == k
+
+
+def test_a_run_is_overwritten_only_when_asked(simulmask, small):
+    arguments = "eval", *small, "output_dir=run"
+    simulmask(*arguments, "data.limit=2")
+    assert "overwrite=true" in simulmask(*arguments, "data.limit=1").err
+    assert len(read_instances(Path("run/instances.log"))) == 2
+    assert simulmask(*arguments, "data.limit=1", "overwrite=true").status == 0
+    assert len(read_instances(Path("run/instances.log"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("evaluate", "unknown command 'evaluate'"),
+        ("eval polcy.k=3", "unknown setting 'polcy.k'"),
+        ("eval policy=offline policy.k=3", "unknown setting 'policy.k'"),
+        ("eval policy=waitk", "unknown policy 'waitk': use "),
+        ("eval model=t6", "unknown model 't6'"),
+        ("eval policy.k=0", "k must be a whole number of at least 1"),
+        ("eval policy.k=three", "k must be a whole number"),
+        ("eval policy.k=1,3", "add -m"),
+        ("eval policy=custom", "_target_=... is required"),
+        ("eval policy=custom policy._target_=no.Such", "policy: "),
+        ("eval batch_size=many", "batch_size"),
+        ("eval batch_size=0", "batch_size must be"),
+        ("eval data.limit=-1", "data.limit must be"),
+        ("eval cache=maybe", "cache must be auto, keep or recompute"),
+        ("eval model.dtype=float7", "unknown dtype"),
+        ("eval device=tpu9", "cannot use device"),
+        ("eval target_lang=xx", "unknown language 'xx'"),
+        ("eval target_lang=es", "use model.name="),
+        ("eval model.name=./nowhere target_lang=fr", "cannot load model './nowhere'"),
+        ("eval model.name=openai-community/gpt2", "set target_lang"),
+        ("eval model.name=FacebookAI/xlm-roberta-base", "'xlm-roberta' is not supported"),
+        ("eval data.source=missing", "cannot read missing"),
+        ("eval data.reference=two", "needs a data.source"),
+        ("eval data.source=long data.reference=two", "long has 3 lines but two has 2"),
+        ("eval data.source=long", "line 3 of long is longer than the limit of 505 source tokens"),
+        ("eval output_dir=two/run", "two is not a folder"),
+        ("eval test.en", "KEY=VALUE"),
+        ("eval --target-lang fr", "write target_lang=VALUE"),
+        ("score", "run=... is required"),
+        ("score run=.", "cannot read instances.log"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_weights_load(
+    simulmask, monkeypatch, arguments, message
+):
+    monkeypatch.setattr("transformers.PreTrainedModel.from_pretrained", None)
+    Path("two").write_text("a\nb\n")
+    Path("long").write_text("a\nb\n" + "word " * 600)
+    outcome = simulmask(*arguments.split())
+    assert outcome.status == 2
+    assert message in outcome.err
+    assert len(outcome.err.splitlines()) == 1
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("path", sorted(CONFIG_DIR.glob("*/*.yaml")), ids=lambda path: path.stem)
+def test_every_shipped_option_composes(path):
+    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+        config = compose("eval", [f"{path.parent.name}={path.stem}"], return_hydra_config=True)
+    assert config.hydra.runtime.choices[path.parent.name] == path.stem
+
+
+def test_help_and_score_do_not_import_torch(tmp_path):
+    line = {"index": 0, "source_length": 1, "prediction": "a", "delays": [1], "reference": "a"}
+    (tmp_path / "instances.log").write_text(json.dumps(line))
+    for arguments, shown in [
+        (["--help"], "translate"),
+        (["eval", "--help"], "batch_size"),
+        (["score", f"run={tmp_path}"], "LAAL"),
+    ]:
+        command = [sys.executable, "-X", "importtime", "-m", "simulmask", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+        assert shown in done.stdout
+        assert "hydra" in imported
+        assert "torch" not in imported
+
+
+def test_translate_writes_a_line_per_line(simulmask, small, llama_folder):
+    lines = [ENGLISH[0], "", *ENGLISH[1:6]]
+    translator = Translator.from_pretrained(
+        llama_folder, target_lang="fr", max_target_tokens=16, dtype="float32"
+    )
+    expected = [result.text.split() for result in translator.translate(lines)]
+    stdin = "\r\n".join(lines).encode("utf-8-sig")
+    outcome = simulmask("translate", *small, "batch_size=3", stdin=stdin)
+    assert outcome.status == 0
+    assert [line.split() for line in outcome.out.splitlines()] == expected
+    assert "line 1 was cut off" in outcome.err
+
+
+def test_translate_goes_on_after_a_long_line(simulmask, small):
+    outcome = simulmask("translate", *small, stdin=b"Hello\n" + b"word " * 600 + b"\nThanks\n")
+    assert outcome.status == 2
+    assert [bool(line) for line in outcome.out.splitlines()] == [True, False, True]
+    assert "line 2 is longer than the limit" in outcome.err
+
+
+def test_translate_finishes_earlier_lines_before_refusing_an_encoding(simulmask, small):
+    outcome = simulmask("translate", *small, stdin="Hello\ncafé\n".encode("cp1252"))
+    assert (outcome.status, len(outcome.out.splitlines())) == (2, 1)
+    assert "not UTF-8 text (line 2)" in outcome.err
+
+
+def read_until(descriptor, text):
+    seen = b""
+    while text.encode() not in seen:
+        assert select.select([descriptor], [], [], PATIENCE)[0], seen
+        block = os.read(descriptor, 4096)
+        assert block, seen
+        seen += block
+    return seen.decode(errors="replace")
+
+
+def test_translate_writes_while_a_piped_line_is_still_open():
+    command = [*COMMAND, "translate", "target_lang=de"]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as process:
+        process.stdin.write(b"The house is ve")
+        assert read_until(process.stdout.fileno(), "Das") == "Das"
+        assert process.communicate(b"ry small.", PATIENCE)[0] == b" Haus ist sehr klein.\n"
+
+
+def test_a_terminal_shows_both_sides_while_one_types():
+    keyboard, terminal = pty.openpty()
+    command = [*COMMAND, "translate", "target_lang=de"]
+    environment = {**os.environ, "TERM": "xterm", "COLUMNS": "80", "LINES": "24"}
+    process = subprocess.Popen(command, stdin=terminal, stdout=terminal, env=environment)
+    try:
+        read_until(keyboard, "Ctrl-D")
+        os.write(keyboard, b"The house is very ")
+        assert "The house is very" in read_until(keyboard, "Das Haus")
+        os.write(keyboard, b"small.\n\x04")
+        read_until(keyboard, "sehr klein.")
+        assert process.wait(PATIENCE) == 0
+    finally:
+        process.kill()
+        os.close(keyboard)
+        os.close(terminal)

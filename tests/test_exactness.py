@@ -1,0 +1,180 @@
+"""The engine against stock transformers, in float32, for every family."""
+
+import random
+
+import pytest
+import torch
+
+from simulmask import Offline, Policy, WaitK
+from simulmask.policies import Action
+from simulmask.text.chunker import split_chunks
+from tests.support import oracles
+from tests.support.models import ALL, DECODER_ONLY, ENCODER_DECODER, tiny
+from tests.support.streaming import assert_same_logits, force, target_ids
+from tests.support.tokenizers import ENGLISH, FRENCH
+
+# Of unlike lengths, with a source shorter than k and a target that ends before its source does.
+PAIRS = [*zip(ENGLISH[:3], FRENCH[:3], strict=True), ("Thanks", "Merci bien"), (ENGLISH[8], "Oui")]
+CACHES = ["keep", "recompute"]
+
+
+def wait_k_schedule(translator, source, target, k):
+    """Words seen by the row that predicts each token. The end token sees them all."""
+    length = len(source.split())
+    chunks = split_chunks(target, translator.criteria)
+    return [min(k + t, length) for t, chunk in enumerate(chunks) for _ in chunk.ids] + [length]
+
+
+@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize("name", ALL)
+def test_kept_cache_equals_a_stock_pass(name, k):
+    model = tiny(name)
+    translator, recording, _ = force(model, PAIRS, policy=WaitK(k), batch_size=3)
+    plan = translator.setup.plan
+    for source, text in PAIRS:
+        target = target_ids(model, text)
+        seen = wait_k_schedule(translator, source, target, k)
+        given = model.stock, plan.prompt, oracles.word_ids(translator, source), target, seen
+        if name in DECODER_ONLY:
+            expected = oracles.masked_pass(*given, plan.positions.offset)
+        else:
+            expected = oracles.step_by_step(*given)
+        rows = recording.kept(source)
+        assert [row.words_read for row in rows] == seen
+        assert_same_logits(torch.stack([row.logits for row in rows]), expected)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_recompute_equals_the_stock_model_on_each_prefix(name):
+    model = tiny(name)
+    translator, recording, _ = force(model, PAIRS[2:], cache="recompute", policy=WaitK(2))
+    for source, text in PAIRS[2:]:
+        words, target = oracles.word_ids(translator, source), target_ids(model, text)
+        for row in recording.rows[source]:
+            expected = oracles.fresh_pass(
+                model.stock,
+                translator.setup.plan.prompt,
+                words[: row.words_read],
+                target[: row.written],
+            )
+            assert_same_logits(row.logits, expected)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_offline_equals_greedy_generate(name):
+    model = tiny(name)
+    translator = model.translator(cache="recompute", policy=Offline())
+    streams = [translator.open(translator.setup.whole_source(s, "")) for s in ENGLISH[:4]]
+    while translator.step():
+        pass
+    for source, stream in zip(ENGLISH, streams, strict=False):
+        words = oracles.word_ids(translator, source)
+        inputs = oracles.stock_inputs(model.stock, translator.setup.plan.prompt, words)
+        ends = list(translator.setup.vocabulary.end_ids)
+        output = model.stock.generate(**inputs, max_new_tokens=24, eos_token_id=ends)
+        start = inputs.get("decoder_input_ids", inputs["input_ids"]).shape[1]
+        expected = [token for token in output[0, start:].tolist() if token not in ends]
+        assert stream.tape.ids[len(stream.tape.ids) - stream.tape.written :] == expected
+    assert any(stream.chunks for stream in streams)
+
+
+@pytest.mark.parametrize("cache", CACHES)
+@pytest.mark.parametrize("name", ALL)
+def test_a_batch_equals_its_sentences_run_singly(name, cache):
+    sentences = [*ENGLISH[:3], "", "Thanks", *ENGLISH[14:]]
+    translator = tiny(name).translator(cache=cache, batch_size=4)
+    batch = translator.translate(sentences)
+    single = tiny(name).translator(cache=cache, batch_size=1)
+    assert batch == [single.translate([sentence])[0] for sentence in sentences]
+    assert len({result.text for result in batch}) > 2
+
+
+@pytest.mark.parametrize("cache", CACHES)
+@pytest.mark.parametrize("name", ALL)
+def test_an_unread_word_changes_nothing(name, cache):
+    first = "The museum is open every day except Monday."
+    second = "The museum is open unbelievably, on Tuesdays and also on all other days."
+    pairs = [(source, "de la de la de la de") for source in (first, second)]
+    _, recording, _ = force(tiny(name), pairs, cache=cache, policy=WaitK(1))
+    rows = list(zip(recording.kept(first), recording.kept(second), strict=True))
+    shared = sum(one.words_read <= 4 for one, _ in rows)
+    assert shared >= 4
+    for one, other in rows[:shared]:
+        assert_same_logits(one.logits, other.logits)
+    assert not torch.allclose(*(row.logits for row in rows[shared]), atol=1e-4)
+
+
+@pytest.mark.parametrize("dropped", [0, 1, 9, 14], ids=["none", "one", "past the window", "all"])
+@pytest.mark.parametrize("name", ALL)
+def test_rollback_equals_a_fresh_pass(name, dropped):
+    model = tiny(name)
+    translator = model.translator(cache="recompute")
+    plan, runner = translator.setup.plan, translator.engine.runner
+    tape = plan.new_tape()
+    for word in ENGLISH[0].split():
+        tape.read(f" {word}")
+    target = target_ids(model, FRENCH[0])[:14]
+    for token in target:
+        tape.write(token)
+    runner.step([(0, tape)])
+    tape.mark_cached()
+    tape.rewind(14 - dropped)
+    words = oracles.word_ids(translator, ENGLISH[0])
+    expected = oracles.fresh_pass(model.stock, plan.prompt, words, target[: 14 - dropped])
+    assert_same_logits(runner.step([(0, tape)])[0], expected)
+
+
+class Erratic(Policy):
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+
+    def decide(self, progress):
+        return self.random.choice(list(Action))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_schedule_equals_one_masked_pass(seed):
+    """Many streams, so that the cache grows, slots are reused and tiles have gaps."""
+    model = tiny(["llama", "gemma3"][seed % 2])
+    chance = random.Random(seed)
+    pairs = {
+        " ".join(chance.choices(" ".join(ENGLISH).split(), k=chance.randint(1, 25))): text
+        for text in FRENCH
+    }
+    translator, recording, _ = force(
+        model, pairs.items(), policy=Erratic(seed), batch_size=chance.randint(2, 12)
+    )
+    plan = translator.setup.plan
+    for source, text in pairs.items():
+        rows = recording.kept(source)
+        expected = oracles.masked_pass(
+            model.stock,
+            plan.prompt,
+            oracles.word_ids(translator, source),
+            target_ids(model, text),
+            [row.words_read for row in rows],
+            plan.positions.offset,
+        )
+        assert_same_logits(torch.stack([row.logits for row in rows]), expected)
+
+
+@pytest.mark.parametrize("name", ENCODER_DECODER)
+def test_the_encoder_gets_what_its_tokenizer_would_give(name):
+    model = tiny(name)
+    tape = model.setup().plan.new_tape()
+    for word in ENGLISH[1].split():
+        tape.read(f" {word}")
+    task = "translate English to French: " if "t5" in name else ""
+    assert tape.encoder_ids == model.tokenizer(task + ENGLISH[1]).input_ids
+
+
+def test_the_prefix_is_encoded_once():
+    translator = tiny("llama").translator(batch_size=4)
+    fed = []
+    translator.model.get_input_embeddings().register_forward_hook(
+        lambda _, inputs, __: fed.append(inputs[0][0].tolist())
+    )
+    results = translator.translate(ENGLISH)
+    prefix = list(translator.setup.plan.prompt.prefix)
+    assert not any(row[i : i + len(prefix)] == prefix for row in fed for i in range(len(row)))
+    assert sum(map(len, fed)) == sum(result.computed_tokens for result in results)

@@ -1,0 +1,187 @@
+"""Languages, prompts, and what each model is refused."""
+
+from copy import deepcopy
+
+import pytest
+from transformers import AutoConfig
+
+from simulmask import InputError, ModelCard, Translator, Wording
+from simulmask.models.families import FAMILIES, family_of
+from simulmask.text.languages import Language
+from simulmask.text.vocabulary import Vocabulary
+from tests.support import tokenizers
+from tests.support.models import ALL, Tiny, tiny
+from tests.support.tokenizers import load
+
+TURNS = "{% for m in messages %}BODY<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<s>model\n"
+
+
+def prompt_text(model, **options):
+    setup = model.setup(**options)
+    return tuple(setup.plan.prompt.describe(setup.vocabulary).values())
+
+
+def with_chat_template(template):
+    tokenizer = deepcopy(load("byte_level"))
+    tokenizer.chat_template = template
+    return Tiny(tiny("llama").stock, tokenizer)
+
+
+@pytest.mark.parametrize(
+    ("typed", "code", "name", "unit"),
+    [
+        ("fr", "fr", "French", "word"),
+        ("FR", "fr", "French", "word"),
+        ("deu", "de", "German", "word"),
+        ("french", "fr", "French", "word"),
+        ("no", "no", "Norwegian", "word"),
+        ("pt_BR", "pt-BR", "Portuguese (Brazil)", "word"),
+        ("ko", "ko", "Korean", "word"),
+        ("zh-CN", "zh-CN", "Chinese (China)", "character"),
+        ("jpn_Jpan", "ja", "Japanese", "character"),
+        ("th", "th", "Thai", "character"),
+    ],
+)
+def test_languages(typed, code, name, unit):
+    assert Language.from_code(typed) == Language(code, name, unit)
+
+
+@pytest.mark.parametrize("typed", ["xx", "", "und", "french toast", "fr!"])
+def test_unknown_languages(typed):
+    with pytest.raises(InputError, match="unknown language"):
+        Language.from_code(typed)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "smollm2", "t5", "xlm-roberta", "byte_fallback"])
+@pytest.mark.parametrize("word", [" </s>", " a</s>b", " <|endoftext|>", " <|im_end|>", " <pad>"])
+def test_control_tokens_in_the_source_stay_text(name, word):
+    tokenizer = load(name)
+    ids = Vocabulary(tokenizer).encode(word)
+    assert not set(ids) & set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+    # T5 has no token for "<".
+    assert Vocabulary(tokenizer).decode(ids) == (word.replace("<", "") if name == "t5" else word)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "t5", "xlm-roberta", "byte_fallback"])
+def test_words_add_up_to_the_tokenizers_own_ids(name):
+    vocabulary = Vocabulary(load(name))
+    words = [
+        token for word in tokenizers.ENGLISH[3].split() for token in vocabulary.encode(f" {word}")
+    ]
+    whole = load(name).encode(f"So: {tokenizers.ENGLISH[3]}", add_special_tokens=False)
+    assert [*vocabulary.encode_markup("So:", opens_text=True), *words] == whole
+
+
+def test_plain_prompt_opens_with_the_tokenizers_bos():
+    model = tiny("mistral")
+    prompt = model.setup().plan.prompt
+    text = "Translate from English to French.\nEnglish:"
+    assert list(prompt.prefix) == model.tokenizer.encode(text)
+    assert model.setup().vocabulary.decode(prompt.separator) == "\nFrench:"
+
+
+def test_a_trailing_space_in_the_template_changes_nothing():
+    spaced, bare = (
+        tiny("llama").setup(prompt=Wording(template)).plan.prompt
+        for template in ("en: {source}\nfr: ", "en:{source}\nfr:")
+    )
+    assert spaced == bare
+
+
+def test_chat_prompt():
+    model = with_chat_template(TURNS.replace("BODY", ""))
+    assert prompt_text(model, prompt=Wording("Say: {source}", "Use {target_lang}.")) == (
+        "<s>system\nUse French.</s><s>user\nSay:",
+        "</s><s>model",
+    )
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        TURNS.replace("BODY", "{{ raise_exception('no') if m.role == 'system' else '' }}"),
+        TURNS.replace("messages %}BODY", "messages if m.role != 'system' %}"),
+    ],
+    ids=["rejected", "ignored"],
+)
+def test_without_a_system_role_the_instruction_goes_in_the_user_turn(template):
+    wording = Wording("Say: {source}", "Use French.")
+    prefix, _ = prompt_text(with_chat_template(template), prompt=wording)
+    assert prefix == "<s>user\nUse French.\n\nSay:"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"template": "no source"}, "exactly once"),
+        ({"template": "{source} {langauge}"}, "holds {langauge}"),
+        ({"template": "en: {source}"}, "needs text after"),
+        ({"chat": True}, "no chat template"),
+    ],
+)
+def test_bad_prompts(options, message):
+    with pytest.raises(InputError, match=message):
+        tiny("llama").setup(prompt=Wording(**options))
+
+
+@pytest.mark.parametrize(
+    ("code", "mark"),
+    [
+        ("fr", "fra_Latn"),
+        ("zh", "zho_Hans"),
+        ("zh-TW", "zho_Hant"),
+        ("ar", "arb_Arab"),
+        ("pt-BR", "por_Latn"),
+        ("no", "nob_Latn"),
+    ],
+)
+def test_nllb_language_marks(code, mark):
+    model = tiny("nllb")
+    prompt = model.setup(target_lang=code).plan.prompt
+    assert model.tokenizer.convert_ids_to_tokens(list(prompt.separator)) == ["</s>", mark]
+
+
+def test_m2m_language_marks():
+    model = tiny("m2m")
+    prompt = model.setup(source_lang="de", target_lang="zh-CN").plan.prompt
+    assert (prompt.prefix[0], prompt.separator[1]) == tuple(
+        map(model.tokenizer.get_lang_id, ("de", "zh"))
+    )
+    with pytest.raises(InputError, match="does not know Basque"):
+        model.setup(target_lang="eu")
+
+
+def test_marian_language_marks(tmp_path):
+    model = Tiny(tiny("marian").stock, tokenizers.marian(tmp_path, [">>fr<<", ">>spa<<"]))
+    (mark,) = model.setup(target_lang="es").plan.prompt.prefix
+    assert model.tokenizer.convert_ids_to_tokens(mark) == ">>spa<<"
+    for one in (model, tiny("marian")):
+        with pytest.raises(InputError, match="opus-mt-en-de"):
+            one.setup(target_lang="de")
+
+
+def test_t5_small_says_what_to_use_for_other_pairs():
+    with pytest.raises(InputError, match=r"en-de, en-fr, en-ro; for en-es use model\.name="):
+        Translator.from_pretrained(tokenizers.HUB["t5"], target_lang="es")
+
+
+def test_the_offset_must_leave_room_on_both_sides():
+    for offset in (5, 512):
+        with pytest.raises(InputError, match="no room"):
+            tiny("llama").setup(cache="keep", position_offset=offset)
+
+
+def test_other_architectures_are_refused_by_name():
+    with pytest.raises(InputError, match="'mamba' is not supported"):
+        family_of(AutoConfig.for_model("mamba"))
+
+
+def test_every_family_is_tested():
+    assert {model_type for model_type, _, _ in ALL.values()} == set(FAMILIES)
+
+
+@pytest.mark.parametrize("name", ["llama", "t5"])
+def test_a_folder_without_a_tokenizer_is_refused(tmp_path, name):
+    tiny(name).stock.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="tokenizer"):
+        ModelCard.load(tmp_path)
