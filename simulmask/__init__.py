@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from simulmask.errors import InputError
-from simulmask.policies import Action, Offline, Policy, Progress, WaitK
+from simulmask.policies import Action, Offline, Policy, Progress, ReadWrite, WaitK
 
 if TYPE_CHECKING:
     from simulmask.decoding.results import Chunk, Translation
@@ -35,6 +35,7 @@ __all__ = [
     "Offline",
     "Policy",
     "Progress",
+    "ReadWrite",
     "Setup",
     "StopTokenCriteria",
     "Translation",

@@ -22,11 +22,10 @@ from simulmask.policies import Policy, WaitK
 from simulmask.text.chunker import Chunker
 from simulmask.text.prompt import Wording
 from simulmask.text.source import Source
-from simulmask.text.stop_criteria import StopTokenCriteria
+from simulmask.text.stop_criteria import DEFAULT_CHUNK_TOKENS, StopTokenCriteria
 from simulmask.text.units import Unit
 
 DEFAULT_BATCH_SIZE = 64
-DEFAULT_CHUNK_TOKENS = 32
 
 
 class Translator:
@@ -73,6 +72,7 @@ class Translator:
         target_lang: str | None = None,
         prompt: Wording | None = None,
         cache: str = "auto",
+        positions: str | None = None,
         position_offset: int | None = None,
         policy: Policy | None = None,
         search: Search | None = None,
@@ -82,15 +82,19 @@ class Translator:
         device: str | torch.device = "auto",
         dtype: str | torch.dtype = "auto",
         trust_remote_code: bool = False,
+        ignore_checkpoint: bool = False,
     ) -> "Translator":
         """Load a model by hub id or folder."""
-        card = ModelCard.load(name, trust_remote_code=trust_remote_code)
+        card = ModelCard.load(
+            name, trust_remote_code=trust_remote_code, ignore_checkpoint=ignore_checkpoint
+        )
         setup = Setup.resolve(
             card,
             source_lang=source_lang,
             target_lang=target_lang,
             prompt=prompt,
             cache=cache,
+            positions=positions,
             position_offset=position_offset,
         )
         return cls(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from simulmask import InputError, StopTokenCriteria
 from simulmask.text.chunker import Chunker, split_chunks
-from simulmask.text.units import Unit, UnitSplitter, split_units, unit_delays
+from simulmask.text.units import Unit, UnitSplitter, split_units, unit_chunks
 from tests.support.tokenizers import load
 
 TOKENIZERS = ["gpt2", "smollm2", "xlm-roberta", "byte_fallback"]
@@ -155,10 +155,10 @@ def test_replay_rebuilds_the_tokenizers_own_decoding(name, text, unit, cap):
     assert all(chunk.strip() for chunk in written)
 
 
-def test_a_word_takes_the_delay_of_its_last_chunk():
-    timed = [("3,", 1), ("5", 2), (" %", 3), (" a\u00a0!", 4)]
-    assert unit_delays(timed, Unit.WORD) == [2, 3, 4, 4]
-    assert unit_delays([("你好 ", 2)], Unit.CHARACTER) == [2, 2]
+def test_the_chunks_of_each_unit():
+    spans = unit_chunks(["3,", "5", " %", " a\u00a0!"], Unit.WORD)
+    assert spans == [(0, 1), (2, 2), (3, 3), (3, 3)]
+    assert unit_chunks(["你好 "], Unit.CHARACTER) == [(0, 0), (0, 0)]
 
 
 def test_units_carry_their_space():

@@ -11,13 +11,19 @@ from pathlib import Path
 import pytest
 import yaml
 from hydra import compose, initialize_config_dir
+from hydra.utils import instantiate
+from omegaconf import OmegaConf
 
-from simulmask import Translator
+from simulmask import Policy, Translator
 from simulmask.cli.conf_folder import CONFIG_DIR
+from simulmask.decoding.search import Search
 from simulmask.scoring.instances import read_instances
+from simulmask.training.methods import Method
+from simulmask.training.schedules import Schedule
 from tests.support.tokenizers import ENGLISH
 
 COMMAND = [sys.executable, "-m", "simulmask"]
+TRAIN = "train data.source=two data.reference=two output_dir=runs"
 PATIENCE = 120  # seconds; only a hang takes this long
 
 
@@ -139,6 +145,21 @@ def test_a_run_is_overwritten_only_when_asked(simulmask, small):
         ("eval output_dir=two/run", "two is not a folder"),
         ("eval test.en", "KEY=VALUE"),
         ("eval --target-lang fr", "write target_lang=VALUE"),
+        ("eval positions=alibi", "positions for this model are arrival"),
+        ("eval wandb.mode=on", "wandb.mode must be"),
+        ("train output_dir=runs", "needs data.source and data.reference"),
+        ("train data.source=two data.reference=two", "output_dir=... is required"),
+        (f"{TRAIN} model=t5-small", "encoder-decoder"),
+        (f"{TRAIN} model=gpt2 positions=contiguous", "positions for this model are group, arrival"),
+        (f"{TRAIN} train.learning_rate=0", "must be above 0"),
+        (f"{TRAIN} train.accumulation=3", "must be a multiple of 3"),
+        (f"{TRAIN} train.max_length=2", "no usable pairs in two"),
+        (f"{TRAIN} lora.load_in_4bit=true", "need a lora.rank"),
+        (f"{TRAIN} schedule.k=[3,0]", "k must be"),
+        (f"{TRAIN} schedule=alignment", "data.alignment go together"),
+        (f"{TRAIN} schedule=alignment data.alignment=two", "line 1 of the alignments"),
+        (f"{TRAIN} parallel=fsdp device=cpu", "needs GPUs"),
+        ("verify picture=mask.doc", "picture must end in"),
         ("score", "run=... is required"),
         ("score run=.", "cannot read instances.log"),
     ],
@@ -157,10 +178,18 @@ def test_bad_input_gets_one_line_before_any_weights_load(
 
 
 @pytest.mark.parametrize("path", sorted(CONFIG_DIR.glob("*/*.yaml")), ids=lambda path: path.stem)
-def test_every_shipped_option_composes(path):
+def test_every_shipped_option_composes_and_builds(path):
+    group = path.parent.name
+    command = "eval" if group == "search" else "train"
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        config = compose("eval", [f"{path.parent.name}={path.stem}"], return_hydra_config=True)
-    assert config.hydra.runtime.choices[path.parent.name] == path.stem
+        settings = compose(command, [f"{group}={path.stem}", "output_dir=run"])
+    if path.stem == "custom":
+        assert list(settings.policy) == ["_target_"]
+        return
+    config = OmegaConf.to_object(settings)
+    kinds = {"policy": Policy, "search": Search, "method": Method, "schedule": Schedule}
+    for name in kinds.keys() & settings.keys():
+        assert isinstance(instantiate(getattr(config, name), _convert_="all"), kinds[name])
 
 
 def test_help_and_score_do_not_import_torch(tmp_path):

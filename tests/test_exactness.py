@@ -9,7 +9,7 @@ from simulmask import Offline, Policy, WaitK
 from simulmask.policies import Action
 from simulmask.text.chunker import split_chunks
 from tests.support import oracles
-from tests.support.models import ALL, DECODER_ONLY, ENCODER_DECODER, tiny
+from tests.support.models import ALIBI, ALL, ENCODER_DECODER, POSITIONED, tiny
 from tests.support.streaming import assert_same_logits, force, target_ids
 from tests.support.tokenizers import ENGLISH, FRENCH
 
@@ -26,7 +26,7 @@ def wait_k_schedule(translator, source, target, k):
 
 
 @pytest.mark.parametrize("k", [1, 3])
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", POSITIONED | ENCODER_DECODER)
 def test_kept_cache_equals_a_stock_pass(name, k):
     model = tiny(name)
     translator, recording, _ = force(model, PAIRS, policy=WaitK(k), batch_size=3)
@@ -35,7 +35,7 @@ def test_kept_cache_equals_a_stock_pass(name, k):
         target = target_ids(model, text)
         seen = wait_k_schedule(translator, source, target, k)
         given = model.stock, plan.prompt, oracles.word_ids(translator, source), target, seen
-        if name in DECODER_ONLY:
+        if name in POSITIONED:
             expected = oracles.masked_pass(*given, plan.positions.offset)
         else:
             expected = oracles.step_by_step(*given)
@@ -44,10 +44,28 @@ def test_kept_cache_equals_a_stock_pass(name, k):
         assert_same_logits(torch.stack([row.logits for row in rows]), expected)
 
 
+GAP_FREE = [
+    *((name, "contiguous") for name in POSITIONED if name != "gpt2"),
+    *((name, "alibi") for name in ALIBI),
+]
+
+
+@pytest.mark.parametrize(("layers", "policy"), [(1, WaitK(2)), (2, Offline())])
+@pytest.mark.parametrize(("name", "positions"), GAP_FREE)
+def test_gap_free_schemes_give_stock_distances(name, positions, layers, policy):
+    """With one layer, or with nothing hidden, a kept key is the same as a recomputed one."""
+    model = tiny(name, layers)
+    setup = model.setup(cache="keep", positions=positions)
+    assert_rows_equal_fresh_passes(model, setup=setup, policy=policy)
+
+
 @pytest.mark.parametrize("name", ALL)
 def test_recompute_equals_the_stock_model_on_each_prefix(name):
-    model = tiny(name)
-    translator, recording, _ = force(model, PAIRS[2:], cache="recompute", policy=WaitK(2))
+    assert_rows_equal_fresh_passes(tiny(name), cache="recompute", policy=WaitK(2))
+
+
+def assert_rows_equal_fresh_passes(model, **options):
+    translator, recording, _ = force(model, PAIRS[2:], **options)
     for source, text in PAIRS[2:]:
         words, target = oracles.word_ids(translator, source), target_ids(model, text)
         for row in recording.rows[source]:
@@ -101,7 +119,8 @@ def test_an_unread_word_changes_nothing(name, cache):
     assert shared >= 4
     for one, other in rows[:shared]:
         assert_same_logits(one.logits, other.logits)
-    assert not torch.allclose(*(row.logits for row in rows[shared]), atol=1e-4)
+    if name != "mistral":  # whose window has left the source behind by then
+        assert not torch.allclose(*(row.logits for row in rows[shared]), atol=1e-4)
 
 
 @pytest.mark.parametrize("dropped", [0, 1, 9, 14], ids=["none", "one", "past the window", "all"])

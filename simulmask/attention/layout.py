@@ -1,72 +1,84 @@
 """A step's layout, and the attention function through which stock models use it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
-from simulmask.attention.packing import Packing, Tile
+from simulmask.attention.packing import Packing
 from simulmask.attention.sight import LayerOptions, Sight
 from simulmask.attention.slot_cache import SlotCache
 
 IMPLEMENTATION = "simulmask"
 
 
+KeyReader = Callable[[slice | Tensor, int], tuple[Tensor, Tensor]]
+
+
 class Memory(Protocol):
-    """Where a tile's keys and values come from."""
+    """Where keys and values are kept."""
 
-    def fetch(
-        self, layer: int, key: Tensor, value: Tensor, tiles: Sequence[tuple[Tile, int]]
-    ) -> list[tuple[Tensor, Tensor]]:
-        """From this step's [tokens, kv_heads, dim] to [streams, kv_heads, keys, dim] per tile."""
+    def store(self, layer: int, key: Tensor, value: Tensor) -> KeyReader:
+        """Take the row's [tokens, kv_heads, dim].
+
+        The result maps (slots, length) to keys and values [streams, kv_heads, length, dim].
+        """
 
 
-@dataclass(frozen=True)
 class CachedMemory:
-    """The step's keys join the slot cache, at the places of `new`."""
+    """The row's keys join the slot cache, at the places of `new`."""
 
-    cache: SlotCache
-    new: Packing | None
+    def __init__(self, cache: SlotCache, new: Packing | None) -> None:
+        self._cache = cache
+        self._new = new
 
-    def fetch(
-        self, layer: int, key: Tensor, value: Tensor, tiles: Sequence[tuple[Tile, int]]
-    ) -> list[tuple[Tensor, Tensor]]:
-        if self.new is not None:
-            self.cache.write(layer, self.new, key, value)
-        return [self.cache.read(layer, tile.slots, key_count) for tile, key_count in tiles]
+    def store(self, layer: int, key: Tensor, value: Tensor) -> KeyReader:
+        if self._new is not None:
+            self._cache.write(layer, self._new, key, value)
+        return partial(self._cache.read, layer)
 
 
 class RowMemory:
-    """Whole sequences are in the row, so a tile's keys lie where its queries do."""
+    """Whole sequences lie in the row. All of them start with its first `shared` tokens."""
 
-    def fetch(
-        self, layer: int, key: Tensor, value: Tensor, tiles: Sequence[tuple[Tile, int]]
-    ) -> list[tuple[Tensor, Tensor]]:
-        return [
-            (key[tile.rows].transpose(1, 2), value[tile.rows].transpose(1, 2)) for tile, _ in tiles
-        ]
+    def __init__(self, packing: Packing, shared: int = 0) -> None:
+        rows = torch.arange(len(packing.slots), device=packing.device)
+        self._rows = rows.new_zeros(packing.slot_count, packing.end)
+        self._rows[:, :shared] = rows[:shared]
+        self._rows[packing.slots, packing.places] = rows
+
+    def store(self, layer: int, key: Tensor, value: Tensor) -> KeyReader:
+        def read(slots: slice | Tensor, length: int) -> tuple[Tensor, Tensor]:
+            rows = self._rows[slots, :length]
+            return _take(key, rows).transpose(1, 2), _take(value, rows).transpose(1, 2)
+
+        return read
 
 
-@dataclass(frozen=True)
 class Layout:
-    packing: Packing
-    sights: Sequence[Sight]  # one per tile
-    memory: Memory
+    """No dataclass: distributed wrappers would copy one and cast the tensors inside."""
+
+    def __init__(self, packing: Packing, sights: Sequence[Sight], memory: Memory) -> None:
+        self._cells = packing.cells
+        self._tiles = list(zip(packing.tiles, sights, strict=True))
+        self._memory = memory
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerOptions) -> Tensor:
         """All are [tokens, heads, dim], and so is the result."""
-        tiles = list(zip(self.packing.tiles, self.sights, strict=True))
-        memories = self.memory.fetch(
-            layer.index, key, value, [(tile, sight.key_count) for tile, sight in tiles]
-        )
+        read = self._memory.store(layer.index, key, value)
         outputs = [
-            sight.attend(query[tile.rows], keys, values, layer).flatten(0, 1)
-            for (tile, sight), (keys, values) in zip(tiles, memories, strict=True)
+            sight.attend(_take(query, tile.rows), *read(tile.slots, sight.key_count), layer)
+            for tile, sight in self._tiles
         ]
-        return torch.cat(outputs)[self.packing.cells]
+        return _take(torch.cat([output.flatten(0, 1) for output in outputs]), self._cells)
+
+
+def _take(states: Tensor, rows: Tensor) -> Tensor:
+    """As `states[rows]`, but faster, and with a gradient that is deterministic on a CPU."""
+    return states.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
 def packed_attention(

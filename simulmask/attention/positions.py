@@ -1,6 +1,5 @@
-"""Position schemes. None of them depends on source that has not arrived."""
+"""Position schemes. Only the `alibi_unmodified` ablation depends on source yet to arrive."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import torch
@@ -9,24 +8,33 @@ from torch import Tensor
 from simulmask.attention.visibility import is_target_side
 
 
-class Positions(ABC):
+class Positions:
     """Tensors: groups [streams, keys] in tape order; places [streams, queries] on that tape."""
 
-    @abstractmethod
     def ids(self, groups: Tensor) -> Tensor:
-        """The position id of each token: [streams, keys]."""
+        """The position id of each token, [streams, keys]. Each side counts on its own."""
+        target_side = is_target_side(groups)
+        return torch.where(target_side, target_side.cumsum(1), (~target_side).cumsum(1)) - 1
 
     def distances(self, groups: Tensor, places: Tensor) -> Tensor:
         """How far each key lies behind each query: [streams, queries, keys].
 
         Counted without gaps over the keys that the query sees, in the order prefix, source,
-        separator, target. Sliding windows are measured in it.
+        separator, target. ALiBi and sliding windows are measured in it.
         """
-        target_side = is_target_side(groups)
-        ranks = _ranks_within_sides(target_side)
-        source_seen = (~target_side).cumsum(1).gather(1, places)
-        key_ranks = ranks[:, None] + target_side[:, None] * source_seen[..., None]
-        return key_ranks.gather(2, places[..., None]) - key_ranks
+        gap = self._source_counted(groups, places)[..., None]
+        ranks = Positions.ids(self, groups)[:, None] + is_target_side(groups)[:, None] * gap
+        return ranks.gather(2, places[..., None]) - ranks
+
+    def turns(self, groups: Tensor, places: Tensor) -> Tensor | None:
+        """Further RoPE steps for each query when it scores prefix and source keys."""
+        return None
+
+    def in_training(self) -> "Positions":
+        return self
+
+    def _source_counted(self, groups: Tensor, places: Tensor) -> Tensor:
+        return (~is_target_side(groups)).cumsum(1).gather(1, places)
 
 
 @dataclass(frozen=True)
@@ -36,11 +44,32 @@ class GroupPositions(Positions):
     offset: int
 
     def ids(self, groups: Tensor) -> Tensor:
-        target_side = is_target_side(groups)
-        return _ranks_within_sides(target_side) + target_side * self.offset
+        return super().ids(groups) + is_target_side(groups) * self.offset
 
 
-@dataclass(frozen=True)
+class ContiguousPositions(Positions):
+    """RoPE with gap-free distances. Cached keys stay as they are; the query is turned instead."""
+
+    def turns(self, groups: Tensor, places: Tensor) -> Tensor:
+        return self._source_counted(groups, places) * is_target_side(groups).gather(1, places)
+
+
+class AlibiPositions(Positions):
+    """The SimulMask paper's modified ALiBi: the bias follows the gap-free distances."""
+
+
+class UnmodifiedAlibiPositions(AlibiPositions):
+    """The paper's ablation: in training, source that is masked still adds distance."""
+
+    def in_training(self) -> Positions:
+        return _WholeSourceDistances()
+
+
+class _WholeSourceDistances(Positions):
+    def _source_counted(self, groups: Tensor, places: Tensor) -> Tensor:
+        return (~is_target_side(groups)).sum(1, keepdim=True).expand_as(places)
+
+
 class ArrivalPositions(Positions):
     """Tokens count in tape order. On a recomputed tape these are the stock positions."""
 
@@ -51,5 +80,13 @@ class ArrivalPositions(Positions):
         return places[..., None] - self.ids(groups)[:, None]
 
 
-def _ranks_within_sides(target_side: Tensor) -> Tensor:
-    return torch.where(target_side, target_side.cumsum(1), (~target_side).cumsum(1)) - 1
+_WITHOUT_OFFSET = {
+    "contiguous": ContiguousPositions,
+    "alibi": AlibiPositions,
+    "alibi_unmodified": UnmodifiedAlibiPositions,
+    "arrival": ArrivalPositions,
+}
+
+
+def positions_named(scheme: str, offset: int) -> Positions:
+    return GroupPositions(offset) if scheme == "group" else _WITHOUT_OFFSET[scheme]()

@@ -20,6 +20,24 @@ class LayerOptions:
     dropout: float = 0.0
 
 
+@dataclass(frozen=True)
+class Rotation:
+    """More RoPE rotation for queries, used against some of the keys only."""
+
+    steps: Tensor  # [streams, queries]
+    keys: Tensor  # [streams, keys], true where it applies
+    frequencies: Callable[[int], Tensor]  # of a layer
+
+    def turn(self, query: Tensor, layer: int) -> Tensor:
+        """query [streams, queries, heads, dim]; some models rotate only the first dims."""
+        angles = self.steps[..., None, None] * self.frequencies(layer).float()
+        half = angles.shape[-1]
+        first, second, rest = query.split([half, half, query.shape[-1] - 2 * half], dim=-1)
+        cos, sin = angles.cos(), angles.sin()
+        parts = first * cos - second * sin, second * cos + first * sin, rest
+        return torch.cat(parts, dim=-1).to(query.dtype)
+
+
 class Sight:
     """What each query of a tile sees. Built once per step and used by every layer.
 
@@ -32,8 +50,10 @@ class Sight:
         visible: Tensor,
         distances: Callable[[], Tensor] | None = None,
         bias: Callable[[Tensor], Tensor] | None = None,
+        rotation: Rotation | None = None,
     ) -> None:
         self.visible = visible
+        self._rotation = rotation
         self._measure = distances
         self._bias = bias
         self._masks: dict[int | None, Tensor] = {}
@@ -45,15 +65,25 @@ class Sight:
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerOptions) -> Tensor:
         """query [streams, queries, heads, dim], key and value [streams, kv_heads, keys, dim]"""
         streams, queries, heads, dim = query.shape
-        # Heads that share keys are folded into the query axis, so the keys are read once.
-        query = query.transpose(1, 2).reshape(streams, key.shape[1], -1, dim)
-        mask = self._mask(layer.window, query)
-        if layer.softcap is None:
+
+        def fold(states: Tensor) -> Tensor:
+            # Heads that share keys go along the query axis, so that the keys are read once.
+            return states.transpose(1, 2).reshape(streams, key.shape[1], -1, dim)
+
+        folded = fold(query)
+        mask = self._mask(layer.window, folded)
+        if layer.softcap is None and self._rotation is None:
             output = scaled_dot_product_attention(
-                query, key, value, mask, dropout_p=layer.dropout, scale=layer.scale
+                folded, key, value, mask, dropout_p=layer.dropout, scale=layer.scale
             )
         else:
-            scores = torch.tanh(query @ key.mT * (layer.scale / layer.softcap)) * layer.softcap
+            scores = folded @ key.mT
+            if self._rotation is not None:
+                turned = fold(self._rotation.turn(query, layer.index)) @ key.mT
+                scores = torch.where(self._rotation.keys[:, None, None], turned, scores)
+            scores = scores * layer.scale
+            if layer.softcap is not None:
+                scores = torch.tanh(scores / layer.softcap) * layer.softcap
             weights = (scores + mask).softmax(-1, dtype=torch.float32).to(value.dtype)
             output = dropout(weights, layer.dropout) @ value
         return output.reshape(streams, heads, queries, -1).transpose(1, 2)
@@ -75,6 +105,6 @@ class Sight:
                 kv_heads = 1
             else:
                 bias = self._bias(self._distances).to(query.dtype)
-            mask = torch.where(visible[:, None], bias, torch.finfo(query.dtype).min)
+            mask = torch.where(visible[:, None], bias, -torch.inf)
             self._masks[window] = mask.reshape(streams, kv_heads, folded, -1).contiguous()
         return self._masks[window]

@@ -90,6 +90,17 @@ class RecomputedTape(Tape):
         self._insert(place, self.vocabulary.encode_word(word), Group.SOURCE)
 
 
+class TurnTape(Tape):
+    """A conversation. A word read after some output opens a new turn; nothing is taken back."""
+
+    def read(self, word: str) -> None:
+        if self.groups[-1] is Group.TARGET:
+            self._insert(len(self.ids), self.prompt.next_turn, Group.PREFIX)
+            self._insert(len(self.ids), self.prompt.separator, Group.SEPARATOR)
+        place = len(self.ids) - len(self.prompt.separator)
+        self._insert(place, self.vocabulary.encode_word(word), Group.SOURCE)
+
+
 class DecoderTape(Tape):
     """For encoder-decoder models: the decoder's tokens, with the encoder's input beside them."""
 

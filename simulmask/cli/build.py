@@ -5,20 +5,28 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
 
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import InstantiationException
+from hydra.types import RunMode
 from hydra.utils import instantiate
+from omegaconf import OmegaConf
 
-from simulmask.cli.schema import ModelConfig, PresetConfig, TranslateConfig
+from simulmask.cli.schema import ModelConfig, PresetConfig, TaskConfig, TranslateConfig
 from simulmask.errors import InputError, first_line, require_count
 from simulmask.policies import Policy
 from simulmask.text.languages import Language
+from simulmask.text.prompt import Wording
 
 if TYPE_CHECKING:
+    from simulmask.models.loading import ModelCard
     from simulmask.models.setup import Setup
     from simulmask.translator import Translator
 
 T = TypeVar("T")
+_QUOTES = "'\""
 
 
 def component(name: str, settings: Any, kind: type[T]) -> T:
@@ -36,33 +44,72 @@ def component(name: str, settings: Any, kind: type[T]) -> T:
     return built
 
 
-def check_settings(config: TranslateConfig) -> None:
-    """What can be refused without torch or the hub."""
-    component("policy", config.policy, Policy)
+def check_languages(config: TaskConfig) -> None:
     for code in filter(None, (config.source_lang, config.target_lang)):
         Language.from_code(code)
-    for name in ("batch_size", "max_chunk_tokens", "max_target_tokens", "position_offset"):
+
+
+def check_settings(config: TranslateConfig) -> None:
+    """What can be refused without torch or the hub."""
+    check_languages(config)
+    component("policy", config.policy, Policy)
+    for name in ("batch_size", "max_chunk_tokens", "max_target_tokens"):
         if (value := getattr(config, name)) is not None:
             require_count(name, value)
 
 
-def setup(config: TranslateConfig) -> "Setup":
+def output_dir(setting: str) -> Path:
+    """Under -m, a folder inside it named by the settings that vary: `policy.k=3,target_lang=de`."""
+    hydra = HydraConfig.get()
+    if hydra.mode is not RunMode.MULTIRUN:
+        return Path(setting).expanduser()
+    parse = OverridesParser.create().parse_overrides
+    # A job knows only its own values; the sweep's are in the file that Hydra wrote at its start.
+    sweep = OmegaConf.load(Path(hydra.sweep.dir) / "multirun.yaml").hydra.overrides.task
+    swept = {one.key_or_group for one in parse(list(sweep)) if one.is_sweep_override()}
+    return Path(setting).expanduser() / ",".join(
+        f"{one.key_or_group}={quote(one.get_value_element_as_str().strip(_QUOTES), safe='')}"
+        for one in parse(list(hydra.overrides.task))
+        if one.key_or_group in swept
+    )
+
+
+def card(model: ModelConfig) -> "ModelCard":
     from simulmask.models.loading import ModelCard
-    from simulmask.models.setup import Setup
-    from simulmask.text.prompt import Wording
 
     _quieten_transformers()
-    preset = _preset(config.model)
+    return ModelCard.load(
+        model_name(model),
+        trust_remote_code=model.trust_remote_code,
+        ignore_checkpoint=model.ignore_checkpoint,
+    )
+
+
+def languages_and_wording(config: TaskConfig) -> tuple[str | None, str | None, Wording]:
+    """As given, else from the model's preset."""
+    model = config.model
+    preset = model.preset if model.preset.name == model.name else PresetConfig()
     given = {key: value for key, value in asdict(config.prompt).items() if value is not None}
     if "template" in given:  # a line break is hard to type in a shell
         given["template"] = given["template"].replace("\\n", "\n")
-    wording = Wording(**asdict(preset.prompt) | given)
+    return (
+        config.source_lang or preset.source_lang,
+        config.target_lang or preset.target_lang,
+        Wording(**asdict(preset.prompt) | given),
+    )
+
+
+def setup(config: TaskConfig, card: "ModelCard", cache: str) -> "Setup":
+    from simulmask.models.setup import Setup
+
+    source_lang, target_lang, wording = languages_and_wording(config)
     return Setup.resolve(
-        ModelCard.load(_model_name(config.model), trust_remote_code=config.model.trust_remote_code),
-        source_lang=config.source_lang or preset.source_lang,
-        target_lang=config.target_lang or preset.target_lang,
+        card,
+        source_lang=source_lang,
+        target_lang=target_lang,
         prompt=wording,
-        cache=config.cache.lower(),
+        cache=cache.lower(),
+        positions=config.positions,
         position_offset=config.position_offset,
     )
 
@@ -73,7 +120,7 @@ def translator(config: TranslateConfig, setup: "Setup") -> "Translator":
     from simulmask.translator import Translator
 
     search = component("search", config.search, Search)
-    name = _model_name(config.model)
+    name = model_name(config.model)
     return Translator(
         load_weights(name, setup.card, device=config.device, dtype=config.model.dtype),
         setup,
@@ -85,12 +132,8 @@ def translator(config: TranslateConfig, setup: "Setup") -> "Translator":
     )
 
 
-def _model_name(model: ModelConfig) -> str:
+def model_name(model: ModelConfig) -> str:
     return str(Path(model.name).expanduser()) if model.name.startswith("~") else model.name
-
-
-def _preset(model: ModelConfig) -> PresetConfig:
-    return model.preset if model.preset.name == model.name else PresetConfig()
 
 
 def _quieten_transformers() -> None:

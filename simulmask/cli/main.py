@@ -33,6 +33,8 @@ COMMANDS = {
     "eval": Command(schema.EvalConfig, "translate a corpus and score quality and latency"),
     "translate": Command(schema.TranslateConfig, "translate standard input as it arrives"),
     "score": Command(schema.ScoreConfig, "score a folder that holds an instances.log"),
+    "train": Command(schema.TrainConfig, "fine-tune a decoder-only model for streaming"),
+    "verify": Command(schema.VerifyConfig, "check that training and streaming agree"),
 }
 for _name, _command in COMMANDS.items():
     ConfigStore.instance().store(f"{_name}_schema", _command.schema)

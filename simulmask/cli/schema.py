@@ -1,9 +1,12 @@
-"""The types of all settings. Their values are in conf/."""
+"""The types of all settings. conf/ holds the values of those that have none here."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from omegaconf import MISSING
+
+from simulmask.experiments.tracking import TrackingOptions
+from simulmask.training.options import LoraOptions, TrainOptions
 
 
 @dataclass
@@ -28,6 +31,7 @@ class ModelConfig:
     name: str = "${.preset.name}"
     dtype: str = "auto"
     trust_remote_code: bool = False
+    ignore_checkpoint: bool = False
     preset: PresetConfig = field(default_factory=PresetConfig)
 
 
@@ -39,16 +43,32 @@ class DataConfig:
 
 
 @dataclass
-class TranslateConfig:
+class TrainDataConfig(DataConfig):
+    alignment: str | None = None
+    validation_source: str | None = None
+    validation_reference: str | None = None
+    validation_alignment: str | None = None
+    validation_limit: int | None = None
+
+
+@dataclass
+class TaskConfig:
+    """What every command that loads a model takes."""
+
     model: ModelConfig = field(default_factory=ModelConfig)
     source_lang: str | None = MISSING
     target_lang: str | None = MISSING
     prompt: PromptConfig = field(default_factory=PromptConfig)
     policy: Any = MISSING  # checked by the class that its `_target_` names
-    search: Any = MISSING
-    cache: str = MISSING
+    positions: str | None = MISSING
     position_offset: int | None = MISSING
     device: str = MISSING
+
+
+@dataclass
+class TranslateConfig(TaskConfig):
+    search: Any = MISSING
+    cache: str = MISSING
     batch_size: int = MISSING
     max_chunk_tokens: int = MISSING
     max_target_tokens: int | None = MISSING
@@ -59,6 +79,28 @@ class EvalConfig(TranslateConfig):
     data: DataConfig = field(default_factory=DataConfig)
     output_dir: str = MISSING
     overwrite: bool = MISSING
+    wandb: TrackingOptions = field(default_factory=TrackingOptions)
+
+
+@dataclass
+class TrainConfig(TaskConfig):
+    method: Any = MISSING
+    schedule: Any = MISSING
+    batch_size: int = MISSING
+    train: TrainOptions = field(default_factory=TrainOptions)
+    lora: LoraOptions = field(default_factory=LoraOptions)
+    parallel: Any = MISSING
+    data: TrainDataConfig = field(default_factory=TrainDataConfig)
+    output_dir: str = MISSING
+    overwrite: bool = MISSING
+    wandb: TrackingOptions = field(default_factory=TrackingOptions)
+
+
+@dataclass
+class VerifyConfig(TaskConfig):
+    data: DataConfig = field(default_factory=DataConfig)
+    tolerance: float = MISSING
+    picture: str | None = MISSING
 
 
 @dataclass

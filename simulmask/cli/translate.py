@@ -44,7 +44,7 @@ def run(settings: DictConfig) -> None:
 
     from simulmask.experiments.live_lines import Display, LiveLines
 
-    setup = build.setup(config)
+    setup = build.setup(config, build.card(config.model), config.cache)
     translator = build.translator(config, setup)
     source, target = setup.request.source, setup.request.target
     blocks = decoded_blocks(sys.stdin.fileno())

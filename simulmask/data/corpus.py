@@ -1,9 +1,10 @@
 """Line-aligned source and reference files."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from simulmask.data.lines import read_text, split_lines
+from simulmask.data.files import read_text, split_lines
 from simulmask.errors import InputError, require_count
 from simulmask.text.languages import Language
 from simulmask.text.units import clean
@@ -16,26 +17,36 @@ class Corpus:
     name: str
     sources: list[str]
     references: list[str] | None = None
+    alignments: list[str] | None = None  # a Pharaoh line per pair
 
     @classmethod
     def read(
-        cls, source: str | Path, reference: str | Path | None = None, limit: int | None = None
+        cls,
+        source: str | Path,
+        reference: str | Path | None = None,
+        limit: int | None = None,
+        alignment: str | Path | None = None,
     ) -> "Corpus":
         """Empty lines keep their place. Those at the very end do not count."""
         if limit is not None:
             require_count("data.limit", limit)
-        paths = [Path(path).expanduser() for path in (source, reference) if path is not None]
-        files = [[clean(line) for line in split_lines(read_text(path))] for path in paths]
-        filled = [_filled_length(lines) for lines in files]
-        for path, length in zip(paths, filled, strict=True):
-            if length == 0:
+        given = {"sources": source, "references": reference, "alignments": alignment}
+        paths = {name: Path(path).expanduser() for name, path in given.items() if path is not None}
+        files = {
+            name: [clean(line) for line in split_lines(read_text(path))]
+            for name, path in paths.items()
+        }
+        filled = {name: _filled_length(lines) for name, lines in files.items()}
+        length = max(filled.values())
+        for name, path in paths.items():
+            if filled[name] == 0:
                 raise InputError(f"{path} holds no text")
-        if filled[0] != filled[-1] and len(files[0]) != len(files[-1]):
-            raise InputError(
-                f"{paths[0]} has {filled[0]} lines but {paths[-1]} has {filled[-1]}: "
-                "they must be aligned line by line"
-            )
-        return cls(str(source), *(lines[: max(filled)][:limit] for lines in files))
+            if filled[name] != filled["sources"] and len(files[name]) != len(files["sources"]):
+                raise InputError(
+                    f"{paths['sources']} has {filled['sources']} lines but {path} has "
+                    f"{filled[name]}: they must be aligned line by line"
+                )
+        return cls(str(source), **{name: lines[:length][:limit] for name, lines in files.items()})
 
     @classmethod
     def sample(cls, source: Language, target: Language, limit: int | None = None) -> "Corpus":
@@ -47,6 +58,19 @@ class Corpus:
             raise InputError(f"the bundled sample has no {source.name}: set data.source")
         corpus = cls.read(source_path, target_path if target_path.exists() else None, limit)
         return cls("the bundled sample", corpus.sources, corpus.references)
+
+    def subset(self, lines: list[int]) -> "Corpus":
+        files = (self.sources, self.references, self.alignments)
+        sources, *others = (file and [file[line] for line in lines] for file in files)
+        return Corpus(self.name, sources or [], *others)
+
+    def digest(self) -> str:
+        """Tells corpora apart by their text, wherever it is stored."""
+        digest = hashlib.sha256()
+        for file in (self.sources, self.references, self.alignments):
+            for line in file or ():
+                digest.update(f"{line}\n".encode())
+        return f"{len(self.sources)} lines ({digest.hexdigest()[:12]})"
 
     def label(self, index: int) -> str:
         return f"line {index + 1} of {self.name}"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from queue import Empty, Queue
 from threading import Thread
 
-from simulmask.data.lines import not_utf8
+from simulmask.data.files import not_utf8
 
 LINE_END = "\n"
 _BLOCK_BYTES = 1 << 16

@@ -26,6 +26,5 @@ class Engine:
         for stream, token in zip(streams, tokens, strict=True):
             stream.tape.mark_cached()
             stream.accept(token)
-            stream.advance()
-        self.scheduler.retire()
+        self.scheduler.advance()
         return True

@@ -21,12 +21,11 @@ class Scheduler:
 
     @property
     def has_room(self) -> bool:
-        return sum(stream.advance() for stream in self.streams) < self.batch_size
+        return len(self.advance()) < self.batch_size
 
     def schedule(self) -> list[tuple[int, Stream]]:
         """The (slot, stream) pairs of the next step."""
-        ready = [stream for stream in self.streams if stream.advance()]
-        self.retire()
+        ready = self.advance()
         taken = set(self._slots.values())
         free = (slot for slot in count() if slot not in taken)
         batch: list[tuple[int, Stream]] = []
@@ -40,7 +39,9 @@ class Scheduler:
             batch.append((self._slots[stream], stream))
         return batch
 
-    def retire(self) -> None:
-        """Free the slots of finished streams."""
+    def advance(self) -> list[Stream]:
+        """Let every stream read, and free finished ones' slots. Returns those that can write."""
+        ready = [stream for stream in self.streams if stream.advance()]
         self.streams = [stream for stream in self.streams if not stream.is_finished]
         self._slots = {stream: s for stream, s in self._slots.items() if not stream.is_finished}
+        return ready

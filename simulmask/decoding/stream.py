@@ -5,7 +5,7 @@ from simulmask.decoding.results import Chunk, Translation
 from simulmask.policies import Action, Policy, Progress
 from simulmask.text.chunker import Chunker, Piece
 from simulmask.text.source import Source
-from simulmask.text.units import Unit, unit_delays
+from simulmask.text.units import Unit, unit_chunks
 
 # The cap on runaway output, in chunks: a flat allowance plus so many per source word read.
 SPARE_CHUNKS = 20
@@ -77,10 +77,11 @@ class Stream:
         return self._word_is_closed and self.chunker.open_tokens == 0
 
     def result(self) -> Translation:
-        timed = [(chunk.text, chunk.delay) for chunk in self.chunks]
+        texts = [chunk.text for chunk in self.chunks]
+        spans = unit_chunks(texts, self.chunker.criteria.unit)
         return Translation(
-            text="".join(chunk.text for chunk in self.chunks),
-            delays=unit_delays(timed, self.chunker.criteria.unit),
+            text="".join(texts),
+            delays=[self.chunks[last].delay for _, last in spans],
             chunks=list(self.chunks),
             source_length=len(self.source.words),
             capped=self._capped,

@@ -52,6 +52,7 @@ def evaluate(
             "source_lang": request.source.code,
             "target_lang": request.target.code,
             "cache": str(request.cache),
+            "positions": request.positions,
             "device": str(translator.model.device),
             "dtype": str(translator.model.dtype).removeprefix("torch."),
             "prompt": translator.setup.plan.prompt.describe(translator.setup.vocabulary),

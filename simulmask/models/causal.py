@@ -1,97 +1,73 @@
 """Decoder-only models."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
-import torch
-from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from simulmask.attention.layout import CachedMemory, Layout
-from simulmask.attention.packing import Packing, Run
-from simulmask.attention.positions import ArrivalPositions, GroupPositions, Positions
-from simulmask.attention.sight import Sight
-from simulmask.attention.slot_cache import SlotCache, SlotTensor
-from simulmask.attention.tape import Group, KeptTape, RecomputedTape, Tape
-from simulmask.attention.visibility import visible
+from simulmask.attention.positions import positions_named
+from simulmask.attention.tape import KeptTape, RecomputedTape, Tape, TurnTape
 from simulmask.errors import InputError
+from simulmask.models.causal_runner import CausalRunner, PackedModel
 from simulmask.models.family import Cache, Family, Plan, Request, Runner
 from simulmask.text.prompt import Prompt
 from simulmask.text.vocabulary import Vocabulary
 
 DEFAULT_OFFSET = 1024
 MAX_SIDE_TOKENS = 4096  # a sentence's source, or its target, however long the model's context
+ROTARY_SCHEMES = ("group", "contiguous", "arrival")
 
 
+@dataclass(frozen=True)
 class Causal(Family):
+    position_schemes: tuple[str, ...] = ROTARY_SCHEMES
+
+    def schemes(self, config: PreTrainedConfig) -> tuple[str, ...]:
+        return self.position_schemes
+
     def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
-        text = request.wording.render(vocabulary, request.source, request.target)
+        text = request.prompt or request.wording.render(
+            vocabulary, request.source, request.target, turns=request.turns
+        )
         prompt = Prompt.from_text(text, vocabulary)
         if not prompt.separator:
             raise InputError("prompt.template needs text after {source}, such as '\\nFrench:'")
 
-        context = _context_length(config)
-        positions: Positions
-        tape: type[Tape]
-        if request.cache is Cache.KEEP:
-            split = request.position_offset or min(DEFAULT_OFFSET, context // 2)
-            positions, tape = GroupPositions(split), KeptTape
-        else:
-            split = context // 2
-            positions, tape = ArrivalPositions(), RecomputedTape
-        source_room = min(split - len(prompt.prefix), MAX_SIDE_TOKENS)
-        target_room = min(context - split - len(prompt.separator), MAX_SIDE_TOKENS)
+        context = self.context_length(config)
+        split = context // 2
+        if request.positions == "group":
+            split = request.position_offset or min(DEFAULT_OFFSET, split)
+        tape: type[Tape] = KeptTape if request.cache is Cache.KEEP else RecomputedTape
+        source_room = split - len(prompt.prefix)
+        if request.turns:
+            tape = TurnTape
+            source_room //= 1 + len(prompt.next_turn) + len(prompt.separator)  # a turn per token
+        target_room = context - split - len(prompt.separator)
         if min(source_room, target_room) < 1:
             raise InputError(
                 f"no room for a sentence: the prompt's {len(prompt.prefix)} tokens and the source "
                 f"must fit below position {split}, and the target from there to {context}"
             )
-        return Plan(prompt, positions, partial(tape, prompt, vocabulary), source_room, target_room)
+        return Plan(
+            prompt=prompt,
+            prompt_text=text,
+            positions=positions_named(request.positions, split),
+            new_tape=partial(tape, prompt, vocabulary),
+            max_source_tokens=min(source_room, MAX_SIDE_TOKENS),
+            max_target_tokens=min(target_room, MAX_SIDE_TOKENS),
+            source_sees_target=request.turns,
+        )
 
     def runner(self, model: PreTrainedModel, plan: Plan) -> Runner:
+        return CausalRunner(self.packed(model, plan))
+
+    def packed(self, model: PreTrainedModel, plan: Plan) -> PackedModel:
         self.take_over(model)
-        return CausalRunner(model, plan)
+        return PackedModel(model, plan)
 
-
-def _context_length(config: PreTrainedConfig) -> int:
-    """Past it, dynamic RoPE kinds would rescale keys that are already cached."""
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":
-        return int(rope["original_max_position_embeddings"])
-    return int(config.max_position_embeddings)
-
-
-class CausalRunner:
-    def __init__(self, model: PreTrainedModel, plan: Plan) -> None:
-        self.model = model
-        self._positions = plan.positions
-        prefix = plan.prompt.prefix
-        self._cache = SlotCache(shared=len(prefix))
-        self._groups = SlotTensor()  # [slots, capacity, 1]; zeros are PREFIX
-        if prefix:
-            self._forward([Run(0, 0, len(prefix))], prefix, [Group.PREFIX] * len(prefix))
-
-    def step(self, tapes: Sequence[tuple[int, Tape]]) -> Tensor:
-        return self._forward(
-            [Run(slot, tape.cached, tape.backlog) for slot, tape in tapes],
-            [token for _, tape in tapes for token in tape.ids[tape.cached :]],
-            [group for _, tape in tapes for group in tape.groups[tape.cached :]],
-        )
-
-    @torch.inference_mode()
-    def _forward(self, runs: list[Run], ids: Sequence[int], new_groups: list[Group]) -> Tensor:
-        packing = Packing(runs, self.model.device)
-        self._groups.write(packing, packing.tensor(new_groups)[:, None])
-        groups = self._groups.data[:, : packing.end, 0]
-        sights = []
-        for tile in packing.tiles:
-            seen = groups[tile.slots, : tile.end], tile.places
-            sights.append(Sight(visible(*seen), partial(self._positions.distances, *seen)))
-        output = self.model(
-            input_ids=packing.tensor(ids)[None],
-            position_ids=self._positions.ids(groups)[packing.slots, packing.places][None],
-            logits_to_keep=packing.last_rows,
-            use_cache=False,
-            layout=Layout(packing, sights, CachedMemory(self._cache, packing)),
-        )
-        return output.logits[0]
+    def context_length(self, config: PreTrainedConfig) -> int:
+        """Past it, dynamic RoPE kinds would rescale keys that are already cached."""
+        rope = getattr(config, "rope_parameters", None) or {}
+        if rope.get("rope_type") == "longrope":
+            return int(rope["original_max_position_embeddings"])
+        return int(config.max_position_embeddings)

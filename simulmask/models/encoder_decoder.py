@@ -22,18 +22,20 @@ from simulmask.attention.slot_cache import SlotCache
 from simulmask.attention.tape import DecoderTape, Tape
 from simulmask.errors import InputError
 from simulmask.models.family import Cache, Family, Plan, Request, Runner
-from simulmask.text.prompt import SOURCE, Prompt, fill
+from simulmask.text.prompt import SOURCE, Prompt, PromptText, fill
 from simulmask.text.vocabulary import Vocabulary
 
 
 class EncoderDecoder(Family):
     """A subclass says how its models are prompted and how they count positions."""
 
+    template = SOURCE
+
     def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
         wording = request.wording
         if wording.chat or wording.system:
             raise InputError(f"{config.model_type} models take no chat prompt or system message")
-        text = fill(wording.template or self.template, request.source, request.target)
+        text = PromptText(fill(wording.template or self.template, request.source, request.target))
         own = Prompt.from_text(text, vocabulary)
         frame = self.frame(config, vocabulary, request)
         prompt = Prompt(
@@ -42,6 +44,7 @@ class EncoderDecoder(Family):
         context = self.context_length(config)
         return Plan(
             prompt,
+            text,
             ArrivalPositions(),
             partial(DecoderTape, prompt, vocabulary, keep=request.cache is Cache.KEEP),
             # One token is kept for the space that opens a source in an unspaced script.
@@ -52,8 +55,6 @@ class EncoderDecoder(Family):
     def runner(self, model: PreTrainedModel, plan: Plan) -> Runner:
         self.take_over(model)
         return EncoderDecoderRunner(model, self)
-
-    template = SOURCE
 
     @abstractmethod
     def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Prompt:
@@ -81,7 +82,7 @@ class EncoderDecoderRunner:
         self._cache = SlotCache()
         self._source_cache = SlotCache()  # the decoder's cross-attention keys and values
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def step(self, tapes: Sequence[tuple[int, Tape]]) -> Tensor:
         live = cast(Sequence[tuple[int, DecoderTape]], tapes)
         packing = Packing(
@@ -136,7 +137,9 @@ class EncoderDecoderRunner:
         ]
         ids = packing.tensor([token for _, source in stale for token in source])
         with self._positioned(encoder, ids, packing):
-            output = encoder(input_ids=ids[:, None], layout=Layout(packing, sights, RowMemory()))
+            output = encoder(
+                input_ids=ids[:, None], layout=Layout(packing, sights, RowMemory(packing))
+            )
         return output.last_hidden_state, packing
 
     @contextmanager

@@ -3,6 +3,7 @@
 from transformers import PreTrainedConfig
 
 from simulmask.errors import InputError
+from simulmask.models.alibi import Bloom, Falcon
 from simulmask.models.causal import Causal
 from simulmask.models.family import Family
 from simulmask.models.m2m import M2M
@@ -10,10 +11,12 @@ from simulmask.models.marian import Marian
 from simulmask.models.t5 import T5
 
 FAMILIES: dict[str, Family] = {
+    "bloom": Bloom(),
+    "falcon": Falcon(),
     "gemma": Causal(),
     "gemma2": Causal(),
     "gemma3_text": Causal(),
-    "gpt2": Causal(),
+    "gpt2": Causal(("group", "arrival")),
     "gpt_neox": Causal(),
     "llama": Causal(),
     "mistral": Causal(),

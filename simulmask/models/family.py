@@ -13,7 +13,7 @@ from simulmask.attention.layout import IMPLEMENTATION
 from simulmask.attention.positions import Positions
 from simulmask.attention.tape import Tape
 from simulmask.text.languages import Language
-from simulmask.text.prompt import Prompt, Wording
+from simulmask.text.prompt import Prompt, PromptText, Wording
 from simulmask.text.vocabulary import Vocabulary
 
 
@@ -30,7 +30,10 @@ class Request:
     target: Language
     wording: Wording
     cache: Cache
+    positions: str
     position_offset: int | None
+    turns: bool  # source and target take turns, as in a conversation
+    prompt: PromptText | None = None  # a checkpoint's, in place of rendering `wording`
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,12 @@ class Plan:
     """How the model meets a request."""
 
     prompt: Prompt
+    prompt_text: PromptText
     positions: Positions
     new_tape: Callable[[], Tape]
     max_source_tokens: int
     max_target_tokens: int
+    source_sees_target: bool = False
 
 
 class Runner(Protocol):
@@ -52,6 +57,10 @@ class Runner(Protocol):
 
 
 class Family(ABC):
+    def schemes(self, config: PreTrainedConfig) -> tuple[str, ...]:
+        """The position schemes under which it can keep its cache, the default first."""
+        return ("arrival",)
+
     @abstractmethod
     def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
         """Raises InputError if the model cannot do what is asked."""

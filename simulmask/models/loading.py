@@ -1,8 +1,10 @@
 """Fetching a model from the hub or a folder: first its description, later its weights."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +14,17 @@ from transformers import (
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
+    BitsAndBytesConfig,
     GenerationConfig,
     PreTrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
+from transformers.utils import cached_file
 
+from simulmask.data.files import read_text
 from simulmask.errors import InputError, first_line
+from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, Record
 from simulmask.models.families import family_of
 from simulmask.models.hardware import choose_device, choose_dtype
 
@@ -30,25 +36,38 @@ class ModelCard:
     config: PreTrainedConfig
     generation: GenerationConfig
     tokenizer: PreTrainedTokenizerBase
+    record: Record | None = None  # if simulmask trained it
+    base: str | None = None  # if it is a peft adapter: the model that it adapts
 
     @classmethod
     def of(cls, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> "ModelCard":
         return cls(model.config, model.generation_config, tokenizer)
 
     @classmethod
-    def load(cls, name: str | Path, *, trust_remote_code: bool = False) -> "ModelCard":
+    def load(
+        cls, name: str | Path, *, trust_remote_code: bool = False, ignore_checkpoint: bool = False
+    ) -> "ModelCard":
+        if Path(name, RUN_FILE).exists() and not Path(name, RECORD_FILE).exists():
+            raise InputError(f"the training in {name} is unfinished: run its command again")
         with _explained(name):
-            config = AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+            adapter = _optional_file(name, "adapter_config.json")
+            base = json.loads(read_text(adapter))["base_model_name_or_path"] if adapter else None
+            record = None if ignore_checkpoint else _optional_file(name, RECORD_FILE)
+        with _explained(base or name):
+            config = AutoConfig.from_pretrained(base or name, trust_remote_code=trust_remote_code)
             family_of(config)
-            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+            tokenizer = AutoTokenizer.from_pretrained(
+                name if not base or _optional_file(name, "tokenizer_config.json") else base,
+                trust_remote_code=trust_remote_code,
+            )
         # Without tokenizer files, transformers makes one that knows only its control tokens.
         if not set(tokenizer.get_vocab()) - {*tokenizer.all_special_tokens, "▁"}:
             raise InputError(f"{name} has no tokenizer files: save the tokenizer beside the model")
         try:
-            generation = GenerationConfig.from_pretrained(name)
+            generation = GenerationConfig.from_pretrained(base or name)
         except OSError:
             generation = GenerationConfig.from_model_config(config)
-        return cls(config, generation, tokenizer)
+        return cls(config, generation, tokenizer, Record.read(record) if record else None, base)
 
     @property
     def end_ids(self) -> set[int]:
@@ -73,17 +92,45 @@ def load_weights(
     *,
     device: str | torch.device = "auto",
     dtype: str | torch.dtype = "auto",
+    load_in_4bit: bool = False,
 ) -> PreTrainedModel:
+    """An adapter is merged into its base, unless it was trained on 4-bit weights."""
     device = choose_device(device)
     dtype = choose_dtype(dtype, device)
+    load_in_4bit = load_in_4bit or bool(card.record and card.record.load_in_4bit)
     kind: Any = AutoModelForSeq2SeqLM if card.config.is_encoder_decoder else AutoModelForCausalLM
-    with _explained(name):
+    options = _four_bit_options(device, dtype) if load_in_4bit else {}
+    with _explained(card.base or name):
         model, report = kind.from_pretrained(
-            name, dtype=dtype, trust_remote_code=False, output_loading_info=True
+            card.base or name,
+            dtype=dtype,
+            trust_remote_code=False,
+            output_loading_info=True,
+            **options,
         )
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}")
+    if card.base:
+        from peft import PeftModel
+
+        with _explained(name):
+            adapted: Any = PeftModel.from_pretrained(model, str(name))
+        model = adapted.get_base_model() if load_in_4bit else adapted.merge_and_unload()
     return model.to(device).eval()
+
+
+def _four_bit_options(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
+    if find_spec("bitsandbytes") is None:
+        raise InputError("4-bit weights need the 4bit extra: pip install '.[4bit]'")
+    quantization = BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+    )
+    return {"quantization_config": quantization, "device_map": {"": device}}
+
+
+def _optional_file(name: str | Path, file: str) -> Path | None:
+    path = cached_file(name, file, _raise_exceptions_for_missing_entries=False)
+    return Path(path) if path else None
 
 
 @contextmanager

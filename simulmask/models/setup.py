@@ -1,8 +1,9 @@
 """A model and a language pair, settled before any weights load."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from simulmask.errors import InputError, require_count
+from simulmask.models.checkpoint import Record
 from simulmask.models.families import family_of
 from simulmask.models.family import Cache, Family, Plan, Request
 from simulmask.models.loading import ModelCard
@@ -10,6 +11,8 @@ from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
 from simulmask.text.source import Source
 from simulmask.text.vocabulary import Vocabulary
+
+_STOCK_POSITIONS = "arrival"
 
 
 @dataclass(frozen=True)
@@ -29,24 +32,73 @@ class Setup:
         target_lang: str | None = None,
         prompt: Wording | None = None,
         cache: str = "auto",
+        positions: str | None = None,
         position_offset: int | None = None,
+        turns: bool = False,
     ) -> "Setup":
+        """What is left None comes from the model's checkpoint; what contradicts it is refused."""
+        record = card.record
+        family = family_of(card.config)
+        schemes = family.schemes(card.config)
+        if record:
+            source_lang = source_lang or record.source_lang
+            target_lang = target_lang or record.target_lang
+            cache = record.cache if cache == "auto" else cache
+            turns = record.source_sees_target
+            if record.cache == Cache.KEEP:
+                positions = positions or record.positions
+                position_offset = position_offset or record.position_offset
+            elif "contiguous" in schemes:  # the distances that it was trained on
+                positions = positions or "contiguous"
+
         if target_lang is None:
             raise InputError("set target_lang: this model does not name one")
         if cache not in ("auto", *Cache):
             raise InputError(f"cache must be auto, keep or recompute, not {cache!r}")
+        if positions not in (None, *schemes):
+            raise InputError(
+                f"positions for this model are {', '.join(schemes)}; not {positions!r}"
+            )
         if position_offset is not None:
-            require_count("the position offset", position_offset)
+            require_count("position_offset", position_offset)
+        if turns and (cache != Cache.KEEP or positions not in (None, _STOCK_POSITIONS)):
+            raise InputError("a conversational model keeps its cache, with arrival positions")
+        is_stock = cache != Cache.KEEP or turns
         request = Request(
             source=Language.from_code(source_lang or "en"),
             target=Language.from_code(target_lang),
             wording=prompt or Wording(),
-            cache=Cache.RECOMPUTE if cache == "auto" else Cache(cache),
+            cache=Cache.KEEP if cache == Cache.KEEP else Cache.RECOMPUTE,
+            positions=_STOCK_POSITIONS if is_stock else positions or schemes[0],
             position_offset=position_offset,
+            turns=turns,
         )
-        family = family_of(card.config)
+        if record and request.wording in (Wording(), record.wording):
+            request = replace(request, wording=record.wording, prompt=record.prompt)
         vocabulary = Vocabulary(card.tokenizer, card.end_ids)
-        return cls(card, family, vocabulary, request, family.plan(card.config, vocabulary, request))
+        setup = cls(
+            card, family, vocabulary, request, family.plan(card.config, vocabulary, request)
+        )
+        if record:
+            setup._check_against(record)
+        return setup
+
+    def record(self, method: str, *, load_in_4bit: bool = False) -> Record:
+        """What a model trained under this setup has to remember."""
+        request, plan = self.request, self.plan
+        return Record(
+            method=method,
+            cache=str(request.cache),
+            source_lang=request.source.code,
+            target_lang=request.target.code,
+            wording=request.wording,
+            prompt=plan.prompt_text,
+            prompt_ids=[*plan.prompt.prefix, *plan.prompt.separator],
+            positions=request.positions,
+            position_offset=getattr(plan.positions, "offset", None),
+            source_sees_target=plan.source_sees_target,
+            load_in_4bit=load_in_4bit,
+        )
 
     def new_source(self) -> Source:
         return Source(self.vocabulary, self.request.source.unit, self.plan.max_source_tokens)
@@ -60,3 +112,17 @@ class Setup:
         except InputError as error:
             raise InputError(f"{label} is {error}") from None
         return source
+
+    def _check_against(self, trained: Record) -> None:
+        asked = self.record(trained.method)
+        names = ["source_lang", "target_lang", "prompt", "prompt_ids"]
+        if asked.cache == trained.cache:
+            names += ["positions", "position_offset"]
+        for name in names:
+            if (value := getattr(trained, name)) != getattr(asked, name):
+                shown = value.opening if name == "prompt" else value
+                what = "another tokenizer" if name == "prompt_ids" else f"{name}={shown!r}"
+                raise InputError(
+                    f"this checkpoint was trained with {what}; "
+                    "model.ignore_checkpoint=true runs it with other settings"
+                )

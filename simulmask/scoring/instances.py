@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.lines import read_text, split_lines
+from simulmask.data.files import read_text, split_lines
 from simulmask.errors import InputError
 from simulmask.scoring.latency import Trace
 from simulmask.text.units import Unit, clean, count_units

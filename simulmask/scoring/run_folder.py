@@ -1,7 +1,6 @@
 """The folder that an evaluation leaves, which SimulEval and OmniSTEval can score too."""
 
 import json
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from simulmask.data.lines import read_text
+from simulmask.data.files import read_text, require_writable_folder
 from simulmask.errors import InputError, first_line
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.scores import Scores, score
@@ -27,9 +26,7 @@ class RunFolder:
 
     def check_free(self, *, overwrite: bool) -> None:
         """Refuse a folder in which a run would destroy something."""
-        nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise InputError(f"{nearest} is not a folder that can be written to")
+        require_writable_folder(self.path)
         for name in (_LOG, _RECORD, _SIMULEVAL, _JSON, _TSV):
             if (self.path / name).exists() and not overwrite:
                 raise InputError(

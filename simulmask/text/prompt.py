@@ -1,6 +1,7 @@
 """The tokens around the source and the target."""
 
 import re
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, cast
 
@@ -8,18 +9,28 @@ from jinja2 import TemplateError
 
 from simulmask.errors import InputError, first_line
 from simulmask.text.languages import Language
+from simulmask.text.units import Unit
 from simulmask.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 SOURCE = "{source}"
+_REPLY = "{target}"
 PLAIN_TEMPLATE = (
     "Translate from {source_lang} to {target_lang}.\n{source_lang}: {source}\n{target_lang}:"
 )
 CHAT_TEMPLATE = "Translate from {source_lang} to {target_lang}: {source}"
 CHAT_SYSTEM = "You are a translator. Reply with the {target_lang} translation only."
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class PromptText:
+    """A prompt as the model sees it, control tokens included."""
+
+    opening: str  # with `{source}` in it
+    next_turn: str = ""  # conversational models only: between target text and more source
 
 
 @dataclass(frozen=True)
@@ -31,16 +42,27 @@ class Prompt:
     # Encoder-decoder models only: what closes the encoder's input. The separator then starts
     # the decoder's.
     source_end: tuple[int, ...] = ()
+    next_turn: tuple[int, ...] = ()
 
     @classmethod
-    def from_text(cls, text: str, vocabulary: Vocabulary) -> "Prompt":
-        """From the whole prompt as the model sees it, with `{source}` in it."""
-        before, after = text.split(SOURCE)
+    def from_text(cls, text: PromptText, vocabulary: Vocabulary) -> "Prompt":
+        before, after = text.opening.split(SOURCE)
         # Words bring their own leading space; a second one would be a token of its own.
         return cls(
-            vocabulary.encode_markup(before.rstrip(" "), opens_text=True),
-            vocabulary.encode_markup(after.rstrip(" ")),
+            prefix=vocabulary.encode_markup(before.rstrip(" "), opens_text=True),
+            separator=vocabulary.encode_markup(after.rstrip(" ")),
+            next_turn=vocabulary.encode_markup(text.next_turn.rstrip(" ")),
         )
+
+    def encode_target(self, text: str, vocabulary: Vocabulary, unit: Unit) -> tuple[int, ...]:
+        """A whole target as the model should write it after the separator, end token included."""
+        is_spaced = unit is Unit.WORD and not vocabulary.decode(self.separator)[-1:].isspace()
+        # A chat model ends its turn with the token that ended the user's.
+        ends = (*self.separator, vocabulary.tokenizer.eos_token_id, *sorted(vocabulary.end_ids))
+        end = next((token for token in ends if token in vocabulary.end_ids), None)
+        if end is None:
+            raise InputError("this model has no end token, so it cannot learn to stop")
+        return *vocabulary.encode(f" {text}" if is_spaced else text), end
 
     def describe(self, vocabulary: Vocabulary) -> dict[str, str]:
         """Each part as text, for the record."""
@@ -74,41 +96,49 @@ class Wording:
                     "it may hold {source}, {source_lang} and {target_lang}"
                 )
 
-    def render(self, vocabulary: Vocabulary, source: Language, target: Language) -> str:
-        """The prompt of a decoder-only model, control tokens included, around `{source}`."""
+    def render(
+        self, vocabulary: Vocabulary, source: Language, target: Language, *, turns: bool = False
+    ) -> PromptText:
+        """The prompt of a decoder-only model."""
         tokenizer = vocabulary.tokenizer
         if self.chat and not tokenizer.chat_template:
             raise InputError("this model has no chat template: set prompt.chat=false")
         if tokenizer.chat_template and self.chat is not False:
-            system = CHAT_SYSTEM if self.system is None else self.system
-            user = self.template or CHAT_TEMPLATE
-            return _chat(tokenizer, fill(system, source, target), fill(user, source, target))
+            system = fill(CHAT_SYSTEM if self.system is None else self.system, source, target)
+            user = fill(self.template or CHAT_TEMPLATE, source, target)
+            opening = _open_chat(tokenizer, system, user)
+            if not turns:
+                return PromptText(opening)
+            chat = _apply(tokenizer, [("user", user), ("assistant", _REPLY), ("user", SOURCE)])
+            return PromptText(opening, chat.split(_REPLY)[1].split(SOURCE)[0])
         start = "".join(tokenizer.convert_ids_to_tokens(list(vocabulary.frame()[0])))
         lines = filter(None, [self.system, self.template or PLAIN_TEMPLATE])
-        return start + fill("\n".join(lines), source, target)
+        text = fill("\n".join(lines), source, target)
+        # Each further turn repeats the line on which the source stands.
+        label = text.split(SOURCE)[0].rpartition("\n")[2]
+        return PromptText(start + text, f"\n{label}" if turns else "")
 
 
 def fill(template: str, source: Language, target: Language) -> str:
     return template.replace("{source_lang}", source.name).replace("{target_lang}", target.name)
 
 
-def _chat(tokenizer: "PreTrainedTokenizerBase", system: str, user: str) -> str:
-    def apply(**turns: str) -> str:
-        messages = [{"role": role, "content": text} for role, text in turns.items() if text]
+def _open_chat(tokenizer: "PreTrainedTokenizerBase", system: str, user: str) -> str:
+    # Some templates reject the system role, and some leave it out without a word.
+    with suppress(InputError):
+        if system.strip() in (text := _apply(tokenizer, [("system", system), ("user", user)])):
+            return text
+    return _apply(tokenizer, [("user", f"{system}\n\n{user}".lstrip())])
+
+
+def _apply(tokenizer: "PreTrainedTokenizerBase", turns: list[tuple[str, str]]) -> str:
+    messages = [{"role": role, "content": text} for role, text in turns if text]
+    try:
         text = tokenizer.apply_chat_template(
             messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
-        return cast(str, text)
-
-    # Some templates reject the system role, and some leave it out without a word.
-    try:
-        if system.strip() in (text := apply(system=system, user=user)):
-            return text
-    except TemplateError:
-        pass
-    try:
-        return apply(user=f"{system}\n\n{user}".lstrip())
     except TemplateError as error:
         raise InputError(
             f"the model's chat template failed ({first_line(error)}): set prompt.chat=false"
         ) from error
+    return cast(str, text)

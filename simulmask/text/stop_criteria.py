@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from torch import Tensor
     from transformers import PreTrainedTokenizerBase
 
+DEFAULT_CHUNK_TOKENS = 32
 # ASCII, then full-width and ideographic, then Arabic.
 CLOSING_PUNCTUATION = tuple(".,:;?!" + "．，：；？！。、" + "۔،؛؟")
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Sequence
 from enum import StrEnum
 from itertools import accumulate
 
@@ -29,12 +29,11 @@ def count_units(text: str, unit: Unit) -> int:
     return len(_UNIT_PATTERNS[unit].findall(text))
 
 
-def unit_delays(chunks: Iterable[tuple[str, int]], unit: Unit) -> list[int]:
-    """From (text, delay) per chunk to a delay per unit: that of the chunk which completed it."""
-    chunks = list(chunks)
-    ends = list(accumulate(len(text) for text, _ in chunks))
-    units = _UNIT_PATTERNS[unit].finditer("".join(text for text, _ in chunks))
-    return [chunks[bisect_left(ends, match.end())][1] for match in units]
+def unit_chunks(chunks: Sequence[str], unit: Unit) -> list[tuple[int, int]]:
+    """For each unit of the joined text, the indices of its first and last chunk."""
+    ends = list(accumulate(map(len, chunks)))
+    units = _UNIT_PATTERNS[unit].finditer("".join(chunks))
+    return [(bisect_left(ends, one.start() + 1), bisect_left(ends, one.end())) for one in units]
 
 
 class UnitSplitter:

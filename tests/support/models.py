@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
+from transformers.models.bloom import modeling_bloom
+from transformers.models.falcon import modeling_falcon
 
 from simulmask import ModelCard, Setup, Translator
 from tests.support import tokenizers
@@ -38,7 +40,7 @@ _BART = {
 }
 
 # name: model_type, tokenizer, config
-DECODER_ONLY = {
+POSITIONED = {
     "llama": ("llama", "byte_level", _LLAMA),
     "mistral": ("mistral", "byte_fallback", {**_LLAMA, "sliding_window": WINDOW}),
     "qwen2": ("qwen2", "byte_level", {**_LLAMA, **_MIXED, "use_sliding_window": True}),
@@ -48,6 +50,19 @@ DECODER_ONLY = {
     "gemma3": ("gemma3_text", "byte_fallback", {**_LLAMA, **_MIXED}),
     "gpt_neox": ("gpt_neox", "byte_level", _NEOX),
     "gpt2": ("gpt2", "byte_level", {**_DECODER, "scale_attn_by_inverse_layer_idx": True}),
+    "falcon_mqa": ("falcon", "byte_level", _DECODER),
+    "falcon_gqa": (
+        "falcon",
+        "byte_level",
+        {**_DECODER, "new_decoder_architecture": True, "num_kv_heads": 2},
+    ),
+}
+# Six heads, since slopes follow another rule past a power of two.
+_SIX_HEADS = {**_DECODER, "hidden_size": 48, "num_attention_heads": 6}
+_FALCON_RW = {"alibi": True, "multi_query": False, "parallel_attn": False, "bias": True}
+ALIBI = {
+    "bloom": ("bloom", "byte_level", _SIX_HEADS),
+    "falcon_rw": ("falcon", "byte_level", _SIX_HEADS | _FALCON_RW),
 }
 ENCODER_DECODER = {
     "t5": ("t5", "t5_like", _T5),
@@ -56,7 +71,10 @@ ENCODER_DECODER = {
     "m2m": ("m2m_100", "m2m", _BART),
     "nllb": ("m2m_100", "nllb", _BART),
 }
-ALL = DECODER_ONLY | ENCODER_DECODER
+ALL = POSITIONED | ALIBI | ENCODER_DECODER
+
+# Stock Falcon rounds its bias to bfloat16 even in float32. Bloom's is the same, unrounded.
+modeling_falcon.build_alibi_tensor = modeling_bloom.build_alibi_tensor
 
 
 @dataclass
@@ -81,8 +99,12 @@ class Tiny:
 
 
 @cache
-def tiny(name):
+def tiny(name, layers=2):
     model_type, tokenizer_name, options = ALL[name]
+    if layers != 2:
+        options = {**options, "num_hidden_layers": layers}
+        if "layer_types" in options:
+            options["layer_types"] = options["layer_types"][-layers:]
     if tokenizer_name in ("marian", "m2m"):
         tokenizer = getattr(tokenizers, tokenizer_name)(Path(_SCRATCH.name) / name)
     else:
@@ -100,7 +122,9 @@ def tiny(name):
     config = AutoConfig.for_model(model_type, vocab_size=size, **ids, **options)
     torch.manual_seed(0)
     kind = AutoModelForSeq2SeqLM if name in ENCODER_DECODER else AutoModelForCausalLM
-    model = kind.from_config(config, attn_implementation="eager").eval()
+    model = kind.from_config(
+        config, attn_implementation="sdpa" if model_type == "falcon" else "eager"
+    ).eval()
     if name in ENCODER_DECODER:
         # Untie by hand, as these architectures tie whatever the config says.
         scale = 0.2 if model_type != "t5" else 1.0

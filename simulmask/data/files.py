@@ -1,5 +1,6 @@
-"""Text files as lines."""
+"""Reading users' text files, and checking where results go."""
 
+import os
 from pathlib import Path
 
 from simulmask.errors import InputError
@@ -19,6 +20,13 @@ def read_text(path: Path) -> str:
     if "\0" in text:  # UTF-16 without a byte order mark can pass as UTF-8
         raise not_utf8(path, text.count("\n", 0, text.index("\0")) + 1)
     return text
+
+
+def require_writable_folder(path: Path) -> None:
+    """It need not exist yet."""
+    nearest = next(one for one in (path, *path.parents) if one.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is not a folder that can be written to")
 
 
 def not_utf8(name: Path | str, line: int) -> InputError:

@@ -1,0 +1,19 @@
+# @package _global_
+# 200 steps on a CPU, giving one model for every latency. Set data.source and data.reference.
+defaults:
+  - override /model: smollm2-135m
+
+prompt:
+  chat: false  # a one-token separator keeps the steps short
+  template: "Translate from {source_lang} to {target_lang}.\n{source} ="
+positions: contiguous
+schedule:
+  k: [3, 5, 7]
+batch_size: 16
+data:
+  limit: 3200
+  validation_limit: 300
+train:
+  learning_rate: 6e-4
+  warmup: 0.05
+  group_by_length: false  # rows are packed, so there is no padding to save

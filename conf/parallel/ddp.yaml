@@ -1,0 +1,2 @@
+# Each process holds the whole model.
+fsdp: null

@@ -1,0 +1,3 @@
+_target_: simulmask.policies.ReadWrite
+n: 3
+m: 3

@@ -1,0 +1,3 @@
+# Needs data.alignment.
+_target_: simulmask.training.schedules.AlignmentSchedule
+lag: 0

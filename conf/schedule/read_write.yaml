@@ -1,0 +1,3 @@
+_target_: simulmask.training.schedules.ReadWriteSchedule
+n: 3
+m: 3

@@ -1,0 +1,15 @@
+defaults:
+  - train_schema
+  - task
+  - model: smollm2-135m
+  - method: simulmask
+  - schedule: wait_k
+  - policy: wait_k  # for validation
+  - parallel: ddp
+  - quiet_hydra
+  - _self_
+  - experiment: null
+
+batch_size: 16  # pairs per step, over all processes
+output_dir: ???
+overwrite: false

@@ -1,0 +1,12 @@
+defaults:
+  - verify_schema
+  - task
+  - model: smollm2-135m
+  - policy: wait_k
+  - quiet_hydra
+  - _self_
+
+data:
+  limit: 8
+tolerance: 1e-3
+picture: null  # a .png, .pdf or .svg file for the first pair's mask

@@ -1,0 +1,160 @@
+"""simulmask train"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from omegaconf import DictConfig, OmegaConf
+
+from simulmask.cli import build
+from simulmask.cli.schema import TrainConfig
+from simulmask.data.corpus import Corpus
+from simulmask.errors import InputError, require_count
+from simulmask.experiments.tracking import TrackingOptions, track
+from simulmask.policies import Policy
+from simulmask.text.prompt import Wording
+
+if TYPE_CHECKING:
+    from simulmask.models.setup import Setup
+    from simulmask.training.methods import Method
+
+# They leave the trained weights as they are, so a resumed run may change them.
+_FREE_SETTINGS = (
+    *("output_dir", "overwrite", "device", "wandb.", "parallel.", "policy.", "model.preset."),
+    *("data.", "train.accumulation", "train.gradient_checkpointing"),
+    *("train.log_every", "train.save_every", "train.validate_every"),
+)
+
+
+def run(settings: DictConfig) -> None:
+    config = cast(TrainConfig, OmegaConf.to_object(settings))
+    build.check_languages(config)
+    require_count("batch_size", config.batch_size)
+    policy = build.component("policy", config.policy, Policy)
+    corpus, validation_corpus = _read_corpora(config)
+
+    import torch
+
+    from simulmask.experiments.fine_tuning import FineTuning, Validation
+    from simulmask.models.hardware import choose_device, choose_dtype
+    from simulmask.models.loading import load_weights
+    from simulmask.training.dataset import Examples
+    from simulmask.training.methods import Method
+    from simulmask.training.output_folder import OutputFolder
+    from simulmask.training.pairs import Pairs
+    from simulmask.training.schedules import Schedule
+    from simulmask.training.trainer import training_arguments
+
+    method = build.component("method", config.method, Method)
+    schedule = build.component("schedule", config.schedule, Schedule)
+    if schedule.needs_alignments != (corpus.alignments is not None):
+        raise InputError("schedule=alignment and data.alignment go together")
+    name = build.model_name(config.model)
+    folder = OutputFolder(build.output_dir(config.output_dir))
+    if Path(name).resolve().is_relative_to(folder.path.resolve()) and Path(name).is_dir():
+        raise InputError("output_dir holds the model to be tuned: choose another")
+    fixed = {
+        key: value for key, value in _flat(asdict(config)) if not key.startswith(_FREE_SETTINGS)
+    }
+    fixed["data"] = corpus.digest()
+    folder.check(fixed, overwrite=config.overwrite)
+    if folder.is_finished and not config.overwrite:
+        print(f"{folder.path} is already trained with these settings")
+        return
+
+    setup = _setup(config, method)
+    device = choose_device(config.device)
+    dtype = choose_dtype(config.model.dtype, device)
+    arguments = training_arguments(
+        folder.path, config.train, config.batch_size, device, dtype, config.parallel.get("fsdp")
+    )
+    is_main = arguments.process_index == 0
+
+    def examples(corpus: Corpus) -> Examples:
+        pairs = Pairs(corpus, setup, config.train.max_length)
+        if is_main:
+            print(f"{corpus.name}: {pairs.summary()}", flush=True)
+        return Examples(pairs, method, schedule)
+
+    job = FineTuning(
+        examples=examples(corpus),
+        validation=Validation(examples(validation_corpus), policy) if validation_corpus else None,
+        batch_size=config.batch_size,
+        options=config.train,
+        lora=config.lora,
+        arguments=arguments,
+        folder=folder,
+        settings=fixed,
+    )
+    model = load_weights(
+        name,
+        setup.card,
+        device=arguments.device,
+        dtype=dtype if config.lora.rank else torch.float32,  # weights that learn need the precision
+        load_in_4bit=config.lora.load_in_4bit,
+    )
+    with track(
+        config.wandb if is_main else TrackingOptions(), folder.path, asdict(config)
+    ) as tracker:
+        job.run(model, tracker, overwrite=config.overwrite)
+    if is_main:
+        print(f"Saved in {folder.path}")
+
+
+def _read_corpora(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
+    data = config.data
+    if not (data.source and data.reference):
+        raise InputError("training needs data.source and data.reference")
+    if bool(data.validation_source) != bool(data.validation_reference):
+        raise InputError("data.validation_source and data.validation_reference go together")
+    corpus = Corpus.read(data.source, data.reference, data.limit, data.alignment)
+    if not data.validation_source:
+        return corpus, None
+    if bool(data.alignment) != bool(data.validation_alignment):
+        raise InputError("data.alignment and data.validation_alignment go together")
+    return corpus, Corpus.read(
+        data.validation_source,
+        data.validation_reference,
+        data.validation_limit,
+        data.validation_alignment,
+    )
+
+
+def _setup(config: TrainConfig, method: "Method") -> "Setup":
+    """A checkpoint that is tuned further gives defaults, and binds nothing."""
+    from simulmask.models.setup import Setup
+    from simulmask.training.masked_pass import trainable_family
+
+    card = build.card(config.model)
+    if card.base and config.lora.rank:
+        raise InputError("this model is a LoRA adapter: tune all its weights, or adapt its base")
+    trainable_family(card.config)
+    source_lang, target_lang, wording = build.languages_and_wording(config)
+    positions, offset = config.positions, config.position_offset
+    if record := card.record:
+        source_lang, target_lang = (
+            source_lang or record.source_lang,
+            target_lang or record.target_lang,
+        )
+        wording = record.wording if wording == Wording() else wording
+        if record.method == method.name:
+            positions, offset = positions or record.positions, offset or record.position_offset
+    return Setup.resolve(
+        replace(card, record=None),
+        source_lang=source_lang,
+        target_lang=target_lang,
+        prompt=wording,
+        cache=method.cache,
+        positions=None if method.turns else positions,
+        position_offset=offset,
+        turns=method.turns,
+    )
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

@@ -1,0 +1,76 @@
+"""simulmask verify"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from omegaconf import DictConfig, OmegaConf
+
+from simulmask.cli import build
+from simulmask.cli.output import warn
+from simulmask.cli.schema import VerifyConfig
+from simulmask.data.corpus import SAMPLE_FOLDER, Corpus
+from simulmask.errors import InputError
+from simulmask.policies import Policy
+
+_PICTURE_FORMATS = (".png", ".pdf", ".svg")
+
+
+def run(settings: DictConfig) -> None:
+    config = cast(VerifyConfig, OmegaConf.to_object(settings))
+    build.check_languages(config)
+    policy = build.component("policy", config.policy, Policy)
+    picture = Path(config.picture).expanduser() if config.picture else None
+    if picture and picture.suffix.lower() not in _PICTURE_FORMATS:
+        raise InputError(f"picture must end in one of {', '.join(_PICTURE_FORMATS)}")
+    if config.model.dtype not in ("auto", "float32"):
+        raise InputError("verify runs in float32: other formats round too much")
+    data = config.data
+    if bool(data.source) != bool(data.reference):
+        raise InputError("data.source and data.reference go together")
+    # The invariant holds for any text, so the sample serves whatever the languages are.
+    source = data.source or SAMPLE_FOLDER / "sample.en"
+    corpus = Corpus.read(source, data.reference or SAMPLE_FOLDER / "sample.fr", data.limit)
+
+    from simulmask.experiments.verification import verify
+    from simulmask.models.loading import load_weights
+    from simulmask.training.examples import replay
+    from simulmask.training.pairs import Pairs
+    from simulmask.training.schedules import reads_under
+
+    card = build.card(config.model)
+    if not (card.record or build.languages_and_wording(config)[1]):
+        config = replace(config, target_lang=getattr(card.tokenizer, "target_lang", None) or "fr")
+    is_stock = card.config.is_encoder_decoder
+    if picture and is_stock:
+        raise InputError("an encoder-decoder model has no single mask to draw")
+    setup = build.setup(config, card, "recompute" if is_stock else "keep")
+    usable = Pairs(corpus, setup)
+    pairs = [usable[index] for index in range(len(usable))]
+    if picture:
+        from simulmask.experiments.mask_picture import draw_mask
+
+        example = replay(setup.plan.new_tape(), pairs[0], reads_under(policy, pairs[0]))
+        draw_mask(example, setup, picture)
+        print(f"Drew {picture}")
+
+    name = build.model_name(config.model)
+    verdict = verify(
+        load_weights(name, card, device=config.device, dtype="float32"), setup, policy, pairs
+    )
+    print(f"{name}, {setup.request.positions} positions, float32: {usable.summary()}\n")
+    for label, value, tokens in [
+        (
+            f"{'stock' if is_stock else 'training'} pass against streaming",
+            verdict.mismatch,
+            verdict.compared_tokens,
+        ),
+        ("effect of unread words", verdict.leak, verdict.probed_tokens),
+    ]:
+        print(f"  {label:<33}{value:9.1e}   over {tokens} tokens")
+    print()
+    if max(verdict.mismatch, verdict.leak) > config.tolerance:
+        warn(f"FAILED: logits differ by more than the tolerance of {config.tolerance:g}")
+        sys.exit(1)
+    print(f"Passed: both are within {config.tolerance:g}")

@@ -1,0 +1,128 @@
+"""The invariant: a training pass and cached streaming compute the same logits, and neither
+depends on source that has not been read."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from simulmask.attention.tape import DecoderTape
+from simulmask.decoding.forced import Forced
+from simulmask.decoding.stream import Stream
+from simulmask.models.setup import Setup
+from simulmask.policies import Policy
+from simulmask.training.examples import replay
+from simulmask.training.masked_pass import MaskedPass
+from simulmask.training.pairs import Pair
+from simulmask.training.schedules import reads_under
+from simulmask.translator import Translator
+
+Pass = Callable[[Pair], Tensor]  # -> a row of logits per target token
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Largest absolute differences between logits."""
+
+    mismatch: float  # the one-shot pass against streaming
+    leak: float  # either of them, before and after unread words are changed
+    compared_tokens: int
+    probed_tokens: int  # those written while some source was still unread
+
+
+@torch.no_grad()
+def verify(model: PreTrainedModel, setup: Setup, policy: Policy, pairs: Sequence[Pair]) -> Verdict:
+    """Encoder-decoder models are not trained here, so theirs is the stock pass on each prefix."""
+    if setup.card.config.is_encoder_decoder:
+        one_shot: Pass = partial(_stock_passes, deepcopy(model), setup, policy)
+    else:
+        one_shot = partial(_training_pass, MaskedPass(model.eval(), setup), setup, policy)
+    streamed: Pass = partial(_stream, model, setup, policy)
+
+    mismatches, leaks = [], []
+    compared = probed = 0
+    for pair in pairs:
+        rows = [run(pair) for run in (one_shot, streamed)]
+        mismatches.append(_difference(*rows))
+        compared += len(rows[1])
+        # The probe is sharpest at the edge: it changes the very next word, and all after it.
+        seen = _words_seen(policy, pair)
+        read = seen[(len(seen) - 1) // 3]
+        if read < len(pair.words):
+            blind = sum(words <= read for words in seen)
+            changed = replace(pair, words=[*pair.words[:read], *map(_other, pair.words[read:])])
+            for run, before in zip((one_shot, streamed), rows, strict=True):
+                leaks.append(_difference(run(changed)[:blind], before[:blind]))
+            probed += blind
+    return Verdict(max(mismatches), max(leaks, default=0.0), compared, probed)
+
+
+def _words_seen(policy: Policy, pair: Pair) -> list[int]:
+    """Per target token."""
+    reads = zip(reads_under(policy, pair), pair.chunks, strict=True)
+    return [*(read for read, chunk in reads for _ in chunk.ids), len(pair.words)]
+
+
+def _other(word: str) -> str:
+    """Still one unit, and mostly of another length in tokens."""
+    if len(word.strip()) == 1:
+        return "犬" if word.strip() != "犬" else "a"
+    return " a" if len(word) > 5 else " zq7x"
+
+
+def _difference(one: Tensor, other: Tensor) -> float:
+    """Streaming may stop at the length cap, and gives -inf to the tokens that it rules out."""
+    one, other = one[: len(other)], other[: len(one)]
+    gaps = (one - other).abs().masked_fill(one.isneginf() | other.isneginf(), 0)
+    return gaps.nan_to_num(nan=torch.inf, posinf=torch.inf).max().item()
+
+
+def _training_pass(masked_pass: MaskedPass, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
+    example = replay(setup.plan.new_tape(), pair, reads_under(policy, pair))
+    # A conversation predicts a turn's first token twice; the later row counts.
+    last_rows = {index: row for row, index in enumerate(example.predicted)}
+    return masked_pass.logits([example])[list(last_rows.values())]
+
+
+def _stock_passes(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
+    tape = setup.plan.new_tape()
+    start = len(tape.ids) - 1
+    decoder_ids = torch.tensor([tape.ids + pair.target_ids[:-1]], device=model.device)
+    seen = torch.tensor(_words_seen(policy, pair), device=model.device)
+    rows = []
+    for read, word in enumerate(pair.words, start=1):
+        tape.read(word)
+        if read in seen:
+            source_ids = torch.tensor([cast(DecoderTape, tape).encoder_ids], device=model.device)
+            logits = model(input_ids=source_ids, decoder_input_ids=decoder_ids).logits
+            rows.append(logits[0, start:][seen == read])
+    return torch.cat(rows)
+
+
+class _Recorder(Forced):
+    """Keeps the last row of logits computed for each target token."""
+
+    def __init__(self, source: str, target: Sequence[int]) -> None:
+        super().__init__({source: target})
+        self.rows: dict[int, Tensor] = {}
+
+    def choose(self, logits: Tensor, streams: Sequence[Stream]) -> list[int]:
+        self.rows[streams[0].tape.written] = logits[0]
+        return super().choose(logits, streams)
+
+
+def _stream(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
+    source = setup.new_source()
+    source.words += pair.words
+    source.close()
+    recorder = _Recorder("".join(pair.words), pair.target_ids)
+    translator = Translator(model, setup, policy=policy, search=recorder)
+    translator.open(source)
+    while translator.step():
+        pass
+    return torch.stack(list(recorder.rows.values()))

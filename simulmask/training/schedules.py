@@ -1,0 +1,69 @@
+"""How many source words each target chunk is trained to see."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import accumulate
+from random import Random
+
+from simulmask.errors import InputError, require_count
+from simulmask.policies import Action, Policy, Progress, ReadWrite, WaitK
+from simulmask.training.pairs import Pair
+
+
+class Schedule(ABC):
+    needs_alignments = False
+
+    @abstractmethod
+    def reads(self, pair: Pair, random: Random) -> list[int]:
+        """One count per chunk, never falling, from 1 to the source's length."""
+
+
+def reads_under(policy: Policy, pair: Pair) -> list[int]:
+    """What a policy that only counts would have read before each chunk."""
+    policy = deepcopy(policy)
+    reads = []
+    read = 1
+    for written in range(len(pair.chunks)):
+        while read < len(pair.words) and policy.decide(Progress(read, written)) is Action.READ:
+            read += 1
+        reads.append(read)
+    return reads
+
+
+class WaitKSchedule(Schedule):
+    """With several values of k, one is drawn for each example."""
+
+    def __init__(self, k: int | Sequence[int] = 3) -> None:
+        self.policies = [WaitK(one) for one in (k if isinstance(k, Sequence) else [k])]
+        if not self.policies:
+            raise InputError("k needs at least one value")
+
+    def reads(self, pair: Pair, random: Random) -> list[int]:
+        return reads_under(random.choice(self.policies), pair)
+
+
+class ReadWriteSchedule(Schedule):
+    def __init__(self, n: int = 3, m: int = 3) -> None:
+        self.policy = ReadWrite(n, m)
+
+    def reads(self, pair: Pair, random: Random) -> list[int]:
+        return reads_under(self.policy, pair)
+
+
+@dataclass(frozen=True)
+class AlignmentSchedule(Schedule):
+    """A chunk sees the source up to the last word aligned to it so far, and `lag` words more."""
+
+    lag: int = 0
+    needs_alignments = True
+
+    def __post_init__(self) -> None:
+        require_count("lag", self.lag, least=0)
+
+    def reads(self, pair: Pair, random: Random) -> list[int]:
+        needed = [1] * len(pair.chunks)
+        for word, chunk in pair.links or ():
+            needed[chunk] = max(needed[chunk], word + 1)
+        return [min(read + self.lag, len(pair.words)) for read in accumulate(needed, max)]

@@ -1,0 +1,122 @@
+"""The transformers Trainer, on packed masked passes."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel, Trainer, TrainingArguments
+
+from simulmask.errors import InputError, first_line
+from simulmask.training.examples import Example
+from simulmask.training.masked_pass import MaskedPass
+from simulmask.training.options import LoraOptions, TrainOptions
+
+
+class PackedTrainer(Trainer):
+    masked_pass: MaskedPass
+
+    def get_batch_samples(
+        self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
+    ) -> tuple[list[Any], Tensor]:
+        """Also counts the step's target tokens, over all its passes and processes."""
+        batches, _ = super().get_batch_samples(epoch_iterator, num_batches, device)
+        count = sum(len(example.rows) for batch in batches for example in batch["examples"])
+        self.model_accepts_loss_kwargs = True  # so the Trainer leaves the scaling to that count
+        return batches, self.accelerator.reduce(torch.tensor(count, device=device), "sum")
+
+    def compute_loss(
+        self,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
+    ) -> Tensor:
+        loss = self.masked_pass.loss(inputs["examples"], through=model)
+        # Gradients are averaged over the processes.
+        return loss * self.accelerator.num_processes / num_items_in_batch
+
+
+def collate(examples: list[Example]) -> dict[str, list[Example]]:
+    return {"examples": examples}
+
+
+def training_arguments(
+    folder: Path,
+    options: TrainOptions,
+    batch_size: int,
+    device: torch.device,
+    dtype: torch.dtype,
+    fsdp: Mapping[str, Any] | None = None,
+) -> TrainingArguments:
+    """Also joins the other processes, if a launcher started any."""
+    if fsdp and device.type != "cuda":
+        raise InputError("parallel=fsdp needs GPUs")
+    if device.index:
+        raise InputError("training takes the first GPU: choose another with CUDA_VISIBLE_DEVICES")
+    if dtype is torch.float16 and device.type == "cpu":
+        raise InputError("a CPU cannot train in float16: use float32 or bfloat16")
+    arguments = TrainingArguments(
+        output_dir=str(folder),
+        use_cpu=device.type == "cpu",
+        bf16=dtype is torch.bfloat16,
+        fp16=dtype is torch.float16,
+        learning_rate=options.learning_rate,
+        lr_scheduler_type=options.lr_schedule,
+        warmup_steps=options.warmup,
+        weight_decay=options.weight_decay,
+        max_grad_norm=options.max_grad_norm,
+        num_train_epochs=1,  # the dataset holds every epoch, already in order
+        train_sampling_strategy="sequential",
+        gradient_accumulation_steps=options.accumulation,
+        seed=options.seed,
+        logging_steps=options.log_every,
+        logging_nan_inf_filter=False,
+        save_steps=options.save_every,
+        save_total_limit=2,  # the newer one may be cut short
+        use_cache=True,  # only reaches the saved config, where generate() looks for it
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+        ddp_find_unused_parameters=False,
+        disable_tqdm=True,
+        report_to="none",
+        **({"fsdp": True, "fsdp_config": dict(fsdp)} if fsdp else {}),  # type: ignore[arg-type]
+    )
+    if arguments.n_gpu > 1:
+        arguments._n_gpu = 1  # DataParallel would split the packed row; use a launcher instead
+    shares = arguments.world_size * options.accumulation
+    if batch_size % shares:
+        raise InputError(
+            f"batch_size={batch_size} must be a multiple of {shares}: "
+            "the number of processes times train.accumulation"
+        )
+    arguments.per_device_train_batch_size = batch_size // shares
+    return arguments
+
+
+def enable_gradient_checkpointing(model: PreTrainedModel) -> None:
+    # Renamed between the transformers versions that are supported.
+    enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
+    enable({"use_reentrant": False})
+
+
+def with_lora(model: PreTrainedModel, lora: LoraOptions) -> nn.Module:
+    """Adds the adapters to `model` in place, and returns peft's wrapper around it."""
+    if lora.rank is None:
+        return model.requires_grad_()
+    from peft import LoraConfig, get_peft_model
+
+    if Path(model.name_or_path).is_dir():  # the adapter must find its base from anywhere
+        model.name_or_path = str(Path(model.name_or_path).resolve())
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=lora.rank,
+        lora_alpha=lora.alpha or 2 * lora.rank,
+        lora_dropout=lora.dropout,
+        target_modules=lora.modules or "all-linear",
+    )
+    try:
+        return get_peft_model(model, config)
+    except ValueError as error:
+        raise InputError(f"lora.modules: {first_line(error)}") from error
