@@ -1,5 +1,5 @@
 # @package _global_
-# 200 steps on a CPU, giving one model for every latency. Set data.source and data.reference.
+# 3,200 pairs on a CPU, giving one model for every latency. Set data.source and data.reference.
 defaults:
   - override /model: smollm2-135m
 
@@ -11,9 +11,9 @@ schedule:
   k: [3, 5, 7]
 batch_size: 16
 data:
-  limit: 3200
   validation_limit: 300
 train:
-  learning_rate: 6e-4
-  warmup: 0.05
+  max_steps: 200  # drawn from the whole corpus, whose first lines may have a style of their own
+  learning_rate: 4e-4
+  warmup: 0.1
   group_by_length: false  # rows are packed, so there is no padding to save

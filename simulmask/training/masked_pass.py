@@ -35,7 +35,8 @@ class MaskedPass:
 
     def logits(self, examples: Sequence[Example], through: nn.Module | None = None) -> Tensor:
         """For the examples' `rows` only, one after another: [rows, vocabulary]."""
-        runs, ids, rows = [], [], []
+        runs, rows = [], []
+        ids: list[int] = []
         for slot, example in enumerate(examples):
             start = self._shared if slot else 0  # the first example brings the prefix for all
             runs.append(Run(slot, start, len(example.ids) - start))

@@ -107,8 +107,8 @@ def with_lora(model: PreTrainedModel, lora: LoraOptions) -> nn.Module:
         return model.requires_grad_()
     from peft import LoraConfig, get_peft_model
 
-    if Path(model.name_or_path).is_dir():  # the adapter must find its base from anywhere
-        model.name_or_path = str(Path(model.name_or_path).resolve())
+    if model.name_or_path and (base := Path(model.name_or_path)).is_dir():
+        model.name_or_path = str(base.resolve())  # the adapter must find its base from anywhere
     config = LoraConfig(
         task_type="CAUSAL_LM",
         r=lora.rank,

@@ -23,7 +23,7 @@ _DECODER = {
     "num_attention_heads": 4,
     "initializer_range": 0.2,
 }
-_NEOX = {**_DECODER, "intermediate_size": 48, "max_position_embeddings": 512}
+_NEOX = {**_DECODER, "intermediate_size": 48, "max_position_embeddings": 2048}
 _LLAMA = {**_NEOX, "num_key_value_heads": 2, "head_dim": 8}
 _MIXED = {"sliding_window": WINDOW, "layer_types": ["sliding_attention", "full_attention"]}
 _T5 = {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4}
