@@ -16,9 +16,8 @@ from transformers import PreTrainedModel
 
 from simulmask import ModelCard, Setup, StopTokenCriteria, Translator, WaitK
 from simulmask.data.corpus import Corpus
-from simulmask.decoding.forced import Forced
-from simulmask.decoding.search import Greedy
-from simulmask.decoding.stream import Stream
+from simulmask.decoding.branch import Branch
+from simulmask.decoding.search import Forced, Greedy
 from simulmask.models.loading import load_weights
 from simulmask.text.chunker import split_chunks
 from simulmask.text.units import count_units, split_units
@@ -27,9 +26,9 @@ Pair = tuple[str, list[int]]  # a source sentence, and its target's ids up to th
 
 
 class ForcedAfterGreedy(Forced):
-    def choose(self, logits: torch.Tensor, streams: Sequence[Stream]) -> list[int]:
-        Greedy().choose(logits, streams)  # for its cost
-        return super().choose(logits, streams)
+    def choose(self, scores: torch.Tensor, branches: Sequence[Branch]) -> list[int]:
+        Greedy().choose(scores, branches)  # for its cost
+        return super().choose(scores, branches)
 
 
 def generate_per_word(

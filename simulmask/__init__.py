@@ -3,11 +3,28 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from simulmask.decoding.logits.options import Bias, Logits
 from simulmask.errors import InputError
-from simulmask.policies import Action, Offline, Policy, Progress, ReadWrite, WaitK
+from simulmask.policies import (
+    Action,
+    Adaptive,
+    AlignAtt,
+    Confidence,
+    Draft,
+    DraftChunk,
+    HoldN,
+    LocalAgreement,
+    Offline,
+    Policy,
+    Progress,
+    Ralcp,
+    ReadWrite,
+    WaitK,
+)
 
 if TYPE_CHECKING:
     from simulmask.decoding.results import Chunk, Translation
+    from simulmask.decoding.search import Beam, Greedy, Sample
     from simulmask.models.loading import ModelCard
     from simulmask.models.setup import Setup
     from simulmask.text.prompt import Wording
@@ -18,8 +35,11 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that scoring and --help never wait for torch.
 _LAZY = {
+    "Beam": "decoding.search",
     "Chunk": "decoding.results",
+    "Greedy": "decoding.search",
     "ModelCard": "models.loading",
+    "Sample": "decoding.search",
     "Setup": "models.setup",
     "StopTokenCriteria": "text.stop_criteria",
     "Translation": "decoding.results",
@@ -29,13 +49,26 @@ _LAZY = {
 
 __all__ = [
     "Action",
+    "Adaptive",
+    "AlignAtt",
+    "Beam",
+    "Bias",
     "Chunk",
+    "Confidence",
+    "Draft",
+    "DraftChunk",
+    "Greedy",
+    "HoldN",
     "InputError",
+    "LocalAgreement",
+    "Logits",
     "ModelCard",
     "Offline",
     "Policy",
     "Progress",
+    "Ralcp",
     "ReadWrite",
+    "Sample",
     "Setup",
     "StopTokenCriteria",
     "Translation",

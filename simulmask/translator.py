@@ -2,27 +2,23 @@
 
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
-from copy import deepcopy
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import torch
 from transformers import PreTrainedModel
 
-from simulmask.decoding.engine import Engine
+from simulmask.decoding.decoder import Decoder
+from simulmask.decoding.logits.options import Logits
 from simulmask.decoding.results import Chunk, Translation
-from simulmask.decoding.scheduler import Scheduler
-from simulmask.decoding.search import Greedy, Search
+from simulmask.decoding.search import Search
 from simulmask.decoding.stream import Stream
-from simulmask.decoding.token_rules import TokenRules
-from simulmask.errors import require_count
 from simulmask.models.loading import ModelCard, load_weights
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy, WaitK
-from simulmask.text.chunker import Chunker
 from simulmask.text.prompt import Wording
 from simulmask.text.source import Source
-from simulmask.text.stop_criteria import DEFAULT_CHUNK_TOKENS, StopTokenCriteria
+from simulmask.text.stop_criteria import DEFAULT_CHUNK_TOKENS
 from simulmask.text.units import Unit
 
 DEFAULT_BATCH_SIZE = 64
@@ -41,27 +37,19 @@ class Translator:
         *,
         policy: Policy | None = None,
         search: Search | None = None,
+        logits: Logits | None = None,
+        stop_tokens: Sequence[int | str] = (),
         batch_size: int = DEFAULT_BATCH_SIZE,
         max_chunk_tokens: int = DEFAULT_CHUNK_TOKENS,
         max_target_tokens: int | None = None,
     ) -> None:
-        require_count("batch_size", batch_size)
-        room = setup.plan.max_target_tokens
-        if max_target_tokens is not None:
-            require_count("max_target_tokens", max_target_tokens)
         self.model = model.eval()
         self.setup = setup
         self.policy = policy or WaitK()
-        self.max_target_tokens = min(max_target_tokens or room, room)
-        self.criteria = StopTokenCriteria(
-            max_chunk_tokens, setup.vocabulary, unit=setup.request.target.unit
+        self.decoder = Decoder(
+            setup, search, logits, stop_tokens, max_chunk_tokens, max_target_tokens
         )
-        self.engine = Engine(
-            setup.family.runner(model, setup.plan),
-            Scheduler(batch_size),
-            TokenRules(setup.vocabulary, setup.card.banned_ids),
-            search or Greedy(),
-        )
+        self.engine = self.decoder.engine(model, batch_size)
 
     @classmethod
     def from_pretrained(
@@ -76,6 +64,8 @@ class Translator:
         position_offset: int | None = None,
         policy: Policy | None = None,
         search: Search | None = None,
+        logits: Logits | None = None,
+        stop_tokens: Sequence[int | str] = (),
         batch_size: int = DEFAULT_BATCH_SIZE,
         max_chunk_tokens: int = DEFAULT_CHUNK_TOKENS,
         max_target_tokens: int | None = None,
@@ -97,11 +87,15 @@ class Translator:
             positions=positions,
             position_offset=position_offset,
         )
+        decoder = Decoder(setup, search, logits, stop_tokens, max_chunk_tokens, max_target_tokens)
+        decoder.check(policy or WaitK())
         return cls(
             load_weights(name, card, device=device, dtype=dtype),
             setup,
             policy=policy,
             search=search,
+            logits=logits,
+            stop_tokens=stop_tokens,
             batch_size=batch_size,
             max_chunk_tokens=max_chunk_tokens,
             max_target_tokens=max_target_tokens,
@@ -129,6 +123,8 @@ class Translator:
                     stream.source.feed(piece + gap)
         finally:
             stream.cancel()
+        if stream.error:
+            raise stream.error
         if stream.result().capped:
             warnings.warn("the translation was cut off by the cap on output length", stacklevel=2)
 
@@ -136,8 +132,13 @@ class Translator:
         """Translate whole sentences in a batch, each as if its words came one by one."""
         return list(self.translations(sentences))
 
-    def translations(self, sentences: Iterable[str]) -> Iterator[Translation]:
-        """As `translate`, but lazily: each result is yielded, in order, as soon as it can be."""
+    def translations(
+        self, sentences: Iterable[str], *, keep_going: bool = False
+    ) -> Iterator[Translation]:
+        """As `translate`, but lazily: each result is yielded, in order, as soon as it can be.
+
+        With `keep_going`, a sentence that fails has its `error` set, and nothing is raised.
+        """
         if isinstance(sentences, str):
             raise TypeError("pass a list of sentences, or use stream() for one")
         numbered = enumerate(sentences, start=1)
@@ -153,20 +154,17 @@ class Translator:
                     return
                 self.step()
                 while pending and pending[0].is_finished:
-                    yield pending.popleft().result()
+                    result = pending.popleft().result()
+                    if result.error and not keep_going:
+                        raise result.error
+                    yield result
         finally:
             for stream in pending:
                 stream.cancel()
 
     def open(self, source: Source | None = None, *, policy: Policy | None = None) -> Stream:
         """Start a live sentence. Feed its `source`, call `step`, and collect its `chunks`."""
-        stream = Stream(
-            source or self.setup.new_source(),
-            self.setup.plan.new_tape(),
-            Chunker(self.criteria),
-            deepcopy(policy or self.policy),
-            self.max_target_tokens,
-        )
+        stream = self.decoder.stream(source or self.setup.new_source(), policy or self.policy)
         self.engine.scheduler.add(stream)
         return stream
 

@@ -11,11 +11,14 @@ from pathlib import Path
 import pytest
 import yaml
 from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
 from simulmask import Policy, Translator
 from simulmask.cli.conf_folder import CONFIG_DIR
+from simulmask.cli.overrides import quote_text_values
+from simulmask.cli.schema import EvalConfig
 from simulmask.decoding.search import Search
 from simulmask.scoring.instances import read_instances
 from simulmask.training.methods import Method
@@ -97,6 +100,39 @@ def test_a_typed_template_and_a_policy_of_ones_own(simulmask, small):
     assert set(read_instances(Path("run/instances.log"))[0].delays) == {2}
 
 
+def test_search_and_logit_control_from_the_command_line(simulmask):
+    Path("terms.csv").write_text("museum,galerie\n")
+    outcome = simulmask(
+        *("translate", "model.dtype=float32", "policy=local_agreement", "search=speculative"),
+        *(
+            "logits.bad_words=[l'été, ouvert]",
+            "logits.glossary=terms.csv",
+            "logits.glossary_logit=9",
+        ),
+        "logits.processors=[{_target_:transformers.MinPLogitsWarper,min_p:0.0001}]",
+        "stop_tokens=['.']",
+        stdin=b"The museum is open every day.",
+    )
+    assert outcome.status == 0, outcome.err
+    assert "galerie" in outcome.out
+    assert "ouvert " not in outcome.out
+    assert "." not in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        ("logits.bad_words=[l'été, 1.10,true]", ["l'été", "1.10", "true"]),
+        ("logits.bad_words=['a, b',c]", ["a, b", "c"]),
+        ("logits.bad_words=[]", []),
+        (r"stop_tokens=['\n',5]", ["\n", 5]),
+    ],
+)
+def test_lists_stay_as_typed(typed, value):
+    (override,) = quote_text_values([typed], EvalConfig)
+    assert OverridesParser.create().parse_override(override).value() == value
+
+
 def test_a_sweep_gives_a_folder_per_setting(simulmask, small):
     assert (
         simulmask("eval", *small, "-m", "policy.k=1,2", "data.limit=1", "output_dir=s").status == 0
@@ -127,6 +163,20 @@ def test_a_run_is_overwritten_only_when_asked(simulmask, small):
         ("eval policy.k=1,3", "add -m"),
         ("eval policy=custom", "_target_=... is required"),
         ("eval policy=custom policy._target_=no.Such", "policy: "),
+        ("eval policy=ralcp", "add search=beam"),
+        ("eval policy=confidence policy.threshold=2", "threshold must be at least 0 and at most 1"),
+        ("eval policy=hold_n policy.min_lag=3 policy.max_lag=2", "max_lag must be"),
+        ("eval policy=align_att policy.layer=6", "below this model's 6 layers"),
+        ("eval search=beam search.num_hypotheses=5", "at most the beam_size of 4"),
+        ("eval logits.temperature=0", "temperature must be above 0"),
+        ("eval logits.order=[topk]", "not 'topk'"),
+        ("eval logits.bias=[{text:a}]", "exactly one of logit, odds and never"),
+        ("eval logits.bias=[chat]", "is not a bias such as"),
+        ("eval logits.suppress_tokens=[99999]", "logits.suppress_tokens: token id 99999"),
+        ("eval logits.forced_bos=zqxzqx", "tokens for this model, not one"),
+        ("eval logits.glossary=missing", "cannot read missing"),
+        ("eval logits.processors=[{_target_:builtins.dict}]", "subclass of LogitsProcessor"),
+        ("verify policy=hold_n", "a policy that only counts"),
         ("eval batch_size=many", "batch_size"),
         ("eval batch_size=0", "batch_size must be"),
         ("eval data.limit=-1", "data.limit must be"),

@@ -10,7 +10,7 @@ from simulmask.policies import Action
 from simulmask.text.chunker import split_chunks
 from tests.support import oracles
 from tests.support.models import ALIBI, ALL, ENCODER_DECODER, POSITIONED, tiny
-from tests.support.streaming import assert_same_logits, force, target_ids
+from tests.support.streaming import assert_same_logits, force, target_ids, token_ids
 from tests.support.tokenizers import ENGLISH, FRENCH
 
 # Of unlike lengths, with a source shorter than k and a target that ends before its source does.
@@ -21,7 +21,7 @@ CACHES = ["keep", "recompute"]
 def wait_k_schedule(translator, source, target, k):
     """Words seen by the row that predicts each token. The end token sees them all."""
     length = len(source.split())
-    chunks = split_chunks(target, translator.criteria)
+    chunks = split_chunks(target, translator.decoder.criteria)
     return [min(k + t, length) for t, chunk in enumerate(chunks) for _ in chunk.ids] + [length]
 
 
@@ -82,18 +82,9 @@ def assert_rows_equal_fresh_passes(model, **options):
 def test_offline_equals_greedy_generate(name):
     model = tiny(name)
     translator = model.translator(cache="recompute", policy=Offline())
-    streams = [translator.open(translator.setup.whole_source(s, "")) for s in ENGLISH[:4]]
-    while translator.step():
-        pass
-    for source, stream in zip(ENGLISH, streams, strict=False):
-        words = oracles.word_ids(translator, source)
-        inputs = oracles.stock_inputs(model.stock, translator.setup.plan.prompt, words)
-        ends = list(translator.setup.vocabulary.end_ids)
-        output = model.stock.generate(**inputs, max_new_tokens=24, eos_token_id=ends)
-        start = inputs.get("decoder_input_ids", inputs["input_ids"]).shape[1]
-        expected = [token for token in output[0, start:].tolist() if token not in ends]
-        assert stream.tape.ids[len(stream.tape.ids) - stream.tape.written :] == expected
-    assert any(stream.chunks for stream in streams)
+    ours, results = token_ids(translator, ENGLISH[:4])
+    assert ours == [oracles.generate(model.stock, translator, one)[0][0] for one in ENGLISH[:4]]
+    assert any(result.chunks for result in results)
 
 
 @pytest.mark.parametrize("cache", CACHES)
@@ -130,17 +121,18 @@ def test_rollback_equals_a_fresh_pass(name, dropped):
     translator = model.translator(cache="recompute")
     plan, runner = translator.setup.plan, translator.engine.runner
     tape = plan.new_tape()
+    tape.slot = 0
     for word in ENGLISH[0].split():
         tape.read(f" {word}")
     target = target_ids(model, FRENCH[0])[:14]
     for token in target:
         tape.write(token)
-    runner.step([(0, tape)])
+    runner.step([tape])
     tape.mark_cached()
     tape.rewind(14 - dropped)
     words = oracles.word_ids(translator, ENGLISH[0])
     expected = oracles.fresh_pass(model.stock, plan.prompt, words, target[: 14 - dropped])
-    assert_same_logits(runner.step([(0, tape)])[0], expected)
+    assert_same_logits(runner.step([tape])[0], expected)
 
 
 class Erratic(Policy):

@@ -6,7 +6,7 @@ import torch
 from simulmask import Chunk, InputError, Offline, Translator, WaitK
 from simulmask.attention.tape import Group
 from simulmask.decoding import scheduler
-from simulmask.decoding.search import Search
+from simulmask.decoding.search import OnePath
 from tests.support.models import tiny
 from tests.support.streaming import force
 from tests.support.tokenizers import ENGLISH, HUB
@@ -19,7 +19,7 @@ def token(piece):
     return index
 
 
-class Script(Search):
+class Script(OnePath):
     """Answers each step with the next piece, and notes what the step had fed."""
 
     def __init__(self, *pieces):
@@ -27,10 +27,10 @@ class Script(Search):
         self.fed = []
         self.allowed = []
 
-    def choose(self, logits, streams):
-        (tape,) = (stream.tape for stream in streams)
+    def choose(self, scores, branches):
+        (tape,) = (branch.tape for branch in branches)
         self.fed.append(LLAMA.tokenizer.decode(tape.ids[tape.cached :]))
-        self.allowed.append(logits[0].isfinite())
+        self.allowed.append(scores[0].isfinite())
         return [next(self.tokens)]
 
 
@@ -64,6 +64,15 @@ def test_without_a_read_the_look_ahead_token_is_kept():
     script, chunks = play("a", " de", " la", " le", "</s>")
     assert script.fed[1:] == [" de", " la", " le"]
     assert chunks == [("de", 1), (" la", 1), (" le", 1)]
+
+
+def test_the_work_is_counted():
+    translator = LLAMA.translator(search=Script(" de", "s", " la", " le", "</s>"), policy=WaitK(1))
+    (result,) = translator.translate(["a b"])
+    separator = len(translator.setup.plan.prompt.separator)
+    # Fed: a, the separator, de, s, b, s again, le. Thrown away: la.
+    assert result.computed_tokens == separator + 6
+    assert (result.reencoded_tokens, result.backtracked_tokens) == (1, 1)
 
 
 def test_an_early_end_token_means_read():
@@ -138,7 +147,7 @@ def test_a_finished_streams_slot_is_refilled_at_once():
     translator, recording, _ = force(LLAMA, pairs, batch_size=2)
     sizes = []
     choose = recording.choose
-    recording.choose = lambda logits, streams: sizes.append(len(streams)) or choose(logits, streams)
+    recording.choose = lambda scores, rows: sizes.append(len(rows)) or choose(scores, rows)
     translator.translate([source for source, _ in pairs])
     busy = (len(recording.rows["g"]) + len(recording.rows["h"])) // 2
     assert sizes == [2] * busy + [1] * (len(sizes) - busy)
@@ -150,12 +159,12 @@ def test_the_step_budget_changes_no_result(monkeypatch):
     assert LLAMA.translator(cache="recompute").translate(ENGLISH[:5]) == expected
 
 
-class Always(Search):
+class Always(OnePath):
     def __init__(self, piece):
         self.token = token(piece)
 
-    def choose(self, logits, streams):
-        return [self.token] * len(streams)
+    def choose(self, scores, branches):
+        return [self.token] * len(branches)
 
 
 @pytest.mark.parametrize(("piece", "words"), [(" de", 28), ("<pad>", 0), (" ", 0)])

@@ -1,11 +1,12 @@
 """A step's layout, and the attention function through which stock models use it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from transformers import AttentionInterface
 
 from simulmask.attention.packing import Packing
@@ -58,22 +59,44 @@ class RowMemory:
         return read
 
 
+class Probe:
+    """Asks a step for the attention of each tape's last token, in some of the layers."""
+
+    def __init__(self, layers: Collection[int]) -> None:
+        self.layers = layers
+        self.weights: dict[int, Tensor] = {}  # per layer: [tapes, keys], the mean over heads
+
+
 class Layout:
     """No dataclass: distributed wrappers would copy one and cast the tensors inside."""
 
-    def __init__(self, packing: Packing, sights: Sequence[Sight], memory: Memory) -> None:
-        self._cells = packing.cells
+    def __init__(
+        self, packing: Packing, sights: Sequence[Sight], memory: Memory, probe: Probe | None = None
+    ) -> None:
+        self._packing = packing
         self._tiles = list(zip(packing.tiles, sights, strict=True))
         self._memory = memory
+        self._probe = probe
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerOptions) -> Tensor:
         """All are [tokens, heads, dim], and so is the result."""
         read = self._memory.store(layer.index, key, value)
+        if self._probe and layer.index in self._probe.layers:
+            self._probe.weights[layer.index] = self._last_weights(query, read, layer)
         outputs = [
             sight.attend(_take(query, tile.rows), *read(tile.slots, sight.key_count), layer)
             for tile, sight in self._tiles
         ]
-        return _take(torch.cat([output.flatten(0, 1) for output in outputs]), self._cells)
+        return _take(torch.cat([output.flatten(0, 1) for output in outputs]), self._packing.cells)
+
+    def _last_weights(self, query: Tensor, read: KeyReader, layer: LayerOptions) -> Tensor:
+        width = max(sight.key_count for _, sight in self._tiles)
+        tiles = []
+        for tile, sight in self._tiles:
+            key, _ = read(tile.slots, sight.key_count)
+            weights = sight.mean_weights(_take(query, tile.rows), key, layer).flatten(0, 1)
+            tiles.append(pad(weights, (0, width - sight.key_count)))
+        return torch.cat(tiles)[self._packing.cells[self._packing.last_rows]]
 
 
 def _take(states: Tensor, rows: Tensor) -> Tensor:

@@ -64,29 +64,34 @@ class Sight:
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerOptions) -> Tensor:
         """query [streams, queries, heads, dim], key and value [streams, kv_heads, keys, dim]"""
-        streams, queries, heads, dim = query.shape
-
-        def fold(states: Tensor) -> Tensor:
-            # Heads that share keys go along the query axis, so that the keys are read once.
-            return states.transpose(1, 2).reshape(streams, key.shape[1], -1, dim)
-
-        folded = fold(query)
-        mask = self._mask(layer.window, folded)
+        streams, queries, heads, _ = query.shape
         if layer.softcap is None and self._rotation is None:
+            folded = _fold(query, key)
+            mask = self._mask(layer.window, folded)
             output = scaled_dot_product_attention(
                 folded, key, value, mask, dropout_p=layer.dropout, scale=layer.scale
             )
         else:
-            scores = folded @ key.mT
-            if self._rotation is not None:
-                turned = fold(self._rotation.turn(query, layer.index)) @ key.mT
-                scores = torch.where(self._rotation.keys[:, None, None], turned, scores)
-            scores = scores * layer.scale
-            if layer.softcap is not None:
-                scores = torch.tanh(scores / layer.softcap) * layer.softcap
-            weights = (scores + mask).softmax(-1, dtype=torch.float32).to(value.dtype)
-            output = dropout(weights, layer.dropout) @ value
+            output = (
+                dropout(self._weights(query, key, layer).to(value.dtype), layer.dropout) @ value
+            )
         return output.reshape(streams, heads, queries, -1).transpose(1, 2)
+
+    def mean_weights(self, query: Tensor, key: Tensor, layer: LayerOptions) -> Tensor:
+        """Attention weights, averaged over the heads: [streams, queries, keys]."""
+        streams, queries, heads, _ = query.shape
+        return self._weights(query, key, layer).reshape(streams, heads, queries, -1).mean(1)
+
+    def _weights(self, query: Tensor, key: Tensor, layer: LayerOptions) -> Tensor:
+        folded = _fold(query, key)
+        scores = folded @ key.mT
+        if self._rotation is not None:
+            turned = _fold(self._rotation.turn(query, layer.index), key) @ key.mT
+            scores = torch.where(self._rotation.keys[:, None, None], turned, scores)
+        scores = scores * layer.scale
+        if layer.softcap is not None:
+            scores = torch.tanh(scores / layer.softcap) * layer.softcap
+        return (scores + self._mask(layer.window, folded)).softmax(-1, dtype=torch.float32)
 
     @cached_property
     def _distances(self) -> Tensor:
@@ -108,3 +113,8 @@ class Sight:
             mask = torch.where(visible[:, None], bias, -torch.inf)
             self._masks[window] = mask.reshape(streams, kv_heads, folded, -1).contiguous()
         return self._masks[window]
+
+
+def _fold(query: Tensor, key: Tensor) -> Tensor:
+    """Heads that share keys go along the query axis, so that the keys are read once."""
+    return query.transpose(1, 2).reshape(query.shape[0], key.shape[1], -1, query.shape[-1])

@@ -19,18 +19,23 @@ class SlotTensor:
 
     def write(self, packing: Packing, values: Tensor, shared: int = 0) -> None:
         """values [tokens, ..., width] go to their streams' slots."""
-        slots, capacity = self.data.shape[0], self.data.shape[-2]
-        if packing.slot_count > slots or packing.end > capacity:
-            self._grow(packing, values, shared)
+        self._reserve(packing.slot_count, packing.end, values.shape[1:], values, shared)
         self.data[packing.slots, ..., packing.places, :] = values
 
-    def _grow(self, packing: Packing, like: Tensor, shared: int) -> None:
+    def copy(self, sources: list[int], targets: list[int], shared: int = 0) -> None:
+        entry = torch.Size([*self.data.shape[1:-2], self.data.shape[-1]])
+        self._reserve(max(targets) + 1, 0, entry, self.data, shared)
+        self.data[targets] = self.data[sources]
+
+    def _reserve(self, count: int, end: int, entry: torch.Size, like: Tensor, shared: int) -> None:
         old = self.data
         slots, capacity = old.shape[0], old.shape[-2]
-        new_slots = max(slots, 1 << (packing.slot_count - 1).bit_length())
-        new_capacity = capacity if packing.end <= capacity else packing.end * 5 // 4 + _LENGTH_STEP
+        if count <= slots and end <= capacity:
+            return
+        new_slots = max(slots, 1 << (count - 1).bit_length())
+        new_capacity = capacity if end <= capacity else end * 5 // 4 + _LENGTH_STEP
         # Zeros, because masking does not silence a NaN.
-        self.data = like.new_zeros(new_slots, *like.shape[1:-1], new_capacity, like.shape[-1])
+        self.data = like.new_zeros(new_slots, *entry[:-1], new_capacity, entry[-1])
         if slots:
             self.data[:slots, ..., :capacity, :] = old
             self.data[slots:, ..., :shared, :] = old[0, ..., :shared, :]
@@ -49,6 +54,11 @@ class SlotCache:
             self._layers[layer] = SlotTensor(), SlotTensor()
         for stored, new in zip(self._layers[layer], (keys, values), strict=True):
             stored.write(packing, new, self.shared)
+
+    def copy(self, sources: list[int], targets: list[int]) -> None:
+        for pair in self._layers.values():
+            for stored in pair:
+                stored.copy(sources, targets, self.shared)
 
     def read(self, layer: int, slots: slice | Tensor, end: int) -> tuple[Tensor, Tensor]:
         """-> keys, values [streams, kv_heads, end, head_dim]"""

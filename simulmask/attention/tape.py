@@ -6,7 +6,10 @@ goes; everything after that point is fed again. That is all a rollback is.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
 from enum import IntEnum
+from typing import Self
 
 from simulmask.text.prompt import Prompt
 from simulmask.text.vocabulary import Vocabulary
@@ -19,20 +22,36 @@ class Group(IntEnum):
     TARGET = 3
 
 
+NO_SLOT = -1
+
+
+@dataclass
+class Work:
+    """Passes of a token through the model. A tape shares the count with its forks."""
+
+    computed: int = 0
+    reencoded: int = 0  # those of a token that had been through before
+
+
 class Tape(ABC):
     def __init__(self, prompt: Prompt, vocabulary: Vocabulary) -> None:
         self.prompt = prompt
         self.vocabulary = vocabulary
         self.ids: list[int] = []
         self.groups: list[Group] = []
-        self.cached = 0  # leading tokens whose keys and values are in the cache
-        self.computed = 0  # tokens that went through the model, repeats included
+        self.slot = NO_SLOT  # the scheduler's to set
+        self.cached = 0  # leading tokens whose keys and values are in that slot
         self.written = 0
+        self.word_ends: list[int] = []  # per word read, the source tokens up to its end
+        self.work = Work()
+        self._new_tokens = 0  # of the backlog, those that were never computed
         self._start()
 
-    @abstractmethod
     def read(self, word: str) -> None:
         """Take in one source word. Called between chunks only."""
+        ids = self.vocabulary.encode_word(word)
+        self._insert(self._make_way(), ids, Group.SOURCE)
+        self.word_ends.append(self._source_length + len(ids))
 
     def write(self, token: int) -> None:
         self._insert(len(self.ids), [token], Group.TARGET)
@@ -40,29 +59,53 @@ class Tape(ABC):
 
     def rewind(self, written: int) -> None:
         """Keep the first `written` target tokens. The last token left is fed again."""
-        length = len(self.ids) - (self.written - written)
+        dropped = self.written - written
+        length = len(self.ids) - dropped
         del self.ids[length:], self.groups[length:]
         self.written = written
         self.cached = min(self.cached, length - 1)
+        self._new_tokens = max(self._new_tokens - dropped, 0)
+
+    def fork(self) -> Self:
+        """The two share a slot until the scheduler parts them. Only a lone tape may read."""
+        twin = copy(self)
+        twin.ids, twin.groups = self.ids.copy(), self.groups.copy()
+        return twin
 
     @property
     def backlog(self) -> int:
         """How many tokens the next step has to compute."""
         return len(self.ids) - self.cached
 
+    @property
+    def source_places(self) -> Sequence[int]:
+        """Where the source tokens are among the keys that the target attends to."""
+        return [place for place, group in enumerate(self.groups) if group is Group.SOURCE]
+
     def mark_cached(self) -> None:
-        self.computed += self.backlog
+        self.work.computed += self.backlog
+        self.work.reencoded += self.backlog - self._new_tokens
         self.cached = len(self.ids)
+        self._new_tokens = 0
+
+    @abstractmethod
+    def _make_way(self) -> int:
+        """Prepare for a new word. Returns the place from which the tape is fed again."""
 
     def _start(self) -> None:
         self._insert(0, self.prompt.prefix, Group.PREFIX)
+        self.cached, self._new_tokens = len(self.ids), 0  # every cache slot starts with it
         self._insert(len(self.ids), self.prompt.separator, Group.SEPARATOR)
-        self.cached = len(self.prompt.prefix)  # every cache slot starts with it
 
     def _insert(self, place: int, ids: Sequence[int], group: Group) -> None:
         self.ids[place:place] = ids
         self.groups[place:place] = [group] * len(ids)
         self.cached = min(self.cached, place)
+        self._new_tokens += len(ids)
+
+    @property
+    def _source_length(self) -> int:
+        return self.word_ends[-1] if self.word_ends else 0
 
     @property
     def _target_side(self) -> int:
@@ -77,28 +120,25 @@ class Tape(ABC):
 class KeptTape(Tape):
     """Tokens in order of arrival. A word goes in just before the last token written."""
 
-    def read(self, word: str) -> None:
-        place = len(self.ids) - self._backtrack
-        self._insert(place, self.vocabulary.encode_word(word), Group.SOURCE)
+    def _make_way(self) -> int:
+        return len(self.ids) - self._backtrack
 
 
 class RecomputedTape(Tape):
     """Tokens in a stock prompt's order. A word goes in before the separator."""
 
-    def read(self, word: str) -> None:
-        place = len(self.ids) - self._target_side
-        self._insert(place, self.vocabulary.encode_word(word), Group.SOURCE)
+    def _make_way(self) -> int:
+        return len(self.ids) - self._target_side
 
 
 class TurnTape(Tape):
     """A conversation. A word read after some output opens a new turn; nothing is taken back."""
 
-    def read(self, word: str) -> None:
+    def _make_way(self) -> int:
         if self.groups[-1] is Group.TARGET:
             self._insert(len(self.ids), self.prompt.next_turn, Group.PREFIX)
             self._insert(len(self.ids), self.prompt.separator, Group.SEPARATOR)
-        place = len(self.ids) - len(self.prompt.separator)
-        self._insert(place, self.vocabulary.encode_word(word), Group.SOURCE)
+        return len(self.ids) - len(self.prompt.separator)
 
 
 class DecoderTape(Tape):
@@ -106,8 +146,9 @@ class DecoderTape(Tape):
 
     def __init__(self, prompt: Prompt, vocabulary: Vocabulary, *, keep: bool) -> None:
         super().__init__(prompt, vocabulary)
-        self.encoder_ids: list[int] = []
+        self.encoder_ids = [*prompt.prefix, *prompt.source_end]
         self.is_encoded = False
+        self._new_tokens += len(self.encoder_ids)
         self._keep = keep
         self._source = ""
 
@@ -116,17 +157,26 @@ class DecoderTape(Tape):
         # character at a time. SentencePiece opens every text with a space.
         self._source += word
         source = self.vocabulary.encode(f" {self._source.lstrip()}")
+        self._new_tokens += len(source) - self._source_length
+        self.word_ends.append(len(source))
         self.encoder_ids = [*self.prompt.prefix, *source, *self.prompt.source_end]
         self.is_encoded = False
-        self.cached = min(self.cached, len(self.ids) - self._backtrack) if self._keep else 0
+        self.cached = min(self.cached, self._make_way())
 
     @property
     def backlog(self) -> int:
         return super().backlog + (0 if self.is_encoded else len(self.encoder_ids))
 
+    @property
+    def source_places(self) -> Sequence[int]:
+        return range(len(self.prompt.prefix), len(self.prompt.prefix) + self._source_length)
+
     def mark_cached(self) -> None:
         super().mark_cached()
         self.is_encoded = True
+
+    def _make_way(self) -> int:
+        return len(self.ids) - self._backtrack if self._keep else 0
 
     def _start(self) -> None:
         self._insert(0, self.prompt.separator, Group.SEPARATOR)

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
@@ -33,7 +34,7 @@ def component(name: str, settings: Any, kind: type[T]) -> T:
     """Build the class that `settings._target_` names, which may live in the current folder."""
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
-    if "_target_" not in settings:
+    if not isinstance(settings, Mapping) or "_target_" not in settings:
         raise InputError(f"{name} needs a _target_")
     try:
         built = instantiate(settings, _convert_="all")
@@ -115,21 +116,26 @@ def setup(config: TaskConfig, card: "ModelCard", cache: str) -> "Setup":
 
 
 def translator(config: TranslateConfig, setup: "Setup") -> "Translator":
+    from transformers import LogitsProcessor
+
+    from simulmask.decoding.decoder import Decoder
     from simulmask.decoding.search import Search
     from simulmask.models.loading import load_weights
     from simulmask.translator import Translator
 
-    search = component("search", config.search, Search)
+    policy = component("policy", config.policy, Policy)
+    own = [component("logits.processors", one, LogitsProcessor) for one in config.logits.processors]
+    decoding: dict[str, Any] = {
+        "search": component("search", config.search, Search),
+        "logits": replace(config.logits, processors=own),
+        "stop_tokens": config.stop_tokens,
+        "max_chunk_tokens": config.max_chunk_tokens,
+        "max_target_tokens": config.max_target_tokens,
+    }
+    Decoder(setup, **decoding).check(policy)
     name = model_name(config.model)
-    return Translator(
-        load_weights(name, setup.card, device=config.device, dtype=config.model.dtype),
-        setup,
-        policy=component("policy", config.policy, Policy),
-        search=search,
-        batch_size=config.batch_size,
-        max_chunk_tokens=config.max_chunk_tokens,
-        max_target_tokens=config.max_target_tokens,
-    )
+    model = load_weights(name, setup.card, device=config.device, dtype=config.model.dtype)
+    return Translator(model, setup, policy=policy, batch_size=config.batch_size, **decoding)
 
 
 def model_name(model: ModelConfig) -> str:

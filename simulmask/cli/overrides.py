@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import is_dataclass
-from typing import get_args, get_type_hints
+from typing import get_origin, get_type_hints
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -14,6 +14,7 @@ from simulmask.cli.conf_folder import options
 from simulmask.errors import InputError, first_line
 
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
+_PLAIN_LIST = re.compile(r"""\[((?:(?:(?<=\[)|,)(?!\s*["'])[^][,]+)+)\]""")  # no word is quoted
 
 
 def quote_text_values(arguments: list[str], schema: type) -> list[str]:
@@ -22,20 +23,22 @@ def quote_text_values(arguments: list[str], schema: type) -> list[str]:
     In a sweep, commas still part values. Flags move to the front, where Hydra wants them.
     """
     is_sweep = bool({"-m", "--multirun"} & {*arguments})
-    text_keys = {key for key, kind in _settings(schema) if str in (kind, *get_args(kind))}
+    kinds = dict(_settings(schema))
     flags, overrides = [], []
     for argument in arguments:
-        match = _OVERRIDE.fullmatch(argument)
-        if match is None:
-            if argument.startswith("--") and argument[2:].replace("-", "_") in text_keys:
-                raise InputError(f"write {argument[2:].replace('-', '_')}=VALUE, not {argument}")
-            flags.append(argument)
-        elif match[2] not in text_keys or _is_meant_for_hydra(argument, is_sweep):
-            overrides.append(argument)
+        if match := _OVERRIDE.fullmatch(argument):
+            sign, key, value = match.groups()
+            if kinds.get(key) in (str, str | None) and not _is_meant_for_hydra(argument, is_sweep):
+                value = ",".join(map(_quoted, value.split(",") if is_sweep else [value]))
+            elif kinds.get(key) == list[str] and (words := _PLAIN_LIST.fullmatch(value)):
+                value = f"[{','.join(_quoted(word.strip()) for word in words[1].split(','))}]"
+            elif get_origin(kinds.get(key)) is list:
+                value = value.replace("\\n", "\n")  # a line break is hard to type in a shell
+            overrides.append(f"{sign}{key}={value}")
+        elif argument.startswith("--") and (key := argument[2:].replace("-", "_")) in kinds:
+            raise InputError(f"write {key}=VALUE, not {argument}")
         else:
-            values = match[3].split(",") if is_sweep else [match[3]]
-            quoted = (QuotedString(value, Quote.single).with_quotes() for value in values)
-            overrides.append(f"{match[1]}{match[2]}={','.join(quoted)}")
+            flags.append(argument)
     return flags + overrides
 
 
@@ -56,6 +59,10 @@ def explain(error: Exception, command: str) -> str:
         return f"{message}: add -m to sweep over several values"
     cause = error.__cause__ or error.__context__
     return f"{message}: {first_line(cause)}" if cause else message
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def _settings(schema: type, prefix: str = "") -> Iterator[tuple[str, type]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from omegaconf import MISSING
 
+from simulmask.decoding.logits.options import Logits
 from simulmask.experiments.tracking import TrackingOptions
 from simulmask.training.options import LoraOptions, TrainOptions
 
@@ -14,6 +15,7 @@ class PromptConfig:
     template: str | None = None
     system: str | None = None
     chat: bool | None = None
+    add_bos: bool | None = None
 
 
 @dataclass
@@ -68,6 +70,8 @@ class TaskConfig:
 @dataclass
 class TranslateConfig(TaskConfig):
     search: Any = MISSING
+    logits: Logits = field(default_factory=Logits)
+    stop_tokens: list[Any] = field(default_factory=list)
     cache: str = MISSING
     batch_size: int = MISSING
     max_chunk_tokens: int = MISSING

@@ -21,6 +21,8 @@ def run(settings: DictConfig) -> None:
     config = cast(VerifyConfig, OmegaConf.to_object(settings))
     build.check_languages(config)
     policy = build.component("policy", config.policy, Policy)
+    if type(policy).select is not Policy.select:
+        raise InputError("verify needs a policy that only counts, such as wait_k or read_write")
     picture = Path(config.picture).expanduser() if config.picture else None
     if picture and picture.suffix.lower() not in _PICTURE_FORMATS:
         raise InputError(f"picture must end in one of {', '.join(_PICTURE_FORMATS)}")

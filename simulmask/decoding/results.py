@@ -1,12 +1,20 @@
 """What decoding gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
 class Chunk:
     text: str  # with its own leading whitespace
     delay: int  # source words read when it was written
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """What had been written when the source ended, and one of the endings that the beams found."""
+
+    text: str
+    score: float = field(compare=False)  # the ending's log-probability, after the length penalty
 
 
 @dataclass(frozen=True)
@@ -18,3 +26,7 @@ class Translation:
     capped: bool  # cut off by the cap on output length
     unwritable_tokens: int  # unknown, padding and sentinel ids, and broken characters
     computed_tokens: int  # passes of a token through the model, repeats included
+    reencoded_tokens: int  # the repeats
+    backtracked_tokens: int  # predictions that were thrown away
+    hypotheses: list[Hypothesis]  # of a beam search, best first
+    error: Exception | None = None  # what stopped it short

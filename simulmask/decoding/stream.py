@@ -1,117 +1,157 @@
-"""One sentence's way from arriving words to written chunks. Plain Python, no tensors."""
+"""One sentence's way from arriving words to written chunks. No tensors."""
+
+from collections.abc import Sequence
+from math import inf
 
 from simulmask.attention.tape import Tape
-from simulmask.decoding.results import Chunk, Translation
+from simulmask.decoding.branch import Branch, Choice
+from simulmask.decoding.results import Chunk, Hypothesis, Translation
+from simulmask.decoding.round import Round, Shape
+from simulmask.errors import InputError
 from simulmask.policies import Action, Policy, Progress
-from simulmask.text.chunker import Chunker, Piece
-from simulmask.text.source import Source
-from simulmask.text.units import Unit, unit_chunks
-
-# The cap on runaway output, in chunks: a flat allowance plus so many per source word read.
-SPARE_CHUNKS = 20
-CHUNKS_PER_WORD = {Unit.WORD: 4, Unit.CHARACTER: 16}
+from simulmask.text.units import unit_chunks
 
 
 class Stream:
+    """Reads while the policy says READ. On WRITE it has a round drafted, and writes from it."""
+
     def __init__(
-        self, source: Source, tape: Tape, chunker: Chunker, policy: Policy, max_tokens: int
+        self, trunk: Branch, policy: Policy, shape: Shape, attention_layer: int | None = None
     ) -> None:
-        self.source = source
-        self.tape = tape
-        self.chunker = chunker
+        self.source = trunk.source
         self.policy = policy
+        self.attention_layer = attention_layer
         self.chunks: list[Chunk] = []
-        self.words_read = 0
         self.is_finished = False
-        self._word_is_closed = False  # the last chunk was written as a whole word
-        self._max_tokens = max_tokens
-        self._capped = False
-        self._between_chunks = True
-        self._end_proposed = False
-        self._look_ahead: int | None = None
+        self.error: Exception | None = None  # what stopped this sentence, and no other
+        self._trunk = trunk
+        self._shape = shape
+        self._round: Round | None = None
+        self._shown = 1  # chunks of this round's drafts that the policy gets to see
+        self._must_read = True
+        self._source_has_ended = False  # learnt only by trying to read, as a live stream must
+        self._hypotheses: list[Hypothesis] = []
+        self._choices = 0
+
+    @property
+    def words_read(self) -> int:
+        return self._trunk.words_read
+
+    @property
+    def running(self) -> list[Branch]:
+        """The branches that wait for the model."""
+        return self._round.running if self._round else []
+
+    @property
+    def tapes(self) -> list[Tape]:
+        """All that need their cache."""
+        branches = [*self._round.running, *self._round.finished] if self._round else [self._trunk]
+        return [tape for branch in branches for tape in branch.tapes]
 
     def advance(self) -> bool:
-        """Read as far as the policy asks. True if the model is needed next.
+        """Write and read as far as can be. True if the model is needed next.
 
         False means that the stream has finished, or waits for its source.
         """
-        while self._between_chunks and not self.is_finished:
-            cannot_write = self._end_proposed or self.words_read == 0
-            progress = Progress(self.words_read, len(self.chunks))
-            if not cannot_write and self.policy.decide(progress) is Action.WRITE:
-                self._open_chunk()
-            elif self.words_read < len(self.source.words):
-                self._read()
-            elif not self.source.is_closed:
-                return False
-            elif cannot_write:
-                self.is_finished = True
-            else:
-                self._open_chunk()
+        try:
+            while not (self.running or self.is_finished):
+                if self._round:
+                    self._write(self._round)
+                elif self._source_has_ended or self._policy_writes():
+                    self._start_round()
+                elif self.words_read < len(self.source.words):
+                    self._trunk.read()
+                    self._must_read = False
+                elif self.source.is_closed:
+                    self._source_has_ended = True
+                    self.is_finished = self.words_read == 0
+                else:
+                    return False
+        except Exception as error:  # a user's policy may raise anything
+            self.error, self.is_finished = error, True
         return not self.is_finished
 
-    def accept(self, token: int) -> None:
-        """Take the token that the search chose."""
-        cut = self.chunker.push(token)
-        if cut is not None:
-            self._commit(cut.piece)
-            self._between_chunks = True
-        if cut is not None and cut.back_track_kv:
-            self._look_ahead = token
-            self._word_is_closed = True
-        elif cut is not None and cut.ends_sentence:
-            self._end_proposed = True
-            self.tape.rewind(len(self.chunker.ids))
-        else:
-            self.tape.write(token)
-            if self._is_running_away():
-                self._commit(self.chunker.flush())
-                self._capped = self.is_finished = True
+    def accept(self, choices: Sequence[Sequence[Choice]]) -> None:
+        """Take the search's candidates for each running branch."""
+        assert self._round
+        self._choices += len(choices)
+        self._round.extend(choices)
 
     def cancel(self) -> None:
         self.is_finished = True
 
-    @property
-    def must_open_word(self) -> bool:
-        """True if the next token has to open a word or end the sentence."""
-        return self._word_is_closed and self.chunker.open_tokens == 0
-
     def result(self) -> Translation:
+        trunk = self._trunk
         texts = [chunk.text for chunk in self.chunks]
-        spans = unit_chunks(texts, self.chunker.criteria.unit)
+        spans = unit_chunks(texts, trunk.chunker.criteria.unit)
         return Translation(
             text="".join(texts),
             delays=[self.chunks[last].delay for _, last in spans],
             chunks=list(self.chunks),
             source_length=len(self.source.words),
-            capped=self._capped,
-            unwritable_tokens=self.chunker.unwritable,
-            computed_tokens=self.tape.computed,
+            capped=trunk.reached_the_cap,
+            unwritable_tokens=trunk.chunker.unwritable,
+            computed_tokens=sum(tape.work.computed for tape in trunk.tapes),
+            reencoded_tokens=sum(tape.work.reencoded for tape in trunk.tapes),
+            backtracked_tokens=self._choices - trunk.tape.written - trunk.has_ended,
+            hypotheses=self._hypotheses,
+            error=self.error,
         )
 
-    def _read(self) -> None:
-        # The backtrack: what was chosen without this word is forgotten, and the tape drops
-        # the cache entry that it was chosen from.
-        self._look_ahead = None
-        self._end_proposed = False
-        self.tape.read(self.source.words[self.words_read])
-        self.words_read += 1
+    @property
+    def _progress(self) -> Progress:
+        return Progress(self.words_read, len(self.chunks))
 
-    def _open_chunk(self) -> None:
-        self._between_chunks = False
-        # With nothing read since, feeding the last token again would give the same choice.
-        if (token := self._look_ahead) is not None:
-            self._look_ahead = None
-            self.accept(token)
+    def _policy_writes(self) -> bool:
+        if self._must_read:
+            return False
+        self._must_read = self.policy.decide(self._progress) is not Action.WRITE
+        return not self._must_read
 
-    def _commit(self, piece: Piece | None) -> None:
-        if piece is not None:
-            self.chunks.append(Chunk(piece.text, self.words_read))
-            self._word_is_closed = False
+    def _start_round(self) -> None:
+        trunk, shape = self._trunk, self._shape
+        horizon: float
+        if self._source_has_ended:
+            horizon = inf if shape.to_the_end else 1
+        else:
+            self._shown = max(self.policy.horizon(self._progress), shape.commit)
+            horizon = self._shown + shape.look_ahead
+        self._round = Round(trunk, shape, horizon)
+        if trunk.look_ahead and shape.beams == 1:
+            # With nothing read since, feeding the last token again would give the same choice.
+            self._round.extend([[trunk.look_ahead]])
+        else:
+            trunk.backtrack()
+            trunk.ask_again()
 
-    def _is_running_away(self) -> bool:
-        criteria = self.chunker.criteria
-        # Blank tokens never finish a chunk, so they count by the chunkful.
-        spent = len(self.chunks) + self.chunker.open_tokens // criteria.max_new_tokens
-        allowed = SPARE_CHUNKS + CHUNKS_PER_WORD[criteria.unit] * self.words_read
-        return spent >= allowed or self.tape.written >= self._max_tokens
+    def _write(self, done: Round) -> None:
+        if not done.finished:
+            raise InputError(
+                "no token is left to write: the logits settings rule out every one, "
+                "or the model's scores are not finite"
+            )
+        branch, count = self._select(done.finished)
+        is_whole = count == len(branch.draft)
+        self.is_finished = is_whole and (
+            branch.is_capped or (branch.has_ended and self._source_has_ended)
+        )
+        if self.is_finished:
+            written = "".join(chunk.text for chunk in self.chunks)
+            self._hypotheses = [
+                Hypothesis(written + "".join(chunk.text for chunk in one.draft), done.merit(one))
+                for one in done.finished[: self._shape.hypotheses]
+            ]
+        self.chunks += [Chunk(chunk.text, self.words_read) for chunk in branch.draft[:count]]
+        self._must_read = count < self._shown or (is_whole and branch.has_ended)
+        self._trunk, self._round = branch, None
+        branch.commit(count)
+
+    def _select(self, ranked: list[Branch]) -> tuple[Branch, int]:
+        if self._source_has_ended:
+            return ranked[0], len(ranked[0].draft)
+        drafts = [branch.draft[: self._shown] for branch in ranked]
+        chosen = tuple(self.policy.select(self._progress, drafts))
+        for branch, draft in zip(ranked, drafts, strict=True):
+            if draft[: len(chosen)] == chosen:
+                return branch, len(chosen)
+        raise InputError("a policy's select() must return the start of one of the drafts")

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from simulmask.data.live import LINE_END, Inbox
 from simulmask.decoding.stream import Stream
-from simulmask.errors import InputError
+from simulmask.errors import InputError, first_line
 from simulmask.translator import Translator
 
 MAX_OPEN_LINES = 4096  # finished lines wait behind a slow one; this bounds them
@@ -89,6 +89,8 @@ class LiveLines:
             self._lines.popleft()
             self._display.end_line()
             result = stream.result()
+            if result.error:
+                line.failure = f"line {line.number} failed: {first_line(result.error)}"
             if line.failure:
                 self._failures += 1
                 self._display.warn(line.failure)

@@ -12,8 +12,8 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from simulmask.attention.tape import DecoderTape
-from simulmask.decoding.forced import Forced
-from simulmask.decoding.stream import Stream
+from simulmask.decoding.branch import Branch
+from simulmask.decoding.search import Forced
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy
 from simulmask.training.examples import replay
@@ -111,9 +111,9 @@ class _Recorder(Forced):
         super().__init__({source: target})
         self.rows: dict[int, Tensor] = {}
 
-    def choose(self, logits: Tensor, streams: Sequence[Stream]) -> list[int]:
-        self.rows[streams[0].tape.written] = logits[0]
-        return super().choose(logits, streams)
+    def choose(self, scores: Tensor, branches: Sequence[Branch]) -> list[int]:
+        self.rows[len(branches[0].target_ids)] = scores[0]
+        return super().choose(scores, branches)
 
 
 def _stream(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) -> Tensor:

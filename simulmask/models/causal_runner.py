@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from simulmask.attention.layout import CachedMemory, Layout, Memory
+from simulmask.attention.layout import CachedMemory, Layout, Memory, Probe
 from simulmask.attention.packing import Packing, Run
 from simulmask.attention.sight import Rotation, Sight
 from simulmask.attention.slot_cache import SlotCache, SlotTensor
@@ -32,6 +32,7 @@ class PackedModel:
         rows: Tensor,
         memory: Memory,
         through: nn.Module | None = None,
+        probe: Probe | None = None,
     ) -> Tensor:
         """groups [slots, keys], rows of the packed `ids` -> [rows, vocabulary]
 
@@ -45,7 +46,7 @@ class PackedModel:
             position_ids=self.plan.positions.ids(groups)[packing.slots, packing.places][None],
             logits_to_keep=rows,
             use_cache=False,
-            **self._hand_over(Layout(packing, sights, memory)),
+            **self._hand_over(Layout(packing, sights, memory, probe)),
         )
         return output.logits[0]
 
@@ -79,17 +80,28 @@ class CausalRunner:
         if prefix:
             self._forward([Run(0, 0, len(prefix))], prefix, [Group.PREFIX] * len(prefix))
 
-    def step(self, tapes: Sequence[tuple[int, Tape]]) -> Tensor:
+    def step(self, tapes: Sequence[Tape], probe: Probe | None = None) -> Tensor:
         return self._forward(
-            [Run(slot, tape.cached, tape.backlog) for slot, tape in tapes],
-            [token for _, tape in tapes for token in tape.ids[tape.cached :]],
-            [group for _, tape in tapes for group in tape.groups[tape.cached :]],
+            [Run(tape.slot, tape.cached, tape.backlog) for tape in tapes],
+            [token for tape in tapes for token in tape.ids[tape.cached :]],
+            [group for tape in tapes for group in tape.groups[tape.cached :]],
+            probe,
         )
 
+    def copy(self, sources: list[int], targets: list[int]) -> None:
+        self._cache.copy(sources, targets)
+        self._groups.copy(sources, targets)
+
     @torch.no_grad()  # not inference_mode, which sharded weights under training do not survive
-    def _forward(self, runs: list[Run], ids: Sequence[int], new_groups: list[Group]) -> Tensor:
+    def _forward(
+        self,
+        runs: list[Run],
+        ids: Sequence[int],
+        new_groups: list[Group],
+        probe: Probe | None = None,
+    ) -> Tensor:
         packing = Packing(runs, self._packed.model.device)
         self._groups.write(packing, packing.tensor(new_groups)[:, None])
         groups = self._groups.data[:, : packing.end, 0]
         memory = CachedMemory(self._cache, packing)
-        return self._packed.logits(packing, ids, groups, packing.last_rows, memory)
+        return self._packed.logits(packing, ids, groups, packing.last_rows, memory, probe=probe)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from simulmask.attention.layout import CachedMemory, Layout, RowMemory
+from simulmask.attention.layout import CachedMemory, Layout, Probe, RowMemory
 from simulmask.attention.packing import Packing, Run, Tile
 from simulmask.attention.positions import ArrivalPositions
 from simulmask.attention.sight import Sight
@@ -30,11 +30,12 @@ class EncoderDecoder(Family):
     """A subclass says how its models are prompted and how they count positions."""
 
     template = SOURCE
+    decoder_layers_key = "decoder_layers"
 
     def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
         wording = request.wording
-        if wording.chat or wording.system:
-            raise InputError(f"{config.model_type} models take no chat prompt or system message")
+        if wording.chat or wording.system or wording.add_bos is not None:
+            raise InputError(f"{config.model_type} models take no prompt.chat, .system or .add_bos")
         text = PromptText(fill(wording.template or self.template, request.source, request.target))
         own = Prompt.from_text(text, vocabulary)
         frame = self.frame(config, vocabulary, request)
@@ -82,16 +83,20 @@ class EncoderDecoderRunner:
         self._cache = SlotCache()
         self._source_cache = SlotCache()  # the decoder's cross-attention keys and values
 
+    def copy(self, sources: list[int], targets: list[int]) -> None:
+        self._cache.copy(sources, targets)
+        self._source_cache.copy(sources, targets)
+
     @torch.no_grad()
-    def step(self, tapes: Sequence[tuple[int, Tape]]) -> Tensor:
-        live = cast(Sequence[tuple[int, DecoderTape]], tapes)
+    def step(self, tapes: Sequence[Tape], probe: Probe | None = None) -> Tensor:
+        live = cast(Sequence[DecoderTape], tapes)
         packing = Packing(
-            [Run(slot, tape.cached, len(tape.ids) - tape.cached) for slot, tape in live],
+            [Run(tape.slot, tape.cached, len(tape.ids) - tape.cached) for tape in live],
             self.model.device,
         )
         lengths = [1] * packing.slot_count  # idle slots see one key, to stay finite
-        for slot, tape in live:
-            lengths[slot] = len(tape.encoder_ids)
+        for tape in live:
+            lengths[tape.slot] = len(tape.encoder_ids)
         source_lengths = packing.tensor(lengths)
 
         def sees_source(tile: Tile, key_count: int) -> Tensor:
@@ -106,7 +111,7 @@ class EncoderDecoderRunner:
             Sight(_distances(tile) >= 0, partial(_distances, tile), bias) for tile in packing.tiles
         ]
         cross = [Sight(sees_source(tile, max(lengths))) for tile in packing.tiles]
-        ids = packing.tensor([token for _, tape in live for token in tape.ids[tape.cached :]])
+        ids = packing.tensor([token for tape in live for token in tape.ids[tape.cached :]])
         with self._positioned(decoder, ids, packing):
             hidden = decoder(
                 input_ids=ids[:, None],
@@ -114,16 +119,16 @@ class EncoderDecoderRunner:
                 use_cache=False,
                 layout=Layout(packing, own, CachedMemory(self._cache, packing)),
                 cross_layout=Layout(
-                    packing, cross, CachedMemory(self._source_cache, source_packing)
+                    packing, cross, CachedMemory(self._source_cache, source_packing), probe
                 ),
             ).last_hidden_state
         return self._family.logits(self.model, hidden[packing.last_rows, 0])
 
     def _encode(
-        self, live: Sequence[tuple[int, DecoderTape]], sees_source: Callable[[Tile, int], Tensor]
+        self, live: Sequence[DecoderTape], sees_source: Callable[[Tile, int], Tensor]
     ) -> tuple[Tensor, Packing | None]:
         """Run the encoder for the streams that have read -> [tokens, 1, width] and its packing."""
-        stale = [(slot, tape.encoder_ids) for slot, tape in live if not tape.is_encoded]
+        stale = [(tape.slot, tape.encoder_ids) for tape in live if not tape.is_encoded]
         if not stale:
             # The stock decoder skips cross-attention unless it is handed some states.
             size = 1, 1, self.model.config.d_model

@@ -9,7 +9,7 @@ from typing import Protocol
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from simulmask.attention.layout import IMPLEMENTATION
+from simulmask.attention.layout import IMPLEMENTATION, Probe
 from simulmask.attention.positions import Positions
 from simulmask.attention.tape import Tape
 from simulmask.text.languages import Language
@@ -52,11 +52,16 @@ class Plan:
 class Runner(Protocol):
     """Owns a model and its cache."""
 
-    def step(self, tapes: Sequence[tuple[int, Tape]]) -> Tensor:
-        """Compute each (slot, tape)'s backlog -> next-token logits [tapes, vocabulary]."""
+    def step(self, tapes: Sequence[Tape], probe: Probe | None = None) -> Tensor:
+        """Compute each tape's backlog in its slot -> next-token logits [tapes, vocabulary]."""
+
+    def copy(self, sources: list[int], targets: list[int]) -> None:
+        """Give each target slot the contents of its source slot."""
 
 
 class Family(ABC):
+    decoder_layers_key = "num_hidden_layers"  # in the config
+
     def schemes(self, config: PreTrainedConfig) -> tuple[str, ...]:
         """The position schemes under which it can keep its cache, the default first."""
         return ("arrival",)

@@ -18,6 +18,7 @@ _TRAINED_LENGTH = 512
 
 class T5(EncoderDecoder):
     template = "translate {source_lang} to {target_lang}: {source}"
+    decoder_layers_key = "num_decoder_layers"
 
     def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Prompt:
         tasks = " ".join(getattr(config, "task_specific_params", None) or ())

@@ -1,7 +1,8 @@
 """What a policy is told, and what it answers."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 
 
@@ -17,10 +18,51 @@ class Progress:
     words_read: int
     chunks_written: int
 
+    @property
+    def lag(self) -> int:
+        return self.words_read - self.chunks_written
+
+    def after(self, chunks: int) -> "Progress":
+        return Progress(self.words_read, self.chunks_written + chunks)
+
+
+@dataclass(frozen=True)
+class DraftChunk:
+    """A chunk that the model proposes. Two are equal if their text is."""
+
+    text: str
+    probability: float = field(default=1.0, compare=False)  # of all its tokens together
+    # The latest source word, from 0, on which one of its tokens' attention rested.
+    attended_word: int | None = field(default=None, compare=False)
+
+
+Draft = tuple[DraftChunk, ...]
+
 
 class Policy(ABC):
-    """Asked between chunks, once a word has been read. Each sentence gets its own copy."""
+    """Asked between chunks, until a READ finds the source at its end.
+
+    After a WRITE the model drafts `horizon` chunks, and `select` says which of them to write.
+    Each sentence gets its own copy of the policy.
+    """
+
+    needs_beams = False
 
     @abstractmethod
     def decide(self, progress: Progress) -> Action:
-        """A READ after the last source word counts as WRITE."""
+        """Asked once a word has been read."""
+
+    def horizon(self, progress: Progress) -> int:
+        return 1
+
+    def select(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
+        """The start of one of the drafts, which come best first. Less than all of it means READ."""
+        best = drafts[0]
+        count = 1
+        while count < len(best) and self.decide(progress.after(count)) is Action.WRITE:
+            count += 1
+        return best[:count]
+
+    def attention_layer(self, layers: int) -> int | None:
+        """The layer, from 0, whose attention gives `DraftChunk.attended_word`."""
+        return None

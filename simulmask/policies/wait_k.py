@@ -1,20 +1,30 @@
 """Wait-k (Ma et al., 2019)."""
 
 from dataclasses import dataclass
+from math import floor
 
-from simulmask.errors import require_count
+from simulmask.errors import require_count, require_number
 from simulmask.policies.base import Action, Policy, Progress
 
 
 @dataclass(frozen=True)
 class WaitK(Policy):
-    """Read k words, then write one chunk for each word read."""
+    """Read k words, then write a chunk for each word read, `stride` at a time.
+
+    `catch_up` is the share of chunks that need no read, for targets longer than their source.
+    Below 0, it adds reads instead.
+    """
 
     k: int = 3
+    stride: int = 1
+    catch_up: float = 0.0
 
     def __post_init__(self) -> None:
         require_count("k", self.k)
+        require_count("stride", self.stride)
+        require_number("catch_up", self.catch_up, below=1)
 
     def decide(self, progress: Progress) -> Action:
-        lead = progress.words_read - progress.chunks_written
-        return Action.READ if lead < self.k else Action.WRITE
+        written = progress.chunks_written // self.stride * self.stride
+        saved = floor(round(self.catch_up * written, 9))  # 0.29 * 100 falls short of 29
+        return Action.READ if progress.words_read < self.k + written - saved else Action.WRITE

@@ -1,6 +1,7 @@
 """Target tokens in, chunks of text out."""
 
 from collections.abc import Iterable
+from copy import copy
 from typing import NamedTuple
 
 from simulmask.text.stop_criteria import StopTokenCriteria, has_text
@@ -56,6 +57,17 @@ class Chunker:
             return None
         text = text.replace(PARTIAL_CHARACTER, "")
         return Piece(text.lstrip() if is_first else text, tuple(ids))
+
+    def fork(self) -> "Chunker":
+        twin = copy(self)
+        twin.ids = self.ids.copy()
+        return twin
+
+    def rewind(self, tokens: int, unwritable: int) -> None:
+        """Go back to an earlier end of a chunk, where these were the counts."""
+        del self.ids[tokens:]
+        self.open_tokens = 0
+        self.unwritable = unwritable
 
     @property
     def _open_ids(self) -> list[int]:

@@ -83,6 +83,7 @@ class Wording:
     template: str | None = None
     system: str | None = None
     chat: bool | None = None
+    add_bos: bool | None = None
 
     def __post_init__(self) -> None:
         if self.template is not None and self.template.count(SOURCE) != 1:
@@ -100,6 +101,18 @@ class Wording:
         self, vocabulary: Vocabulary, source: Language, target: Language, *, turns: bool = False
     ) -> PromptText:
         """The prompt of a decoder-only model."""
+        text = self._render(vocabulary, source, target, turns)
+        if self.add_bos is None:
+            return text
+        bos = vocabulary.tokenizer.bos_token or ""
+        if self.add_bos and not bos:
+            raise InputError("this model has no BOS token: leave prompt.add_bos out")
+        opening = text.opening.removeprefix(bos)
+        return PromptText(bos + opening if self.add_bos else opening, text.next_turn)
+
+    def _render(
+        self, vocabulary: Vocabulary, source: Language, target: Language, turns: bool
+    ) -> PromptText:
         tokenizer = vocabulary.tokenizer
         if self.chat and not tokenizer.chat_template:
             raise InputError("this model has no chat template: set prompt.chat=false")

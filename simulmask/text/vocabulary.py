@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, cast
 
+from simulmask.errors import InputError
+
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
@@ -55,6 +57,24 @@ class Vocabulary:
     def encode_markup(self, text: str, *, opens_text: bool = False) -> tuple[int, ...]:
         """A part of a prompt, in which control tokens are meant."""
         return tuple((self._tokenize if opens_text else self._continue)(text, markup=True))
+
+    def spellings(self, text: str) -> list[tuple[int, ...]]:
+        """The ids of `text` with and without a leading space."""
+        bare = text.strip(" ")
+        return list(dict.fromkeys(filter(None, (self.encode(f" {bare}"), self.encode(bare)))))
+
+    def token(self, name: int | str) -> int:
+        """One token, given as its id, its name if it is a control token, or its exact text."""
+        if isinstance(name, bool) or not isinstance(name, int | str):
+            raise InputError(f"{name!r} is neither a token's id nor its text")
+        if isinstance(name, int):
+            if not 0 <= name < self._size:
+                raise InputError(f"token id {name} is not from 0 to {self._size - 1}")
+            return name
+        ids = self.encode_markup(name)
+        if len(ids) != 1:
+            raise InputError(f"{name!r} is {len(ids)} tokens for this model, not one: {list(ids)}")
+        return ids[0]
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text that `ids` add to a sentence, leading whitespace included."""

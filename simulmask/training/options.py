@@ -1,9 +1,8 @@
 """The settings of a training run. No torch, so that the command can check them at once."""
 
 from dataclasses import dataclass, field
-from math import isfinite
 
-from simulmask.errors import InputError, require_count
+from simulmask.errors import InputError, require_count, require_number
 
 LR_SCHEDULES = ("linear", "cosine", "inverse_sqrt", "constant_with_warmup")
 
@@ -33,10 +32,9 @@ class TrainOptions:
                 require_count(f"train.{name}", value)
         require_count("train.seed", self.seed, least=0)
         for name in ("learning_rate", "epochs", "max_grad_norm"):
-            if not (isfinite(getattr(self, name)) and getattr(self, name) > 0):
-                raise InputError(f"train.{name} must be above 0")
-        if not (0 <= self.warmup < 1 and self.weight_decay >= 0):
-            raise InputError("train.warmup is a share below 1, and train.weight_decay at least 0")
+            require_number(f"train.{name}", getattr(self, name), above=0)
+        require_number("train.warmup", self.warmup, least=0, below=1)
+        require_number("train.weight_decay", self.weight_decay, least=0)
         if self.lr_schedule not in LR_SCHEDULES:
             raise InputError(f"train.lr_schedule must be one of {', '.join(LR_SCHEDULES)}")
 
@@ -54,5 +52,4 @@ class LoraOptions:
             require_count("lora.rank", self.rank)
         elif self.alpha or self.dropout or self.modules or self.load_in_4bit:
             raise InputError("the lora settings need a lora.rank")
-        if not 0 <= self.dropout < 1:
-            raise InputError("lora.dropout must be at least 0 and below 1")
+        require_number("lora.dropout", self.dropout, least=0, below=1)

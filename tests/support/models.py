@@ -3,7 +3,7 @@
 import tempfile
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import torch
@@ -91,6 +91,20 @@ class Tiny:
         return Translator(
             deepcopy(self.stock), setup, max_target_tokens=max_target_tokens, **options
         )
+
+    @cached_property
+    def wordy(self):
+        """A twin that often opens a word and sometimes ends, as a trained model does."""
+        vocabulary = self.setup().vocabulary
+        push = torch.full([self.stock.config.vocab_size], -30.0)
+        for token in range(len(self.tokenizer)):
+            if (text := vocabulary.decode([token])).isascii() and text.strip().isalpha():
+                push[token] = 1.0 * text.startswith(" ")
+        push[self.tokenizer.eos_token_id] = 1.5
+        push[vocabulary.token(",")] = 1.5
+        twin = deepcopy(self.stock)
+        twin.get_output_embeddings().bias = torch.nn.Parameter(push)
+        return Tiny(twin, self.tokenizer)
 
     def save(self, folder):
         self.stock.save_pretrained(folder)

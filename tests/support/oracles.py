@@ -1,5 +1,7 @@
 """What the logits should be, from stock transformers and none of simulmask's attention code."""
 
+from itertools import takewhile
+
 import torch
 from transformers import DynamicCache, EncoderDecoderCache
 
@@ -88,3 +90,24 @@ def step_by_step(model, prompt, words, target, words_seen):
         )
         rows.append(output.logits[0, -1])
     return torch.stack(rows)
+
+
+def generate(model, translator, source, processors=(), **options):
+    """Stock generate() on the engine's prompt ids, with processors that see target ids only.
+
+    -> the target ids of each sequence, and the whole output
+    """
+    inputs = stock_inputs(model, translator.setup.plan.prompt, word_ids(translator, source))
+    start = inputs.get("decoder_input_ids", inputs["input_ids"]).shape[1]
+    ends = sorted(translator.decoder.criteria.vocabulary.end_ids)
+    output = model.generate(
+        **inputs,
+        max_new_tokens=translator.decoder.max_target_tokens,
+        eos_token_id=ends,
+        logits_processor=[lambda ids, s, one=one: one(ids[:, start:], s) for one in processors],
+        return_dict_in_generate=True,
+        output_scores=True,
+        **options,
+    )
+    rows = output.sequences[:, start:].tolist()
+    return [list(takewhile(lambda token: token not in ends, row)) for row in rows], output

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import torch
 
-from simulmask.decoding.forced import Forced
-from simulmask.decoding.search import Greedy
+from simulmask.attention.tape import Group
+from simulmask.decoding.search import Forced, Greedy, OnePath
 
 
 class Row(NamedTuple):
@@ -15,18 +15,18 @@ class Row(NamedTuple):
     logits: torch.Tensor
 
 
-class Recording:
+class Recording(OnePath):
     """Wraps a search. `rows[source]` lists every row, the ones rolled back included."""
 
     def __init__(self, search=None):
         self.search = search or Greedy()
         self.rows = defaultdict(list)
 
-    def choose(self, logits, streams):
-        for row, stream in zip(logits, streams, strict=True):
-            source = "".join(stream.source.words).lstrip()
-            self.rows[source].append(Row(stream.tape.written, stream.words_read, row))
-        return self.search.choose(logits, streams)
+    def choose(self, scores, branches):
+        for row, branch in zip(scores, branches, strict=True):
+            source = "".join(branch.source.words).lstrip()
+            self.rows[source].append(Row(branch.tape.written, branch.words_read, row))
+        return self.search.choose(scores, branches)
 
     def kept(self, source):
         """The last row computed for each target token."""
@@ -49,3 +49,14 @@ def assert_same_logits(ours, expected, tolerance=1e-4):
     allowed = ours.isfinite()
     assert allowed.sum() > 20
     torch.testing.assert_close(ours[allowed], expected[allowed], atol=tolerance, rtol=0)
+
+
+def token_ids(translator, sentences):
+    """The target ids that each sentence ends up with, and its result."""
+    streams = [translator.open(translator.setup.whole_source(one, "")) for one in sentences]
+    while translator.step():
+        pass
+    assert [stream.error for stream in streams if stream.error] == []
+    tapes = [zip(one.tapes[0].ids, one.tapes[0].groups, strict=True) for one in streams]
+    targets = [[token for token, group in tape if group is Group.TARGET] for tape in tapes]
+    return targets, [stream.result() for stream in streams]

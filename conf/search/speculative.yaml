@@ -1,0 +1,5 @@
+defaults:
+  - beam
+  - _self_
+
+look_ahead: 2

@@ -1,0 +1,33 @@
+"""A table of source terms and their translations."""
+
+from pathlib import Path
+
+from simulmask.data.tables import Table, find_name, usual_names
+from simulmask.errors import InputError
+from simulmask.text.languages import Language
+
+
+def read_glossary(file: str | Path, source: Language, target: Language) -> list[tuple[str, str]]:
+    """Two columns need no header. More need one that names the two by language or by role."""
+    path = Path(file).expanduser()
+    wanted = [*usual_names("source", source), "term"], usual_names("target", target)
+
+    def columns(cells: list[str]) -> list[int]:
+        names = dict.fromkeys(find_name(cells, one) for one in wanted)
+        return [cells.index(name) for name in names if name is not None]
+
+    table = Table.read(path, lambda cells: len(columns(cells)) == 2)
+    left, right = columns(table.header) if table.header else (0, 1)
+    terms = []
+    for row in table.rows:
+        if row.cells[0].startswith("#") and not row.cell(1):
+            continue
+        if not (row.cell(left) and row.cell(right)) or (not table.header and len(row.cells) > 2):
+            raise InputError(
+                f"{path}, line {row.line}: expected a source term and a target term; a title or "
+                f"more columns need a header such as {source.code},{target.code}"
+            )
+        terms.append((row.cell(left), row.cell(right)))
+    if not terms:
+        raise InputError(f"{path} holds no terms")
+    return terms

@@ -1,0 +1,158 @@
+"""One way in which a target may go on: what has been written, then a draft. No tensors."""
+
+from collections.abc import Sequence
+from copy import copy
+from math import exp
+from typing import NamedTuple
+
+from simulmask.attention.tape import Tape
+from simulmask.policies import DraftChunk
+from simulmask.text.chunker import Chunker, Piece
+from simulmask.text.source import Source
+from simulmask.text.units import Unit
+
+# The cap on runaway output, in chunks: a flat allowance plus so many per source word read.
+SPARE_CHUNKS = 20
+CHUNKS_PER_WORD = {Unit.WORD: 4, Unit.CHARACTER: 16}
+
+
+class Choice(NamedTuple):
+    token: int
+    score: float  # its log-probability
+    attended_word: int | None = None
+
+
+class _Boundary(NamedTuple):
+    """The state at a chunk's end, to return to."""
+
+    tokens: int = 0
+    unwritable: int = 0
+    is_whole_word: bool = False
+
+
+class Branch:
+    def __init__(
+        self, source: Source, tapes: Sequence[Tape], chunker: Chunker, max_tokens: int
+    ) -> None:
+        """Only the first tape reads. Guidance adds a second, which stays without source."""
+        self.source = source
+        self.tapes = tapes
+        self.chunker = chunker
+        self.words_read = 0
+        self.draft: tuple[DraftChunk, ...] = ()
+        self.score = 0.0  # summed over the draft's choices
+        self.choices = 0
+        self.look_ahead: Choice | None = None  # what ended the draft, and is no part of it
+        self.has_ended = False  # by an end token
+        self.is_capped = False
+        self._max_tokens = max_tokens
+        self._chunks_written = 0
+        self._boundaries: tuple[_Boundary, ...] = (_Boundary(),)  # before and after each of `draft`
+        self._open: tuple[Choice, ...] = ()
+
+    @property
+    def tape(self) -> Tape:
+        return self.tapes[0]
+
+    @property
+    def target_ids(self) -> list[int]:
+        return self.chunker.ids
+
+    @property
+    def must_open_word(self) -> bool:
+        """True if the next token has to open a word or end the sentence."""
+        return self._boundaries[-1].is_whole_word and not self._open
+
+    def is_done(self, horizon: float) -> bool:
+        return self.has_ended or self.is_capped or len(self.draft) >= horizon
+
+    def fork(self) -> "Branch":
+        twin = copy(self)
+        twin.tapes = [tape.fork() for tape in self.tapes]
+        twin.chunker = self.chunker.fork()
+        return twin
+
+    def extend(self, choice: Choice, horizon: float) -> None:
+        """Add a token to a draft that is to have `horizon` chunks."""
+        self.score += choice.score
+        self.choices += 1
+        self.look_ahead = choice
+        cut = self.chunker.push(choice.token)
+        if cut and cut.back_track_kv:
+            self._close(cut.piece, is_whole_word=True)
+            if self.is_done(horizon):
+                return
+            cut = self.chunker.push(choice.token)
+        if cut and cut.ends_sentence:
+            self.has_ended = True
+            self._close(cut.piece)
+            self._rewind_tapes()  # blank tokens before the end are taken back
+            return
+        self.look_ahead = None
+        self._open += (choice,)
+        for tape in self.tapes:
+            tape.write(choice.token)
+        if cut:
+            self._close(cut.piece)
+        if self._is_running_away():
+            self.is_capped = True
+            self._close(self.chunker.flush())
+
+    def commit(self, count: int) -> None:
+        """Count the draft's first chunks as written, and roll back the rest."""
+        is_partial = count < len(self.draft)
+        self._chunks_written += count
+        self._boundaries = (self._boundaries[count],)
+        self.draft = ()
+        self.score, self.choices = 0.0, 0
+        if is_partial:
+            self.backtrack()
+
+    def backtrack(self) -> None:
+        """Forget all that was chosen after the last chunk written."""
+        (boundary,) = self._boundaries
+        self.chunker.rewind(boundary.tokens, boundary.unwritable)
+        self._rewind_tapes()
+        self._open = ()
+        self.look_ahead = None
+        self.has_ended = self.is_capped = False
+
+    def read(self) -> None:
+        """The tape drops the cache entry from which the forgotten token was chosen."""
+        self.backtrack()
+        self.tape.read(self.source.words[self.words_read])
+        self.words_read += 1
+
+    def ask_again(self) -> None:
+        """Make sure that every tape has a token to feed, since logits are not kept."""
+        for tape in self.tapes:
+            if not tape.backlog:
+                tape.rewind(tape.written)
+
+    @property
+    def reached_the_cap(self) -> bool:
+        """Also true for an end token in the last place, where it may have been forced."""
+        return self.is_capped or (self.has_ended and self.tape.written + 1 >= self._max_tokens)
+
+    def _close(self, piece: Piece | None, *, is_whole_word: bool = False) -> None:
+        choices, self._open = self._open, ()
+        if piece is None:
+            return
+        attended = [one.attended_word for one in choices if one.attended_word is not None]
+        probability = exp(min(sum(one.score for one in choices), 0))
+        self.draft += (DraftChunk(piece.text, probability, max(attended, default=None)),)
+        self._boundaries += (
+            _Boundary(len(self.target_ids), self.chunker.unwritable, is_whole_word),
+        )
+
+    def _rewind_tapes(self) -> None:
+        for tape in self.tapes:
+            if tape.written > len(self.target_ids):
+                tape.rewind(len(self.target_ids))
+
+    def _is_running_away(self) -> bool:
+        criteria = self.chunker.criteria
+        # Blank tokens never finish a chunk, so they count by the chunkful.
+        spent = self._chunks_written + len(self.draft) + len(self._open) // criteria.max_new_tokens
+        allowed = SPARE_CHUNKS + CHUNKS_PER_WORD[criteria.unit] * self.words_read
+        return spent >= allowed or self.tape.written >= self._max_tokens

@@ -1,0 +1,1 @@
+"""Logit control: what changes the scores between the model and the search."""

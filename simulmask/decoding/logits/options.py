@@ -1,0 +1,120 @@
+"""The settings of logit control. No torch, so that the command can check them at once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import inf, log1p
+from typing import Any
+
+from simulmask.errors import InputError, require_count, require_number
+
+# The order of transformers' generate(), with this package's own controls beside their kin.
+ORDER = (
+    *("bias", "glossary", "repetition_penalty", "no_repeat_ngram_size", "bad_words"),
+    *("no_newline_after_colon", "min_length", "min_new_tokens", "forced_bos", "forced_tokens"),
+    *("forced_eos", "suppress_tokens", "begin_suppress_tokens", "processors"),
+    *("temperature", "top_k", "top_p"),
+)
+
+
+@dataclass(frozen=True)
+class Bias:
+    """A push on `text` or on a sequence of `ids`: by a `logit`, a change of `odds`, or `never`.
+
+    Odds of 0.5 make it half as likely again, -0.5 half as likely, and -1 impossible.
+    """
+
+    text: str | None = None
+    ids: list[int] | None = None
+    logit: float | None = None
+    odds: float | None = None
+    never: bool = False
+
+    def __post_init__(self) -> None:
+        has_text = isinstance(self.text, str) and bool(self.text.strip(" "))
+        has_ids = isinstance(self.ids, list | tuple) and bool(self.ids)
+        if not (has_text or has_ids) or None not in (self.text, self.ids):
+            raise InputError("a bias needs either text, in quotes if a number, or a list of ids")
+        if [self.logit is not None, self.odds is not None, self.never].count(True) != 1:
+            raise InputError("a bias needs exactly one of logit, odds and never")
+        require_number("a bias's logit", self.logit or 0)
+        require_number("a bias's odds", self.odds or 0, least=-1)
+
+    @classmethod
+    def of(cls, given: "Bias | Mapping[str, Any]") -> "Bias":
+        if isinstance(given, Bias):
+            return given
+        if not isinstance(given, Mapping) or not given.keys() <= cls.__dataclass_fields__.keys():
+            raise InputError(
+                f"{given!r} is not a bias such as {{text: chat, logit: 2}}, "
+                "{ids: [5, 6], odds: -0.5} or {text: chien, never: true}"
+            )
+        return cls(**given)
+
+    @property
+    def amount(self) -> float:
+        if self.never or self.odds == -1:
+            return -inf
+        return float(self.logit or 0) if self.odds is None else log1p(self.odds)
+
+
+@dataclass
+class Logits:
+    """A token is given by its id or its exact text. Lengths and places count target tokens."""
+
+    guidance_scale: float = 1.0
+    bias: list[Any] = field(default_factory=list)  # each a Bias, or a mapping of its fields
+    glossary: str | None = None  # a file of source and target terms
+    glossary_logit: float = 5.0
+    repetition_penalty: float = 1.0
+    no_repeat_ngram_size: int = 0
+    bad_words: list[str] = field(default_factory=list)
+    no_newline_after_colon: bool = False
+    min_length: int = 0
+    min_new_tokens: int = 0
+    forced_bos: Any = None
+    forced_tokens: list[Any] = field(default_factory=list)  # each [place from 0, token]
+    forced_eos: bool = False
+    suppress_tokens: list[Any] = field(default_factory=list)
+    begin_suppress_tokens: list[Any] = field(default_factory=list)
+    processors: list[Any] = field(default_factory=list)  # each a transformers LogitsProcessor
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_tokens_to_keep: int = 1
+    order: list[str] = field(default_factory=list)  # these run first, then the rest as in ORDER
+
+    def __post_init__(self) -> None:
+        for name in ("repetition_penalty", "temperature"):
+            require_number(f"logits.{name}", getattr(self, name), above=0)
+        for name in ("guidance_scale", "glossary_logit"):
+            require_number(f"logits.{name}", getattr(self, name))
+        for name in ("no_repeat_ngram_size", "min_length", "min_new_tokens", "top_k"):
+            require_count(f"logits.{name}", getattr(self, name), least=0)
+        require_number("logits.top_p", self.top_p, least=0, most=1)
+        require_count("logits.min_tokens_to_keep", self.min_tokens_to_keep)
+        if isinstance(self.bad_words, str) or not all(
+            isinstance(word, str) and word.strip(" ") for word in self.bad_words
+        ):
+            raise InputError("logits.bad_words must be a list of words, none of them empty")
+        for bias in self.bias:
+            Bias.of(bias)
+        for pair in self.forced_tokens:
+            if not (isinstance(pair, list | tuple) and len(pair) == 2):
+                raise InputError(f"logits.forced_tokens takes [place, token] pairs, not {pair!r}")
+            require_count("a place in logits.forced_tokens", pair[0], least=0)
+        places = [place for place, _ in self.forced_tokens] + [0] * (self.forced_bos is not None)
+        if len(set(places)) < len(places):
+            raise InputError("two tokens are forced at the same place")
+        if unknown := [name for name in self.order if name not in ORDER]:
+            raise InputError(f"logits.order takes {', '.join(ORDER)}; not {unknown[0]!r}")
+
+    @property
+    def is_guided(self) -> bool:
+        return self.guidance_scale != 1
+
+    @property
+    def active(self) -> list[str]:
+        """The controls that are set, in the order in which they run."""
+        neutral = Logits()
+        names = dict.fromkeys([*self.order, *ORDER])
+        return [name for name in names if getattr(self, name) != getattr(neutral, name)]

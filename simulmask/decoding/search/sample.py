@@ -1,0 +1,32 @@
+"""Seeded sampling."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import torch
+from torch import Tensor
+
+from simulmask.decoding.branch import Branch
+from simulmask.decoding.search.base import OnePath
+from simulmask.errors import require_count
+
+
+class Sample(OnePath):
+    """A draw depends on the seed, the source read and the target so far, and on nothing else."""
+
+    def __init__(self, seed: int = 0) -> None:
+        require_count("seed", seed, least=0)
+        self.seed = seed
+
+    def choose(self, scores: Tensor, branches: Sequence[Branch]) -> list[int]:
+        # Gumbel noise, unlike a cumulative sum, is not thrown off by rounding in other tokens.
+        noise = torch.empty_like(scores)
+        generator = torch.Generator(scores.device)
+        for row, branch in zip(noise, branches, strict=True):
+            row.exponential_(generator=generator.manual_seed(self._key(branch)))
+        gumbel = -noise.clamp(min=torch.finfo(noise.dtype).tiny).log()
+        return (scores + gumbel).argmax(-1).tolist()
+
+    def _key(self, branch: Branch) -> int:
+        state = self.seed, branch.source.words[: branch.words_read], branch.target_ids
+        return int.from_bytes(blake2b(repr(state).encode(), digest_size=8).digest())

@@ -1,0 +1,23 @@
+"""A threshold on the model's own probability."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from simulmask.errors import require_number
+from simulmask.policies.adaptive import Adaptive
+from simulmask.policies.base import Draft, Progress
+
+
+@dataclass
+class Confidence(Adaptive):
+    """Write while the next chunk's probability is at least `threshold`."""
+
+    threshold: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("threshold", self.threshold, least=0, most=1)
+
+    def trusted(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
+        return tuple(takewhile(lambda chunk: chunk.probability >= self.threshold, drafts[0]))

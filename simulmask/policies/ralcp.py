@@ -1,0 +1,34 @@
+"""RALCP: the relaxed agreement longest common prefix."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from simulmask.errors import require_count, require_number
+from simulmask.policies.adaptive import Adaptive
+from simulmask.policies.base import Draft, Progress
+
+
+@dataclass
+class Ralcp(Adaptive):
+    """Write the longest prefix that at least `share` of the beams begin with.
+
+    Beams differ somewhere by nature, so they run `window` chunks past what may be written.
+    """
+
+    share: float = 0.6
+    window: int = 2
+    needs_beams = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("share", self.share, above=0, most=1)
+        require_count("window", self.window, least=0)
+
+    def horizon(self, progress: Progress) -> int:
+        return self.allowed(progress) + self.window
+
+    def trusted(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
+        votes = Counter(draft[:end] for draft in drafts for end in range(len(draft) + 1))
+        agreed = (prefix for prefix, count in votes.items() if count / len(drafts) >= self.share)
+        return max(agreed, key=lambda prefix: (len(prefix), votes[prefix]))
