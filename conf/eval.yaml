@@ -3,10 +3,8 @@ defaults:
   - decoding
   - quiet_hydra
   - _self_
+  - launcher: null  # where a sweep runs; null: in this process
 
-data:
-  source: null  # null: the bundled sample
-  reference: null  # null: latency only
-  limit: null  # the first so many lines
+source_rate: null  # source words per minute, for lag in milliseconds
 output_dir: runs/${now:%Y-%m-%d_%H-%M-%S}
 overwrite: false

@@ -4,4 +4,6 @@ defaults:
   - _self_
 
 run: ???
-target_lang: null  # null: from the folder's run.yaml
+target_lang: null  # for other systems' logs
+source_rate: null  # source words per minute, for lag in milliseconds
+baseline: null  # another run on the same sentences, to test against

@@ -9,6 +9,7 @@ defaults:
   - quiet_hydra
   - _self_
   - experiment: null
+  - launcher: null  # where a sweep runs; null: in this process
 
 batch_size: 16  # pairs per step, over all processes
 output_dir: ???

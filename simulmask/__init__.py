@@ -41,6 +41,7 @@ _LAZY = {
     "ModelCard": "models.loading",
     "Sample": "decoding.search",
     "Setup": "models.setup",
+    "SimulEvalAgent": "cli.simuleval_agent",  # needs SimulEval, so not in __all__
     "StopTokenCriteria": "text.stop_criteria",
     "Translation": "decoding.results",
     "Translator": "translator",

@@ -1,8 +1,9 @@
 """The public API."""
 
 import warnings
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -141,26 +142,42 @@ class Translator:
         """
         if isinstance(sentences, str):
             raise TypeError("pass a list of sentences, or use stream() for one")
-        numbered = enumerate(sentences, start=1)
-        pending: deque[Stream] = deque()
+        early: dict[int, Translation] = {}
+        due = 0
+        with closing(self.completions(enumerate(sentences))) as completions:
+            for index, result in completions:
+                early[index] = result
+                while due in early:
+                    if (error := early[due].error) and not keep_going:
+                        raise error
+                    yield early.pop(due)
+                    due += 1
+
+    def completions(
+        self, numbered: Iterable[tuple[int, str]]
+    ) -> Generator[tuple[int, Translation], None, None]:
+        """(index, sentence) in, (index, result) out, in the order in which they finish."""
+        waiting = iter(numbered)
+        live: dict[int, Stream] = {}
         try:
             while True:
-                while self.has_room and (item := next(numbered, None)):
-                    number, sentence = item
-                    pending.append(
-                        self.open(self.setup.whole_source(sentence, f"sentence {number}"))
-                    )
-                if not pending:
+                room = self.engine.scheduler.batch_size - len(live)
+                for index, sentence in islice(waiting, room):
+                    source = self.setup.whole_source(sentence, f"sentence {index + 1}")
+                    live[index] = self.open(source)
+                if not live:
                     return
                 self.step()
-                while pending and pending[0].is_finished:
-                    result = pending.popleft().result()
-                    if result.error and not keep_going:
-                        raise result.error
-                    yield result
+                for index in [index for index, stream in live.items() if stream.is_finished]:
+                    yield index, live.pop(index).result()
         finally:
-            for stream in pending:
+            for stream in live.values():
                 stream.cancel()
+
+    def restart(self, batch_size: int) -> None:
+        """Drop every open sentence and the cache, as after running out of memory."""
+        del self.engine  # before the new one needs the room
+        self.engine = self.decoder.engine(self.model, batch_size)
 
     def open(self, source: Source | None = None, *, policy: Policy | None = None) -> Stream:
         """Start a live sentence. Feed its `source`, call `step`, and collect its `chunks`."""

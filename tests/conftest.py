@@ -37,3 +37,14 @@ def simulmask(monkeypatch, capfd, tmp_path):
 @pytest.fixture(scope="session")
 def llama_folder(tmp_path_factory):
     return tiny("llama").save(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture
+def small(llama_folder):
+    """The settings of a quick run on a tiny model."""
+    return [
+        f"model.name={llama_folder}",
+        "target_lang=fr",
+        "max_target_tokens=16",
+        "model.dtype=float32",
+    ]

@@ -23,21 +23,10 @@ from simulmask.decoding.search import Search
 from simulmask.scoring.instances import read_instances
 from simulmask.training.methods import Method
 from simulmask.training.schedules import Schedule
+from tests.support.runs import COMMAND, PATIENCE
 from tests.support.tokenizers import ENGLISH
 
-COMMAND = [sys.executable, "-m", "simulmask"]
 TRAIN = "train data.source=two data.reference=two output_dir=runs"
-PATIENCE = 120  # seconds; only a hang takes this long
-
-
-@pytest.fixture
-def small(llama_folder):
-    return [
-        f"model.name={llama_folder}",
-        "target_lang=fr",
-        "max_target_tokens=16",
-        "model.dtype=float32",
-    ]
 
 
 def record(folder):
@@ -49,7 +38,7 @@ def test_the_default_evaluation_and_rescoring(simulmask):
     assert outcome.status == 0
     assert "tok:13a" in outcome.out
     names = {"instances.log", "config.yaml", "run.yaml", "scores.tsv", "scores.json"}
-    assert {path.name for path in Path("run").iterdir()} == names
+    assert {path.name for path in Path("run").glob("[!.]*")} == names | {"sentences.tsv"}
     assert set(os.listdir()) == {"run", ".stdin"}
     scores = json.loads(Path("run/scores.json").read_text())
     assert scores["BLEU"] > 50
@@ -133,14 +122,6 @@ def test_lists_stay_as_typed(typed, value):
     assert OverridesParser.create().parse_override(override).value() == value
 
 
-def test_a_sweep_gives_a_folder_per_setting(simulmask, small):
-    assert (
-        simulmask("eval", *small, "-m", "policy.k=1,2", "data.limit=1", "output_dir=s").status == 0
-    )
-    for k in (1, 2):
-        assert read_instances(Path(f"s/policy.k={k}/instances.log"))[0].delays[0] == k
-
-
 def test_a_run_is_overwritten_only_when_asked(simulmask, small):
     arguments = "eval", *small, "output_dir=run"
     simulmask(*arguments, "data.limit=2")
@@ -210,6 +191,15 @@ def test_a_run_is_overwritten_only_when_asked(simulmask, small):
         (f"{TRAIN} schedule=alignment data.alignment=two", "line 1 of the alignments"),
         (f"{TRAIN} parallel=fsdp device=cpu", "needs GPUs"),
         ("verify picture=mask.doc", "picture must end in"),
+        ("eval data.source=two data.dataset=x", "only one of"),
+        ("eval data.test_set=wmt1066", "sacrebleu has no test set"),
+        ("eval data.test_set=wmt14 target_lang=ro", "wmt14 has no en-ro"),
+        ("eval data.source=two data.source_column=en", "has no column called en"),
+        ("eval data.source=two data.timestamps=two", "line 1 of the timestamps"),
+        ("eval source_rate=0", "source_rate must be above 0"),
+        ("eval comet.model=x comet.command=no-such-command", "COMET needs"),
+        ("report", "runs=... is required"),
+        ("report runs=.", "there is no instances.log"),
         ("score", "run=... is required"),
         ("score run=.", "cannot read instances.log"),
     ],
@@ -230,7 +220,7 @@ def test_bad_input_gets_one_line_before_any_weights_load(
 @pytest.mark.parametrize("path", sorted(CONFIG_DIR.glob("*/*.yaml")), ids=lambda path: path.stem)
 def test_every_shipped_option_composes_and_builds(path):
     group = path.parent.name
-    command = "eval" if group == "search" else "train"
+    command = "eval" if group in ("search", "launcher") else "train"
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
         settings = compose(command, [f"{group}={path.stem}", "output_dir=run"])
     if path.stem == "custom":

@@ -233,6 +233,7 @@ def test_a_glossary_term_is_favoured_from_when_it_is_read_until_it_is_written(tm
         "cat;chat;\n;;\nyes, sir;oui;\n",
         "Our terms\n\nSOURCE;Target\ncat;chat\nyes, sir;oui\n",
         "note\tFrench\ten\npet\tchat\tcat\n\toui\tyes, sir\n",
+        "sep=;\nOur terms\ncat;chat\nyes, sir;oui\n",
         "# terms\ncat | chat\nyes, sir | oui\n",
     ],
 )

@@ -16,6 +16,7 @@ from simulmask import InputError
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.latency import LATENCY_METRICS, Trace
 from simulmask.scoring.run_folder import RunFolder
+from simulmask.scoring.run_writer import RunWriter
 from simulmask.scoring.scores import score
 from simulmask.text.languages import Language
 from tests.support.tokenizers import FRENCH
@@ -106,9 +107,9 @@ def test_without_references_latency_takes_the_outputs_length():
 @pytest.fixture
 def folder(tmp_path):
     folder = RunFolder(tmp_path)
-    folder.start({"target_lang": "fr", "sentences": 30})
-    folder.log(random_instances(1))
-    folder.finish(2.0)
+    writer = RunWriter(folder)
+    writer.start({"target_lang": "fr", "sentences": 30}, overwrite=False)
+    writer.append(random_instances(1))
     return folder
 
 
@@ -118,7 +119,7 @@ def run_module(module, *arguments):
 
 
 def test_simuleval_scores_our_folder(folder):
-    ours = folder.score().to_dict()
+    ours = folder.score().scores.to_dict()
     names = ["AL", "LAAL", "AP", "DAL"]
     output = run_module(
         "simuleval", "--score-only", "--output", folder.path, "--latency-metrics", *names
@@ -126,11 +127,11 @@ def test_simuleval_scores_our_folder(folder):
     header, values = (line.split() for line in output.splitlines()[-2:])
     assert header == ["BLEU", *names]
     assert list(map(float, values[-5:])) == pytest.approx([ours[name] for name in header], abs=1e-3)
-    assert folder.score().to_dict() == ours
+    assert folder.score().scores.to_dict() == ours
 
 
 def test_omnisteval_scores_our_folder(folder):
-    ours = folder.score().metrics
+    ours = folder.score().scores.metrics
     out, references = folder.path / "omnisteval", folder.path / "references"
     references.write_text("\n".join(one.reference for one in random_instances(1)), encoding="utf-8")
     log = folder.path / "instances.log"
@@ -145,13 +146,13 @@ def test_omnisteval_scores_our_folder(folder):
 
 
 def test_a_resaved_log_scores_the_same(folder):
-    expected = folder.score()
+    expected = folder.score().scores
     log = folder.path / "instances.log"
     lines = [
         json.dumps(json.loads(line), ensure_ascii=False) for line in log.read_text().splitlines()
     ]
     log.write_bytes("\r\n\r\n".join(reversed(lines)).encode("utf-8-sig"))
-    assert folder.score() == expected
+    assert folder.score().scores == expected
 
 
 @pytest.mark.parametrize(
@@ -189,4 +190,4 @@ def test_a_foreign_character_log_needs_its_language(tmp_path):
     (tmp_path / "instances.log").write_text(json.dumps(record))
     with pytest.raises(InputError, match="set target_lang"):
         RunFolder(tmp_path).score()
-    assert RunFolder(tmp_path).score("zh").metrics["AL"] == 1
+    assert RunFolder(tmp_path).score("zh").scores.metrics["AL"] == 1

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +14,7 @@ from simulmask import InputError, ModelCard, Setup, Translator, WaitK, Wording
 from simulmask.data.corpus import SAMPLE_FOLDER
 from simulmask.training.trainer import PackedTrainer
 from tests.support.models import tiny
+from tests.support.runs import TWO_RANKS, run
 from tests.support.tokenizers import ENGLISH, GERMAN, load
 
 DATA = [f"data.source={SAMPLE_FOLDER}/sample.en", f"data.reference={SAMPLE_FOLDER}/sample.de"]
@@ -181,17 +180,7 @@ def test_accumulation_and_checkpointing_change_no_loss(train, tmp_path, name):
 def test_two_processes_train_to_the_same_loss_as_one(train, llama_folder):
     more = *VALIDATION, "data.validation_limit=2", "train.save_every=4"
     train("one", *more)
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [
-        *launcher,
-        *loopback,
-        "-m",
-        "simulmask",
-        *arguments(llama_folder, "output_dir=two", *more),
-    ]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
+    done = run(*TWO_RANKS, *arguments(llama_folder, "output_dir=two", *more))
     assert done.stdout.count("Saved in two") == 1
     assert len(history("two")) == 6
     for key in ("loss", "grad_norm", "validation_loss"):
@@ -250,9 +239,6 @@ def test_wandb_without_a_key_logs_offline_and_never_prompts(train, monkeypatch, 
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     with pytest.warns(UserWarning, match="no key"):
         train("sweep", "-m", "wandb.mode=online", "train.seed=1,2")
-    logs = [
-        next(Path(f"sweep/train.seed={seed}/wandb").glob("offline-run-*/*.wandb"))
-        for seed in (1, 2)
-    ]
+    logs = list(Path("sweep").glob("*train.seed=?*/wandb/offline-run-*/*.wandb"))
     assert logs[0].name != logs[1].name
     assert all(b"grad_norm" in log.read_bytes() for log in logs)

@@ -2,18 +2,13 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote
 
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import InstantiationException
-from hydra.types import RunMode
 from hydra.utils import instantiate
-from omegaconf import OmegaConf
 
 from simulmask.cli.schema import ModelConfig, PresetConfig, TaskConfig, TranslateConfig
 from simulmask.errors import InputError, first_line, require_count
@@ -22,12 +17,13 @@ from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
 
 if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
     from simulmask.models.loading import ModelCard
     from simulmask.models.setup import Setup
     from simulmask.translator import Translator
 
 T = TypeVar("T")
-_QUOTES = "'\""
 
 
 def component(name: str, settings: Any, kind: type[T]) -> T:
@@ -59,31 +55,40 @@ def check_settings(config: TranslateConfig) -> None:
             require_count(name, value)
 
 
-def output_dir(setting: str) -> Path:
-    """Under -m, a folder inside it named by the settings that vary: `policy.k=3,target_lang=de`."""
-    hydra = HydraConfig.get()
-    if hydra.mode is not RunMode.MULTIRUN:
-        return Path(setting).expanduser()
-    parse = OverridesParser.create().parse_overrides
-    # A job knows only its own values; the sweep's are in the file that Hydra wrote at its start.
-    sweep = OmegaConf.load(Path(hydra.sweep.dir) / "multirun.yaml").hydra.overrides.task
-    swept = {one.key_or_group for one in parse(list(sweep)) if one.is_sweep_override()}
-    return Path(setting).expanduser() / ",".join(
-        f"{one.key_or_group}={quote(one.get_value_element_as_str().strip(_QUOTES), safe='')}"
-        for one in parse(list(hydra.overrides.task))
-        if one.key_or_group in swept
-    )
+# The last card and weights loaded, by what they were loaded from, for a sweep's settings to share.
+_CARDS: dict[Hashable, "ModelCard"] = {}
+_WEIGHTS: dict[Hashable, "PreTrainedModel"] = {}
+
+
+def forget_models() -> None:
+    _CARDS.clear()
+    _WEIGHTS.clear()
+
+
+def _latest(kept: dict[Hashable, T], key: Hashable, load: Callable[[], T]) -> T:
+    if key not in kept:
+        kept.clear()  # before the next one needs the room
+        kept[key] = load()
+    return kept[key]
 
 
 def card(model: ModelConfig) -> "ModelCard":
     from simulmask.models.loading import ModelCard
 
     _quieten_transformers()
-    return ModelCard.load(
-        model_name(model),
-        trust_remote_code=model.trust_remote_code,
-        ignore_checkpoint=model.ignore_checkpoint,
-    )
+    name = model_name(model)
+    options = {key: getattr(model, key) for key in ("trust_remote_code", "ignore_checkpoint")}
+    return _latest(_CARDS, (name, *options.values()), lambda: ModelCard.load(name, **options))
+
+
+def languages(config: TaskConfig) -> tuple[Language, Language]:
+    """The model is looked at only if the settings leave them open."""
+    source, target, _ = languages_and_wording(config)
+    if not (source and target) and (record := card(config.model).record):
+        source, target = source or record.source_lang, target or record.target_lang
+    if not target:
+        raise InputError("set target_lang: this model does not name one")
+    return Language.from_code(source or "en"), Language.from_code(target)
 
 
 def languages_and_wording(config: TaskConfig) -> tuple[str | None, str | None, Wording]:
@@ -134,7 +139,12 @@ def translator(config: TranslateConfig, setup: "Setup") -> "Translator":
     }
     Decoder(setup, **decoding).check(policy)
     name = model_name(config.model)
-    model = load_weights(name, setup.card, device=config.device, dtype=config.model.dtype)
+    device, dtype = config.device, config.model.dtype
+    model = _latest(
+        _WEIGHTS,
+        (name, config.model.ignore_checkpoint, device, dtype),
+        lambda: load_weights(name, setup.card, device=device, dtype=dtype),
+    )
     return Translator(model, setup, policy=policy, batch_size=config.batch_size, **decoding)
 
 

@@ -1,7 +1,9 @@
 """simulmask eval"""
 
-from dataclasses import asdict
-from typing import cast
+import hashlib
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -9,32 +11,93 @@ from simulmask.cli import build
 from simulmask.cli.output import print_scores, warn
 from simulmask.cli.schema import EvalConfig
 from simulmask.data.corpus import Corpus
+from simulmask.data.files import read_text, require_writable_folder
+from simulmask.data.settings import flatten
 from simulmask.errors import InputError
-from simulmask.experiments.tracking import track
+from simulmask.experiments.tracking import log_evaluation
 from simulmask.scoring.run_folder import RunFolder
+from simulmask.scoring.run_writer import RunWriter
+from simulmask.scoring.scores import check_source_rate
+
+if TYPE_CHECKING:
+    from simulmask.models.setup import Setup
+
+# A resumed run may change these.
+_FREE_SETTINGS = (
+    "output_dir",
+    "overwrite",
+    "device",
+    "batch_size",
+    "wandb.",
+    "comet.",
+    "source_rate",
+)
+# These count by what they resolve to, not by how they were typed.
+_RESOLVED_SETTINGS = (
+    *("data.", "model.", "prompt.", "source_lang", "target_lang", "cache", "positions"),
+)
 
 
 def run(settings: DictConfig) -> None:
     config = cast(EvalConfig, OmegaConf.to_object(settings))
     build.check_settings(config)
-    data = config.data
-    if data.reference and not data.source:
-        raise InputError("data.reference needs a data.source")
-    corpus = None if data.source is None else Corpus.read(data.source, data.reference, data.limit)
-    folder = RunFolder(build.output_dir(config.output_dir))
-    folder.check_free(overwrite=config.overwrite)
+    check_source_rate(config.source_rate)
+    if config.source_rate and config.data.timestamps:
+        raise InputError("set source_rate or data.timestamps, not both")
+    corpus = config.data.read(lambda: build.languages(config), timestamps=config.data.timestamps)
+    folder = RunFolder(Path(config.output_dir).expanduser())
+    require_writable_folder(folder.path)
 
-    from simulmask.experiments.evaluation import check_corpus, evaluate
+    from simulmask.experiments.corpus_decoding import check_corpus
+    from simulmask.experiments.evaluation import Evaluation
+    from simulmask.experiments.ranks import join_ranks
 
+    ranks = join_ranks()
+    config = replace(config, device=ranks.device(config.device))
     setup = build.setup(config, build.card(config.model), config.cache)
-    request = setup.request
-    corpus = corpus or Corpus.sample(request.source, request.target, data.limit)
     check_corpus(corpus, setup)
-    if lines := corpus.half_empty_lines():
-        warn(f"{len(lines)} line(s) are empty in one file only, the first being line {lines[0]}")
-    scores = evaluate(build.translator(config, setup), corpus, folder, asdict(config))
-    with track(config.wandb, folder.path, asdict(config)) as tracker:
-        tracker.log(scores.metrics | scores.totals)
+    if ranks.leads and (lines := corpus.half_empty_lines()):
+        warn(f"{len(lines)} line(s) are empty on one side only, the first being line {lines[0]}")
+    notes = {"source_rate": config.source_rate, "config": asdict(config)}
+    job = Evaluation(corpus, RunWriter(folder), _identity(config, setup, corpus), notes, ranks)
+    translated = job.run(lambda: build.translator(config, setup), overwrite=config.overwrite)
+    if not ranks.leads:
+        return
+
+    finished = folder.score(source_rate=config.source_rate, comet=config.comet)
+    log_evaluation(config.wandb, finished, asdict(config), is_new=translated > 0)
+    request = setup.request
     print(f"{config.model.name}, {request.source.code} to {request.target.code}, {corpus.name}")
-    print_scores(scores)
-    print(f"Saved in {folder.path}")
+    print_scores(finished.scores)
+    print(f"{'Saved' if translated else 'Already finished'} in {folder.path}")
+    if failed := [one for one in finished.instances if one.error]:
+        first = f"{corpus.label(failed[0].index)}: {failed[0].error}"
+        if len(failed) == sum(map(bool, corpus.sources)):
+            raise InputError(f"every sentence failed; {first}")
+        warn(f"{len(failed)} sentence(s) failed, and are tried again on a rerun; {first}")
+
+
+def _identity(config: EvalConfig, setup: "Setup", corpus: Corpus) -> dict[str, Any]:
+    """All that decides the output, with `auto` and `null` resolved."""
+    from simulmask.models.hardware import choose_device, choose_dtype
+    from simulmask.models.loading import fingerprint
+
+    request, glossary = setup.request, config.logits.glossary
+    dtype = choose_dtype(config.model.dtype, choose_device(config.device))
+    terms = (
+        glossary
+        and hashlib.sha256(read_text(Path(glossary).expanduser()).encode()).hexdigest()[:12]
+    )
+    return {
+        "data": corpus.digest(),
+        "model": fingerprint(build.model_name(config.model)),
+        "model.dtype": str(dtype).removeprefix("torch."),
+        "model.ignore_checkpoint": config.model.ignore_checkpoint,
+        "source_lang": request.source.code,
+        "target_lang": request.target.code,
+        "cache": str(request.cache),
+        "positions": request.positions,
+        **flatten({"prompt": asdict(request.wording)}),
+        **flatten(asdict(config), without=(*_FREE_SETTINGS, *_RESOLVED_SETTINGS)),
+        "logits.glossary": terms,
+    }

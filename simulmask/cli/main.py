@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from simulmask import __version__
-from simulmask.cli import schema
+from simulmask.cli import build, schema, sweeps
 from simulmask.cli.conf_folder import CONFIG_DIR
 from simulmask.cli.output import warn
 from simulmask.cli.overrides import explain, quote_text_values
@@ -33,6 +34,7 @@ COMMANDS = {
     "eval": Command(schema.EvalConfig, "translate a corpus and score quality and latency"),
     "translate": Command(schema.TranslateConfig, "translate standard input as it arrives"),
     "score": Command(schema.ScoreConfig, "score a folder that holds an instances.log"),
+    "report": Command(schema.ReportConfig, "make a page, figures and tables from finished runs"),
     "train": Command(schema.TrainConfig, "fine-tune a decoder-only model for streaming"),
     "verify": Command(schema.VerifyConfig, "check that training and streaming agree"),
 }
@@ -55,21 +57,41 @@ def main() -> None:
         print(__version__ if name == "--version" else usage())
         return
 
-    def task(config: DictConfig) -> None:
-        with _errors_in_a_line(name):  # here too, or Hydra would add a line of its own
-            import_module(f"simulmask.cli.{name}").run(config)
-
-    with _errors_in_a_line(name):
+    with errors_in_a_line(name):
         if name not in COMMANDS:
             raise InputError(f"unknown command {name!r}: use {', '.join(COMMANDS)}")
+        arguments, swept = sweeps.prepare(quote_text_values(arguments, COMMANDS[name].schema))
+
+        def task(config: DictConfig) -> None:
+            _run(name, config, swept)
+
         # Hydra reads sys.argv, and prints errors its own way unless told to raise them.
-        sys.argv = [f"simulmask {name}", *quote_text_values(arguments, COMMANDS[name].schema)]
+        sys.argv = [f"simulmask {name}", *arguments]
         os.environ["HYDRA_FULL_ERROR"] = "1"
-        hydra.main(str(CONFIG_DIR), name, version_base="1.3")(task)()
+        warnings.formatwarning = lambda message, *_, **__: f"simulmask: {message}\n"
+        try:
+            hydra.main(str(CONFIG_DIR), name, version_base="1.3")(task)()
+        finally:
+            build.forget_models()
+
+
+def _run(name: str, config: DictConfig, swept: set[str]) -> None:
+    """One setting. In a sweep, one that fails lets the others go on, and is raised at the end."""
+    command = import_module(f"simulmask.cli.{name}")
+    if not (sweeps.is_sweep() and "wandb" in config):
+        with errors_in_a_line(name):  # here too, or Hydra would add a line of its own
+            command.run(config)
+        return
+    sweeps.enter_setting(config, swept)
+    try:
+        command.run(config)
+    except InputError as error:
+        warn(f"{config.output_dir}: {error}")
+        raise InputError(f"not every setting ran; the first to fail: {error}") from None
 
 
 @contextmanager
-def _errors_in_a_line(command: str) -> Iterator[None]:
+def errors_in_a_line(command: str) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

@@ -10,9 +10,14 @@ _TOTALS = {
     "sentences": "sentences",
     "empty_outputs": "empty outputs",
     "capped_outputs": "outputs cut off by the length cap",
+    "failed_outputs": "sentences that failed",
     "unwritable_tokens": "tokens without text, not written",
     "computed_tokens_per_sentence": "tokens computed per sentence",
+    "reencoded_tokens_per_sentence": "of them encoded again",
+    "backtracked_tokens_per_sentence": "predictions thrown away per sentence",
     "words_per_second": "{unit}s per second",
+    "ms_per_word_p50": "ms per {unit}, median, at {streams} stream(s)",
+    "ms_per_word_p95": "ms per {unit}, 95th percentile",
 }
 
 
@@ -22,6 +27,7 @@ def warn(message: str) -> None:
 
 def print_scores(scores: "Scores") -> None:
     print()
+    intervals, width = scores.intervals, max(map(len, scores.metrics))
     for name, value in scores.metrics.items():
         left_out = scores.left_out.get(name)
         note = (
@@ -29,9 +35,26 @@ def print_scores(scores: "Scores") -> None:
             or scores.signatures.get(name)
             or (f"{left_out} sentence(s) left out" if left_out else "")
         )
-        print(f"  {name:<7}{'-' if value is None else f'{value:.2f}':>8}   {note}".rstrip())
+        shown = "-" if value is None else f"{value:.2f}"
+        interval = "[{:.2f}, {:.2f}]".format(*intervals[name]) if name in intervals else ""
+        print(f"  {name:<{width}}{shown:>9}  {interval:<18}  {note}".rstrip())
+    print()
+    for name in ("intervals", "latency", "timing"):
+        if name in scores.signatures:
+            print(f"  {name:<11}{scores.signatures[name]}")
     print()
     for key, label in _TOTALS.items():
         if total := scores.totals[key]:
-            print(f"  {round(total, 1):>15,}   {label.format(unit=scores.latency_unit)}")
+            text = label.format(unit=scores.latency_unit, streams=scores.totals["streams"])
+            print(f"  {round(total, 1):>15,}   {text}")
+    print()
+
+
+def print_comparison(scores: "Scores", baseline: "Scores") -> None:
+    print()
+    width = max(map(len, scores.metrics))
+    for name, ours in scores.statistics.items():
+        if theirs := baseline.statistics.get(name):
+            gap = ours.value - theirs.value
+            print(f"  {name:<{width}}{gap:>+9.2f}   p = {ours.p_value(theirs):.3f}")
     print()

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import is_dataclass
-from typing import get_origin, get_type_hints
+from dataclasses import fields, is_dataclass
+from typing import Any, get_origin
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -11,8 +11,10 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import MissingMandatoryValue
 
 from simulmask.cli.conf_folder import options
+from simulmask.data.options import ONE_OR_MORE
 from simulmask.errors import InputError, first_line
 
+_ONE_OR_MORE = str | list[str]
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _PLAIN_LIST = re.compile(r"""\[((?:(?:(?<=\[)|,)(?!\s*["'])[^][,]+)+)\]""")  # no word is quoted
 
@@ -28,11 +30,13 @@ def quote_text_values(arguments: list[str], schema: type) -> list[str]:
     for argument in arguments:
         if match := _OVERRIDE.fullmatch(argument):
             sign, key, value = match.groups()
-            if kinds.get(key) in (str, str | None) and not _is_meant_for_hydra(argument, is_sweep):
-                value = ",".join(map(_quoted, value.split(",") if is_sweep else [value]))
-            elif kinds.get(key) == list[str] and (words := _PLAIN_LIST.fullmatch(value)):
+            kind = kinds.get(key)
+            if kind in (list[str], _ONE_OR_MORE) and (words := _PLAIN_LIST.fullmatch(value)):
                 value = f"[{','.join(_quoted(word.strip()) for word in words[1].split(','))}]"
-            elif get_origin(kinds.get(key)) is list:
+            elif kind in (str, str | None) or (kind == _ONE_OR_MORE and value[:1] != "["):
+                if not _is_meant_for_hydra(argument, is_sweep):
+                    value = ",".join(map(_quoted, value.split(",") if is_sweep else [value]))
+            elif get_origin(kind) is list:
                 value = value.replace("\\n", "\n")  # a line break is hard to type in a shell
             overrides.append(f"{sign}{key}={value}")
         elif argument.startswith("--") and (key := argument[2:].replace("-", "_")) in kinds:
@@ -47,6 +51,9 @@ def explain(error: Exception, command: str) -> str:
     message = first_line(error)
     if isinstance(error, MissingConfigException):
         group, _, choice = (error.missing_cfg_file or "").rpartition("/")
+        if group == "hydra/launcher":
+            extra = "ray" if choice == "ray" else "slurm"
+            return f"launcher {choice!r} needs its plugin: pip install '.[{extra}]'"
         hint = ", or model.name=<hub id or folder>" if group == "model" else ""
         return f"unknown {group} {choice!r}: use {', '.join(options(group))}{hint}"
     if match := re.match(r"Could not override '(.+?)'", message):
@@ -65,12 +72,12 @@ def _quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def _settings(schema: type, prefix: str = "") -> Iterator[tuple[str, type]]:
-    for name, kind in get_type_hints(schema).items():
-        if isinstance(kind, type) and is_dataclass(kind):
-            yield from _settings(kind, f"{prefix}{name}.")
+def _settings(schema: Any, prefix: str = "") -> Iterator[tuple[str, object]]:
+    for field in fields(schema):
+        if is_dataclass(field.type):
+            yield from _settings(field.type, f"{prefix}{field.name}.")
         else:
-            yield prefix + name, kind
+            yield prefix + field.name, _ONE_OR_MORE if field.metadata == ONE_OR_MORE else field.type
 
 
 def _is_meant_for_hydra(argument: str, is_sweep: bool) -> bool:

@@ -5,8 +5,10 @@ from typing import Any
 
 from omegaconf import MISSING
 
+from simulmask.data.options import ONE_OR_MORE, DataOptions
 from simulmask.decoding.logits.options import Logits
 from simulmask.experiments.tracking import TrackingOptions
+from simulmask.scoring.comet import Comet
 from simulmask.training.options import LoraOptions, TrainOptions
 
 
@@ -38,17 +40,17 @@ class ModelConfig:
 
 
 @dataclass
-class DataConfig:
-    source: str | None = None
-    reference: str | None = None
-    limit: int | None = None
+class EvalDataConfig(DataOptions):
+    timestamps: str | None = None
 
 
 @dataclass
-class TrainDataConfig(DataConfig):
+class TrainDataConfig(DataOptions):
     alignment: str | None = None
     validation_source: str | None = None
-    validation_reference: str | None = None
+    validation_reference: Any = field(default=None, metadata=ONE_OR_MORE)
+    validation_split: str | None = None
+    validation_test_set: str | None = None
     validation_alignment: str | None = None
     validation_limit: int | None = None
 
@@ -80,7 +82,9 @@ class TranslateConfig(TaskConfig):
 
 @dataclass
 class EvalConfig(TranslateConfig):
-    data: DataConfig = field(default_factory=DataConfig)
+    data: EvalDataConfig = field(default_factory=EvalDataConfig)
+    source_rate: float | None = MISSING
+    comet: Comet = field(default_factory=Comet)
     output_dir: str = MISSING
     overwrite: bool = MISSING
     wandb: TrackingOptions = field(default_factory=TrackingOptions)
@@ -102,7 +106,7 @@ class TrainConfig(TaskConfig):
 
 @dataclass
 class VerifyConfig(TaskConfig):
-    data: DataConfig = field(default_factory=DataConfig)
+    data: DataOptions = field(default_factory=DataOptions)
     tolerance: float = MISSING
     picture: str | None = MISSING
 
@@ -111,3 +115,20 @@ class VerifyConfig(TaskConfig):
 class ScoreConfig:
     run: str = MISSING
     target_lang: str | None = MISSING
+    source_rate: float | None = MISSING
+    baseline: str | None = MISSING
+    comet: Comet = field(default_factory=Comet)
+
+
+@dataclass
+class ReportConfig:
+    runs: Any = field(default=MISSING, metadata=ONE_OR_MORE)
+    output_dir: str | None = MISSING
+    title: str = MISSING
+    quality: str = MISSING
+    latency: str = MISSING
+    at: list[float] = MISSING
+    baseline: str | None = MISSING
+    target_lang: str | None = MISSING
+    source_rate: float | None = MISSING
+    browse: int = MISSING

@@ -1,15 +1,16 @@
 """simulmask train"""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
 from simulmask.cli.schema import TrainConfig
 from simulmask.data.corpus import Corpus
+from simulmask.data.settings import flatten
 from simulmask.errors import InputError, require_count
 from simulmask.experiments.tracking import TrackingOptions, track
 from simulmask.policies import Policy
@@ -51,13 +52,10 @@ def run(settings: DictConfig) -> None:
     if schedule.needs_alignments != (corpus.alignments is not None):
         raise InputError("schedule=alignment and data.alignment go together")
     name = build.model_name(config.model)
-    folder = OutputFolder(build.output_dir(config.output_dir))
+    folder = OutputFolder(Path(config.output_dir).expanduser())
     if Path(name).resolve().is_relative_to(folder.path.resolve()) and Path(name).is_dir():
         raise InputError("output_dir holds the model to be tuned: choose another")
-    fixed = {
-        key: value for key, value in _flat(asdict(config)) if not key.startswith(_FREE_SETTINGS)
-    }
-    fixed["data"] = corpus.digest()
+    fixed = flatten(asdict(config), without=_FREE_SETTINGS) | {"data": corpus.digest()}
     folder.check(fixed, overwrite=config.overwrite)
     if folder.is_finished and not config.overwrite:
         print(f"{folder.path} is already trained with these settings")
@@ -103,22 +101,31 @@ def run(settings: DictConfig) -> None:
 
 
 def _read_corpora(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
-    data = config.data
-    if not (data.source and data.reference):
-        raise InputError("training needs data.source and data.reference")
-    if bool(data.validation_source) != bool(data.validation_reference):
-        raise InputError("data.validation_source and data.validation_reference go together")
-    corpus = Corpus.read(data.source, data.reference, data.limit, data.alignment)
-    if not data.validation_source:
+    data, languages = config.data, partial(build.languages, config)
+    corpus = (
+        data.read(languages, split="train", alignment=data.alignment) if data.is_given else None
+    )
+    if not (corpus and corpus.references):
+        raise InputError("training needs data.source and data.reference, or a corpus with both")
+    if data.validation_split and not data.dataset:
+        raise InputError("data.validation_split needs a data.dataset")
+    if data.validation_reference and not data.validation_source:
+        raise InputError("data.validation_reference needs a data.validation_source")
+    held_out = replace(
+        data,
+        source=data.validation_source,
+        reference=data.validation_reference,
+        test_set=data.validation_test_set,
+        dataset=data.dataset if data.validation_split else None,
+        subset=data.subset if data.validation_split else None,
+        split=data.validation_split,
+        limit=data.validation_limit,
+    )
+    if not held_out.is_given:
         return corpus, None
     if bool(data.alignment) != bool(data.validation_alignment):
         raise InputError("data.alignment and data.validation_alignment go together")
-    return corpus, Corpus.read(
-        data.validation_source,
-        data.validation_reference,
-        data.validation_limit,
-        data.validation_alignment,
-    )
+    return corpus, held_out.read(languages, alignment=data.validation_alignment)
 
 
 def _setup(config: TrainConfig, method: "Method") -> "Setup":
@@ -150,11 +157,3 @@ def _setup(config: TrainConfig, method: "Method") -> "Setup":
         position_offset=offset,
         turns=method.turns,
     )
-
-
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

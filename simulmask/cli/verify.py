@@ -10,9 +10,10 @@ from omegaconf import DictConfig, OmegaConf
 from simulmask.cli import build
 from simulmask.cli.output import warn
 from simulmask.cli.schema import VerifyConfig
-from simulmask.data.corpus import SAMPLE_FOLDER, Corpus
+from simulmask.data.corpus import Corpus
 from simulmask.errors import InputError
 from simulmask.policies import Policy
+from simulmask.text.languages import Language
 
 _PICTURE_FORMATS = (".png", ".pdf", ".svg")
 
@@ -28,12 +29,12 @@ def run(settings: DictConfig) -> None:
         raise InputError(f"picture must end in one of {', '.join(_PICTURE_FORMATS)}")
     if config.model.dtype not in ("auto", "float32"):
         raise InputError("verify runs in float32: other formats round too much")
-    data = config.data
-    if bool(data.source) != bool(data.reference):
-        raise InputError("data.source and data.reference go together")
-    # The invariant holds for any text, so the sample serves whatever the languages are.
-    source = data.source or SAMPLE_FOLDER / "sample.en"
-    corpus = Corpus.read(source, data.reference or SAMPLE_FOLDER / "sample.fr", data.limit)
+    if config.data.is_given:
+        corpus = config.data.read(lambda: build.languages(config))
+    else:  # the invariant holds for any text, so the sample serves whatever the languages are
+        corpus = Corpus.sample(
+            Language.from_code("en"), Language.from_code("fr"), config.data.limit
+        )
 
     from simulmask.experiments.verification import verify
     from simulmask.models.loading import load_weights

@@ -1,7 +1,8 @@
-"""Line-aligned source and reference files."""
+"""Sentences, and whatever is aligned with them."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from simulmask.data.files import read_text, split_lines
@@ -18,35 +19,19 @@ class Corpus:
     sources: list[str]
     references: list[str] | None = None
     alignments: list[str] | None = None  # a Pharaoh line per pair
+    more_references: Sequence[list[str]] = ()
+    timestamps: list[str] | None = None  # a line of seconds per sentence
+    rows: list[int] | None = None  # where each sentence stands in its file, if not line by line
 
     @classmethod
     def read(
-        cls,
-        source: str | Path,
-        reference: str | Path | None = None,
-        limit: int | None = None,
-        alignment: str | Path | None = None,
+        cls, source: str | Path, reference: str | Path | None = None, limit: int | None = None
     ) -> "Corpus":
-        """Empty lines keep their place. Those at the very end do not count."""
-        if limit is not None:
-            require_count("data.limit", limit)
-        given = {"sources": source, "references": reference, "alignments": alignment}
-        paths = {name: Path(path).expanduser() for name, path in given.items() if path is not None}
-        files = {
-            name: [clean(line) for line in split_lines(read_text(path))]
-            for name, path in paths.items()
-        }
-        filled = {name: _filled_length(lines) for name, lines in files.items()}
-        length = max(filled.values())
-        for name, path in paths.items():
-            if filled[name] == 0:
-                raise InputError(f"{path} holds no text")
-            if filled[name] != filled["sources"] and len(files[name]) != len(files["sources"]):
-                raise InputError(
-                    f"{paths['sources']} has {filled['sources']} lines but {path} has "
-                    f"{filled[name]}: they must be aligned line by line"
-                )
-        return cls(str(source), **{name: lines[:length][:limit] for name, lines in files.items()})
+        """From line-aligned files."""
+        corpus = cls(str(source), read_lines(source))
+        if reference is not None:
+            corpus = corpus.with_references([reference])
+        return corpus.head(limit)
 
     @classmethod
     def sample(cls, source: Language, target: Language, limit: int | None = None) -> "Corpus":
@@ -57,28 +42,71 @@ class Corpus:
         if not source_path.exists():
             raise InputError(f"the bundled sample has no {source.name}: set data.source")
         corpus = cls.read(source_path, target_path if target_path.exists() else None, limit)
-        return cls("the bundled sample", corpus.sources, corpus.references)
+        return replace(corpus, name="the bundled sample")
 
-    def subset(self, lines: list[int]) -> "Corpus":
-        files = (self.sources, self.references, self.alignments)
-        sources, *others = (file and [file[line] for line in lines] for file in files)
-        return Corpus(self.name, sources or [], *others)
+    def with_references(self, paths: Sequence[str | Path]) -> "Corpus":
+        first, *more = map(self.aligned_lines, paths)
+        return replace(self, references=first, more_references=more)
+
+    def aligned_lines(self, path: str | Path) -> list[str]:
+        """A file with a line per sentence. Empty lines at the very end do not count."""
+        lines, length = read_lines(path), len(self.sources)
+        ours, theirs = _filled_length(self.sources), _filled_length(lines)
+        if ours != theirs and length != len(lines):
+            raise InputError(
+                f"{self.name} has {ours} lines but {path} has {theirs}: "
+                "they must be aligned line by line"
+            )
+        return (lines + [""] * length)[:length]
+
+    def head(self, limit: int | None) -> "Corpus":
+        """At most `limit` sentences, and none of the empty ones at the very end."""
+        if limit is not None:
+            require_count("data.limit", limit)
+        length = max(map(_filled_length, [self.sources, self.references or []]))
+        return self.subset(range(length)[:limit])
+
+    def subset(self, lines: Sequence[int]) -> "Corpus":
+        def take(column: list[str] | None) -> list[str] | None:
+            return column and [column[line] for line in lines]
+
+        return Corpus(
+            self.name,
+            take(self.sources) or [],
+            take(self.references),
+            take(self.alignments),
+            [take(column) or [] for column in self.more_references],
+            take(self.timestamps),
+            [self.row(line) for line in lines],
+        )
 
     def digest(self) -> str:
-        """Tells corpora apart by their text, wherever it is stored."""
+        """Tells corpora apart by their text, wherever and however it is stored."""
         digest = hashlib.sha256()
-        for file in (self.sources, self.references, self.alignments):
-            for line in file or ():
+        columns = self.sources, self.references, self.alignments, self.timestamps
+        for column in (*columns, *self.more_references):
+            for line in column or ():
                 digest.update(f"{line}\n".encode())
         return f"{len(self.sources)} lines ({digest.hexdigest()[:12]})"
 
+    def row(self, index: int) -> int:
+        return self.rows[index] if self.rows else index + 1
+
     def label(self, index: int) -> str:
-        return f"line {index + 1} of {self.name}"
+        return f"line {self.row(index)} of {self.name}"
 
     def half_empty_lines(self) -> list[int]:
         """Numbers of the lines with text on one side only, a sign of misaligned files."""
-        pairs = zip(self.sources, self.references or self.sources, strict=True)
-        return [number for number, pair in enumerate(pairs, start=1) if any(pair) and not all(pair)]
+        pairs = enumerate(zip(self.sources, self.references or self.sources, strict=True))
+        return [self.row(index) for index, pair in pairs if any(pair) and not all(pair)]
+
+
+def read_lines(file: str | Path) -> list[str]:
+    path = Path(file).expanduser()
+    lines = [clean(line) for line in split_lines(read_text(path))]
+    if not any(lines):
+        raise InputError(f"{path} holds no text")
+    return lines
 
 
 def _filled_length(lines: list[str]) -> int:

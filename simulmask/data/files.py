@@ -1,25 +1,55 @@
-"""Reading users' text files, and checking where results go."""
+"""Reading users' text files, and writing results safely."""
 
+import gzip
+import json
 import os
+import zlib
+from collections.abc import Iterable
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from simulmask.errors import InputError
 
 MAX_FILE_BYTES = 2 << 30
+_BLOCK_BYTES = 1 << 20
 
 
 def read_text(path: Path) -> str:
+    """A name that ends in .gz is unpacked."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB: split it")
-        text = path.read_bytes().decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
+            is_huge = path.stat().st_size > MAX_FILE_BYTES
+            data = b"" if is_huge else b"".join(islice(blocks, MAX_FILE_BYTES // _BLOCK_BYTES))
+            if next(blocks, None):
+                raise InputError(
+                    f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB: split it"
+                )
+        text = data.decode("utf-8-sig")
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or "it is not a whole gzip file"
+        raise InputError(f"cannot read {path}: {cause}") from error
     except UnicodeDecodeError as error:
         raise not_utf8(path, error.object.count(b"\n", 0, error.start) + 1) from error
     if "\0" in text:  # UTF-16 without a byte order mark can pass as UTF-8
         raise not_utf8(path, text.count("\n", 0, text.index("\0")) + 1)
     return text
+
+
+def write_whole(path: Path, parts: Iterable[str]) -> None:
+    """All or nothing, so that a kill or a full disk leaves the earlier file."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}.part")
+    try:
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(parts)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: object) -> None:
+    write_whole(path, [json.dumps(content, indent=2, ensure_ascii=False), "\n"])
 
 
 def require_writable_folder(path: Path) -> None:

@@ -18,13 +18,14 @@ def read_glossary(file: str | Path, source: Language, target: Language) -> list[
 
     table = Table.read(path, lambda cells: len(columns(cells)) == 2)
     left, right = columns(table.header) if table.header else (0, 1)
-    terms = []
+    terms: list[tuple[str, str]] = []
     for row in table.rows:
-        if row.cells[0].startswith("#") and not row.cell(1):
+        is_title = not (terms or table.header)
+        if len(row.cells) == 1 and (is_title or row.cells[0].startswith("#")):
             continue
         if not (row.cell(left) and row.cell(right)) or (not table.header and len(row.cells) > 2):
             raise InputError(
-                f"{path}, line {row.line}: expected a source term and a target term; a title or "
+                f"{path}, line {row.line}: expected a source term and a target term; "
                 f"more columns need a header such as {source.code},{target.code}"
             )
         terms.append((row.cell(left), row.cell(right)))

@@ -18,6 +18,8 @@ from simulmask.text.units import clean
 _SEPARATORS = "\t;|,"  # the likeliest to stand inside a sentence comes last
 _TOP_ROWS = 50  # titles and notes may stand above the header
 _QUOTED_TSV = re.compile(r'(?:(?:"(?:[^"\t]|"")*+"|[^"\t\r\n]*+)(?:[\t\r\n]|\Z))*+')
+_NO_ROW = re.compile(r"```\w*|sep=")  # a Markdown fence, and a hint for spreadsheets
+_MAX_WIDE_TITLES = 5
 _ROLES = {
     "source": ("source", "src", "source text", "source term", "source sentence"),
     "target": (
@@ -65,8 +67,8 @@ class Table:
         headers = [
             (separator, row)
             for separator, top in tops.items()
-            for row in top
-            if is_header(row.cells)
+            for place, row in enumerate(top)
+            if is_header(row.cells) and not _are_data(top[:place], len(row.cells))
         ]
         if not headers:
             separator = max(tops, key=lambda one: _evenness(tops[one]))
@@ -91,7 +93,7 @@ def _rows(text: str, separator: str, path: Path, *, strict: bool = False) -> Ite
         cells = [clean(cell) for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
-        if cells:
+        if cells and not (len(cells) == 1 and _NO_ROW.fullmatch(cells[0])):
             yield Row(line, cells)
 
 
@@ -115,3 +117,8 @@ def _records(
 
 def _evenness(rows: list[Row]) -> int:
     return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
+
+
+def _are_data(above: list[Row], width: int) -> bool:
+    """Below these, a row with a word such as `text` in it is no header."""
+    return sum(len(row.cells) == width > 1 for row in above) > _MAX_WIDE_TITLES

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import islice
+from time import perf_counter
 
 from simulmask.attention.layout import Probe
 from simulmask.attention.tape import Tape
@@ -25,6 +26,7 @@ class Engine:
 
     def step(self) -> bool:
         """Schedule, run, update. False if no stream had work for the model."""
+        started = perf_counter()
         streams = self.scheduler.schedule()
         if not streams:
             return False
@@ -46,6 +48,7 @@ class Engine:
             tape.mark_cached()
         for stream in streams:
             stream.accept(list(islice(choices, len(stream.running))))
+        self.scheduler.charge(perf_counter() - started)
         self.scheduler.advance()
         return True
 

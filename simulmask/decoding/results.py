@@ -18,6 +18,15 @@ class Hypothesis:
 
 
 @dataclass(frozen=True)
+class Timing:
+    """Seconds that the sentence had spent in model steps, which it may have shared with others."""
+
+    reads: list[float]  # when each source word was read
+    writes: list[float]  # when each target word was written
+    streams: int  # the most sentences in one of its steps
+
+
+@dataclass(frozen=True)
 class Translation:
     text: str
     delays: list[int]  # one per word of `text`, or per character in unspaced scripts
@@ -29,4 +38,5 @@ class Translation:
     reencoded_tokens: int  # the repeats
     backtracked_tokens: int  # predictions that were thrown away
     hypotheses: list[Hypothesis]  # of a beam search, best first
+    timing: Timing = field(compare=False)
     error: Exception | None = None  # what stopped it short

@@ -17,6 +17,7 @@ class Scheduler:
     def __init__(self, batch_size: int) -> None:
         self.batch_size = batch_size
         self.streams: list[Stream] = []
+        self._active: list[Stream] = []
 
     def add(self, stream: Stream) -> None:
         self.streams.append(stream)
@@ -28,12 +29,18 @@ class Scheduler:
     def schedule(self) -> list[Stream]:
         batch: list[Stream] = []
         tokens = 0
-        for stream in self.advance()[: self.batch_size]:
+        self._active = self.advance()[: self.batch_size]
+        for stream in self._active:
             tokens += sum(tape.backlog for branch in stream.running for tape in branch.tapes)
             if batch and tokens > MAX_STEP_TOKENS:
                 break
             batch.append(stream)
         return batch
+
+    def charge(self, seconds: float) -> None:
+        """A step's time also counts for the streams that its token budget kept waiting."""
+        for stream in self._active:
+            stream.spend(seconds, len(self._active))
 
     def place(self, tapes: Iterable[Tape]) -> tuple[list[int], list[int]]:
         """Give each tape a slot of its own. Returns the slots to copy from, and those to copy to.

@@ -5,7 +5,7 @@ from math import inf
 
 from simulmask.attention.tape import Tape
 from simulmask.decoding.branch import Branch, Choice
-from simulmask.decoding.results import Chunk, Hypothesis, Translation
+from simulmask.decoding.results import Chunk, Hypothesis, Timing, Translation
 from simulmask.decoding.round import Round, Shape
 from simulmask.errors import InputError
 from simulmask.policies import Action, Policy, Progress
@@ -32,10 +32,19 @@ class Stream:
         self._source_has_ended = False  # learnt only by trying to read, as a live stream must
         self._hypotheses: list[Hypothesis] = []
         self._choices = 0
+        self._clock = 0.0
+        self._read_times: list[float] = []
+        self._chunk_times: list[float] = []
+        self._company = 0
 
     @property
     def words_read(self) -> int:
         return self._trunk.words_read
+
+    @property
+    def last_word_is_whole(self) -> bool:
+        """False if the next chunk may still add to it, as `5` does to `3,`."""
+        return self.is_finished or self._trunk.must_open_word
 
     @property
     def running(self) -> list[Branch]:
@@ -61,6 +70,7 @@ class Stream:
                     self._start_round()
                 elif self.words_read < len(self.source.words):
                     self._trunk.read()
+                    self._read_times.append(self._clock)
                     self._must_read = False
                 elif self.source.is_closed:
                     self._source_has_ended = True
@@ -76,6 +86,10 @@ class Stream:
         assert self._round
         self._choices += len(choices)
         self._round.extend(choices)
+
+    def spend(self, seconds: float, streams: int) -> None:
+        self._clock += seconds
+        self._company = max(self._company, streams)
 
     def cancel(self) -> None:
         self.is_finished = True
@@ -95,6 +109,9 @@ class Stream:
             reencoded_tokens=sum(tape.work.reencoded for tape in trunk.tapes),
             backtracked_tokens=self._choices - trunk.tape.written - trunk.has_ended,
             hypotheses=self._hypotheses,
+            timing=Timing(
+                self._read_times, [self._chunk_times[last] for _, last in spans], self._company
+            ),
             error=self.error,
         )
 
@@ -142,6 +159,7 @@ class Stream:
                 for one in done.finished[: self._shape.hypotheses]
             ]
         self.chunks += [Chunk(chunk.text, self.words_read) for chunk in branch.draft[:count]]
+        self._chunk_times += [self._clock] * count
         self._must_read = count < self._shown or (is_whole and branch.has_ended)
         self._trunk, self._round = branch, None
         branch.commit(count)

@@ -1,70 +1,78 @@
-"""Translate a corpus and score it."""
+"""An evaluation run: started, resumed or found finished, by one process or several."""
 
 import platform
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
 from importlib.metadata import version
-from time import perf_counter
 from typing import Any
 
 from tqdm import tqdm
 
 from simulmask import __version__
 from simulmask.data.corpus import Corpus
-from simulmask.models.setup import Setup
-from simulmask.scoring.instances import Instance
-from simulmask.scoring.quality import quality_metrics
-from simulmask.scoring.run_folder import RunFolder
-from simulmask.scoring.scores import Scores
+from simulmask.experiments.corpus_decoding import translate_corpus
+from simulmask.experiments.ranks import Ranks
+from simulmask.scoring.run_writer import RunWriter
 from simulmask.translator import Translator
 
 
-def check_corpus(corpus: Corpus, setup: Setup) -> None:
-    """Raise now what would otherwise stop the run halfway."""
-    for index, sentence in enumerate(corpus.sources):
-        setup.whole_source(sentence, corpus.label(index))
-    if corpus.references:
-        quality_metrics(setup.request.target)
+@dataclass(frozen=True)
+class Evaluation:
+    corpus: Corpus
+    writer: RunWriter
+    settings: Mapping[str, Any]  # those that a resumed run must share
+    notes: Mapping[str, Any]  # further entries for run.yaml
+    ranks: Ranks = Ranks()  # noqa: RUF009
 
+    def run(self, load: Callable[[], Translator], *, overwrite: bool = False) -> int:
+        """Complete the log. Returns how many sentences that took; with none, no model loads."""
+        writer, ranks, total = self.writer, self.ranks, len(self.corpus.sources)
+        writer.check(self.settings, overwrite=overwrite)
+        # A new folder is made only once the model has loaded.
+        translator = None if ranks.from_leader(writer.folder.path.exists()) else load()
+        with writer.locked() if ranks.leads else nullcontext():
+            todo = list(range(total))
+            if ranks.leads and not overwrite:
+                writer.check(self.settings, overwrite=False)  # again, now that it cannot change
+                todo = writer.missing(total)
+            if todo := ranks.from_leader(todo):
+                self._translate(translator or load(), todo, overwrite)
+            if ranks.leads:
+                writer.gather()
+        return len(todo)
 
-def translate_corpus(translator: Translator, corpus: Corpus) -> Iterator[Instance]:
-    for index, result in enumerate(translator.translations(corpus.sources)):
-        yield Instance(
-            index=index,
-            source=corpus.sources[index],
-            source_length=result.source_length,
-            reference=corpus.references[index] if corpus.references else None,
-            prediction=result.text,
-            delays=list(result.delays),
-            capped=result.capped,
-            unwritable_tokens=result.unwritable_tokens,
-            computed_tokens=result.computed_tokens,
-        )
+    def _translate(self, translator: Translator, todo: list[int], overwrite: bool) -> None:
+        ranks, total = self.ranks, len(self.corpus.sources)
+        if ranks.leads:
+            self.writer.start(self._record(translator), overwrite=overwrite)
+            if len(todo) < total:
+                print(f"Resuming: {len(todo)} of {total} sentences are left", file=sys.stderr)
+        ranks.wait_for_all()
+        own = todo[ranks.rank :: ranks.count]
+        instances = translate_corpus(translator, self.corpus, own, ranks.count)
+        bar = tqdm(instances, total=len(own), unit=" lines", leave=False, disable=not ranks.leads)
+        self.writer.append(bar, ranks.rank)
+        ranks.wait_for_all()
 
-
-def evaluate(
-    translator: Translator, corpus: Corpus, folder: RunFolder, config: Mapping[str, Any]
-) -> Scores:
-    """`config` is recorded in run.yaml, beside what it resolved to."""
-    request = translator.setup.request
-    total = len(corpus.sources)
-    folder.start(
-        {
-            "source_lang": request.source.code,
-            "target_lang": request.target.code,
-            "cache": str(request.cache),
-            "positions": request.positions,
+    def _record(self, translator: Translator) -> dict[str, Any]:
+        setup = translator.setup
+        return {
+            "source_lang": setup.request.source.code,
+            "target_lang": setup.request.target.code,
+            "cache": str(setup.request.cache),
+            "positions": setup.request.positions,
             "device": str(translator.model.device),
             "dtype": str(translator.model.dtype).removeprefix("torch."),
-            "prompt": translator.setup.plan.prompt.describe(translator.setup.vocabulary),
-            "sentences": total,
+            "prompt": setup.plan.prompt.describe(setup.vocabulary),
+            "corpus": self.corpus.name,
+            "sentences": len(self.corpus.sources),
             "versions": {
                 "simulmask": __version__,
                 "python": platform.python_version(),
                 **{name: version(name) for name in ("torch", "transformers", "sacrebleu")},
             },
-            "config": dict(config),
+            "settings": dict(self.settings),
+            **self.notes,
         }
-    )
-    started = perf_counter()
-    folder.log(tqdm(translate_corpus(translator, corpus), total=total, unit=" lines", leave=False))
-    return folder.finish(perf_counter() - started)

@@ -1,6 +1,7 @@
 """Fine-tune a model, validating it by real streaming."""
 
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import isfinite
@@ -19,7 +20,7 @@ from transformers import (
 )
 
 from simulmask.errors import InputError
-from simulmask.experiments.evaluation import translate_corpus
+from simulmask.experiments.corpus_decoding import translate_corpus
 from simulmask.experiments.tracking import Tracker
 from simulmask.models.checkpoint import Record
 from simulmask.policies import Policy
@@ -55,6 +56,8 @@ class Validation:
             loss += masked_pass.loss(batch).item()
             tokens += sum(len(example.rows) for example in batch)
         instances = list(translate_corpus(translator, pairs.corpus.subset(pairs.lines)))
+        if failed := [one.error for one in instances if one.error]:
+            warnings.warn(f"{len(failed)} validation sentence(s) failed: {failed[0]}", stacklevel=1)
         metrics = score(instances, pairs.setup.request.target).metrics
         return {"loss": loss / tokens, "BLEU": metrics["BLEU"], "LAAL": metrics["LAAL"]}
 

@@ -1,13 +1,20 @@
 """wandb. It never prompts, and its failures never stop a run."""
 
+import json
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
+from simulmask.data.files import read_text
 from simulmask.errors import InputError, first_line
+
+if TYPE_CHECKING:
+    from simulmask.scoring.run_folder import Run
 
 MODES = ("disabled", "offline", "online")
 
@@ -17,6 +24,7 @@ class TrackingOptions:
     mode: str = "disabled"
     project: str = "simulmask"
     entity: str | None = None
+    group: str | None = None  # None: in a sweep, its folder's name
 
     def __post_init__(self) -> None:
         if self.mode not in MODES:
@@ -47,6 +55,46 @@ def track(options: TrackingOptions, folder: Path, config: Mapping[str, Any]) -> 
                 run.finish()
 
 
+def log_evaluation(
+    options: TrackingOptions, run: "Run", config: Mapping[str, Any], *, is_new: bool
+) -> None:
+    """A finished run that is met again is logged only if it has not been yet."""
+    mark = run.path / "wandb" / f"logged-{options.mode}"
+    if options.mode == "disabled" or (mark.exists() and not is_new):
+        return
+    with _survived(), _start(options, run.path, config) as tracked:
+        tracked.log(run.scores.metrics | run.scores.totals | _charts(run, options))
+        mark.touch()
+
+
+def _charts(run: "Run", options: TrackingOptions) -> dict[str, Any]:
+    import wandb
+
+    def line(x: str, y: str, points: Any) -> Any:
+        table = wandb.Table(columns=[x, y], data=sorted(points))
+        return wandb.plot.line(table, x, y, title=f"{y} by {x}")
+
+    scores = run.scores.per_sentence()
+    texts = ["index", "source", "reference", "prediction", "delays"]
+    rows: Any = [
+        [*(getattr(one, name) for name in texts), *(column[row] for column in scores.values())]
+        for row, one in enumerate(run.instances)
+    ]
+    delays = defaultdict(list)
+    for one in run.instances:
+        for word, delay in enumerate(one.delays, start=1):
+            delays[word].append(delay)
+    charts = {
+        "sentence_table": wandb.Table(columns=[*texts, *scores], data=rows),
+        "path": line("target word", "source read", ([w, fmean(d)] for w, d in delays.items())),
+    }
+    if options.group:  # the settings finished so far, so the last run has the whole curve
+        finished = (json.loads(read_text(one)) for one in run.path.parent.glob("*/scores.json"))
+        points = ([one["LAAL"], one["BLEU"]] for one in finished)
+        charts["sweep"] = line("LAAL", "BLEU", (one for one in points if None not in one))
+    return charts
+
+
 def _start(options: TrackingOptions, folder: Path, config: Mapping[str, Any]) -> Any:
     import wandb
 
@@ -59,6 +107,7 @@ def _start(options: TrackingOptions, folder: Path, config: Mapping[str, Any]) ->
         mode=mode,
         project=options.project,
         entity=options.entity,
+        group=options.group,
         name=folder.name,
         dir=folder,
         config=dict(config),

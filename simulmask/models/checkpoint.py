@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from simulmask.data.files import read_text
+from simulmask.data.files import read_text, write_json
 from simulmask.errors import InputError, first_line
 from simulmask.text.prompt import PromptText, Wording
 
@@ -41,10 +41,3 @@ class Record:
             return cls(**fields)
         except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged: {first_line(error)}") from error
-
-
-def write_json(path: Path, content: object) -> None:
-    """Whole or not at all, since the file's presence says that a step is complete."""
-    draft = path.with_suffix(".part")
-    draft.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    draft.replace(path)

@@ -1,9 +1,11 @@
 """Fetching a model from the hub or a folder: first its description, later its weights."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,9 @@ from simulmask.errors import InputError, first_line
 from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, Record
 from simulmask.models.families import family_of
 from simulmask.models.hardware import choose_device, choose_dtype
+from simulmask.text.vocabulary import Vocabulary
+
+_SAMPLES, _SAMPLE_BYTES = 256, 1 << 14  # of each file, for its fingerprint
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,10 @@ class ModelCard:
         except OSError:
             generation = GenerationConfig.from_model_config(config)
         return cls(config, generation, tokenizer, Record.read(record) if record else None, base)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.tokenizer, self.end_ids)
 
     @property
     def end_ids(self) -> set[int]:
@@ -117,6 +126,24 @@ def load_weights(
             adapted: Any = PeftModel.from_pretrained(model, str(name))
         model = adapted.get_base_model() if load_in_4bit else adapted.merge_and_unload()
     return model.to(device).eval()
+
+
+def fingerprint(name: str | Path) -> str:
+    """Changes when a model is trained again or its hub page moves on; not when it is copied."""
+    if not Path(name).is_dir():
+        file = _optional_file(name, "config.json") or _optional_file(name, "adapter_config.json")
+        return f"{name}@{file.parent.name[:12] if file else ''}"  # the snapshot's commit
+    digest = hashlib.sha256()
+    for path in sorted(Path(name).iterdir()):
+        if path.name.endswith(
+            (".safetensors", "model.bin", "config.json", RECORD_FILE)
+        ) or path.match("*model-*.bin"):
+            size = path.stat().st_size
+            with path.open("rb") as weights:
+                for start in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
+                    weights.seek(start)
+                    digest.update(weights.read(_SAMPLE_BYTES))
+    return digest.hexdigest()[:12]
 
 
 def _four_bit_options(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:

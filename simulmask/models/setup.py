@@ -75,7 +75,7 @@ class Setup:
         )
         if record and request.wording in (Wording(), record.wording):
             request = replace(request, wording=record.wording, prompt=record.prompt)
-        vocabulary = Vocabulary(card.tokenizer, card.end_ids)
+        vocabulary = card.vocabulary
         setup = cls(
             card, family, vocabulary, request, family.plan(card.config, vocabulary, request)
         )

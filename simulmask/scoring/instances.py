@@ -2,7 +2,8 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,22 @@ class Instance:
     capped: bool = False
     unwritable_tokens: int = 0
     computed_tokens: int | None = None
+    reencoded_tokens: int | None = None
+    backtracked_tokens: int | None = None
+    more_references: list[str] | None = None
+    hypotheses: list[dict[str, Any]] | None = None  # text and score
+    error: str | None = None
+    source_ms: list[float] | None = None  # when each source word arrived, if that was given
+    # The sentence's computing time so far, at each read and at each word written.
+    read_clock_ms: list[float] | None = field(default=None, compare=False)
+    write_clock_ms: list[float] | None = field(default=None, compare=False)
+    streams: int | None = field(default=None, compare=False)  # the most that shared its steps
+    seconds: float | None = field(default=None, compare=False)  # its part of the decoding time
 
     def to_json(self) -> str:
-        # ASCII only: other tools read the log in the platform's encoding.
-        return json.dumps({**asdict(self), "prediction_length": len(self.delays)})
+        record = {key: value for key, value in vars(self).items() if value is not None}
+        record |= {"reference": self.reference, "prediction_length": len(self.delays)}
+        return json.dumps(record)  # ASCII only: other tools read it in the platform's encoding
 
     @classmethod
     def from_json(cls, line: str) -> "Instance":
@@ -65,8 +78,15 @@ _CHECKS = {
 
 
 def read_instances(path: Path) -> list[Instance]:
+    if not (instances := parse_instances(split_lines(read_text(path)), path)):
+        raise InputError(f"{path} is empty")
+    return instances
+
+
+def parse_instances(lines: Iterable[str], path: Path, first_line: int = 1) -> list[Instance]:
+    """In the order of their indices."""
     instances: dict[int, Instance] = {}
-    for number, line in enumerate(split_lines(read_text(path)), start=1):
+    for number, line in enumerate(lines, start=first_line):
         if not line.strip():
             continue
         try:
@@ -76,6 +96,4 @@ def read_instances(path: Path) -> list[Instance]:
             raise InputError(f"{path}, line {number}: {cause}") from error
         if instances.setdefault(instance.index, instance) is not instance:
             raise InputError(f"{path}, line {number}: index {instance.index} appears twice")
-    if not instances:
-        raise InputError(f"{path} is empty")
     return [instances[index] for index in sorted(instances)]

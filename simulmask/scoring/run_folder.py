@@ -1,79 +1,117 @@
 """The folder that an evaluation leaves, which SimulEval and OmniSTEval can score too."""
 
+import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import isnan
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from simulmask.data.files import read_text, require_writable_folder
+from simulmask.data.files import read_text, write_json, write_whole
 from simulmask.errors import InputError, first_line
+from simulmask.scoring.comet import Comet
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.scores import Scores, score
+from simulmask.scoring.statistics import Statistic
 from simulmask.text.languages import Language
-from simulmask.text.units import Unit, count_units
+from simulmask.text.units import Unit, clean, count_units
 
 FORMAT_VERSION = 1
-_LOG, _RECORD, _SIMULEVAL = "instances.log", "run.yaml", "config.yaml"
-_JSON, _TSV = "scores.json", "scores.tsv"
+LOG, RECORD, SIMULEVAL = "instances.log", "run.yaml", "config.yaml"
+SCORES, TABLE, SENTENCES, COMET = "scores.json", "scores.tsv", "sentences.tsv", "comet.json"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run, whoever wrote it."""
+
+    path: Path
+    record: Mapping[str, Any]  # empty for another system's
+    instances: Sequence[Instance]
+    scores: Scores
+
+    @property
+    def test_set(self) -> str:
+        """The same for two runs that can be compared sentence by sentence."""
+        texts = (clean(one.reference or str(one.source)) for one in self.instances)
+        return _digest([self.scores.latency_unit, *texts])
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
 
-    def check_free(self, *, overwrite: bool) -> None:
-        """Refuse a folder in which a run would destroy something."""
-        require_writable_folder(self.path)
-        for name in (_LOG, _RECORD, _SIMULEVAL, _JSON, _TSV):
-            if (self.path / name).exists() and not overwrite:
-                raise InputError(
-                    f"{self.path / name} exists: choose another output_dir, or add overwrite=true"
-                )
+    @classmethod
+    def at(cls, name: str | Path) -> "RunFolder":
+        path = Path(name).expanduser()
+        return cls(path.parent if path.name == LOG else path)
 
-    def start(self, record: Mapping[str, Any]) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        for name in (_LOG, _JSON, _TSV):
-            (self.path / name).unlink(missing_ok=True)
-        self._write_yaml(_SIMULEVAL, {"source_type": "text", "target_type": "text"})
-        self._write_yaml(_RECORD, {"format_version": FORMAT_VERSION, **record})
-
-    def log(self, instances: Iterable[Instance]) -> None:
-        with (self.path / _LOG).open("a", encoding="utf-8", buffering=1) as file:
-            for instance in instances:
-                print(instance.to_json(), file=file)
-
-    def finish(self, decoding_seconds: float) -> Scores:
-        record = self._read_yaml(_RECORD)
-        self._write_yaml(_RECORD, {**record, "decoding_seconds": decoding_seconds})
-        scores = self.score()
-        values = ("" if value is None else f"{value:.3f}" for value in scores.metrics.values())
-        rows = "\t".join(scores.metrics), "\t".join(values)
-        (self.path / _TSV).write_text("\n".join(rows) + "\n", encoding="utf-8")
-        return scores
-
-    def score(self, target_lang: str | None = None) -> Scores:
-        """Score the log, whoever wrote it, and write scores.json."""
-        record = self._read_yaml(_RECORD)
+    def record(self) -> dict[str, Any]:
+        record = self._read_yaml(RECORD)
         if record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a newer simulmask: upgrade to read it")
-        instances = read_instances(self.path / _LOG)
+        return record
+
+    def load(self, target_lang: str | None = None, source_rate: float | None = None) -> Run:
+        """Score the log, and write nothing."""
+        record = self.record()
+        instances = read_instances(self.path / LOG)
         if (expected := record.get("sentences", 0)) > len(instances):
             raise InputError(
                 f"{self.path} is unfinished: it holds {len(instances)} of {expected} sentences"
             )
-        code = target_lang or record.get("target_lang")
+        code = record.get("target_lang") or target_lang
         if code is None and _counts_characters(instances):
-            raise InputError(f"{self.path / _LOG} has a delay per character: set target_lang")
-        target = Language.from_code(code) if code else None
-        scores = score(instances, target, record.get("decoding_seconds"))
-        if self._read_yaml(_SIMULEVAL).get("source_type") == "speech":
+            raise InputError(f"{self.path / LOG} has a delay per character: set target_lang")
+        is_speech = self._read_yaml(SIMULEVAL).get("source_type") == "speech"
+        rate = None if is_speech else source_rate or record.get("source_rate")
+        scores = score(instances, Language.from_code(code) if code else None, rate)
+        if is_speech:
+            scores.latency_unit = "millisecond"
             scores.omit("ATD", "defined here for text sources only")
-        text = json.dumps(scores.to_dict(), indent=2)
-        (self.path / _JSON).write_text(text + "\n", encoding="utf-8")
-        return scores
+        run = Run(self.path, record, instances, scores)
+        self._add_stored_comet(run)
+        return run
+
+    def score(
+        self,
+        target_lang: str | None = None,
+        source_rate: float | None = None,
+        comet: Comet | None = None,
+    ) -> Run:
+        """Score the log and write the scores. Another system's own table is left alone."""
+        run = self.load(target_lang, source_rate)
+        self._write_scores(run)
+        if comet and comet.model and run.scores.signatures.get("COMET") != f"model:{comet.model}":
+            stored = {"model": comet.model, "outputs": _outputs_digest(run)}
+            write_json(self.path / COMET, stored | {"scores": comet.sentence_scores(run.instances)})
+            self._add_stored_comet(run)
+            self._write_scores(run)
+        return run
+
+    def write_record(self, record: Mapping[str, Any]) -> None:
+        self._write_yaml(RECORD, {"format_version": FORMAT_VERSION, **record})
+        self._write_yaml(SIMULEVAL, {"source_type": "text", "target_type": "text"})
+
+    def _add_stored_comet(self, run: Run) -> None:
+        if (self.path / COMET).exists():
+            stored = json.loads(read_text(self.path / COMET))
+            if stored["outputs"] == _outputs_digest(run):
+                run.scores.add("COMET", Statistic.mean_of(stored["scores"]))
+                run.scores.signatures["COMET"] = f"model:{stored['model']}"
+
+    def _write_scores(self, run: Run) -> None:
+        scores = run.scores
+        columns = scores.per_sentence()
+        rows = zip((one.index for one in run.instances), *columns.values(), strict=True)
+        write_whole(self.path / SENTENCES, map(_tsv_line, [["index", *columns], *rows]))
+        if run.record:
+            table: list[list[Any]] = [list(scores.metrics), list(scores.metrics.values())]
+            write_whole(self.path / TABLE, map(_tsv_line, table))
+        write_json(self.path / SCORES, scores.to_dict())
 
     def _read_yaml(self, name: str) -> dict[str, Any]:
         path = self.path / name
@@ -84,8 +122,26 @@ class RunFolder:
         return content if isinstance(content, dict) else {}
 
     def _write_yaml(self, name: str, content: Mapping[str, Any]) -> None:
-        text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
-        (self.path / name).write_text(text, encoding="utf-8")
+        write_whole(
+            self.path / name, [yaml.safe_dump(content, sort_keys=False, allow_unicode=True)]
+        )
+
+
+def _tsv_line(cells: Sequence[Any]) -> str:
+    def shown(cell: Any) -> str:
+        if isinstance(cell, float):
+            return "" if isnan(cell) else f"{cell:.3f}"
+        return "" if cell is None else str(cell)
+
+    return "\t".join(map(shown, cells)) + "\n"
+
+
+def _digest(texts: Sequence[str]) -> str:
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:12]
+
+
+def _outputs_digest(run: Run) -> str:
+    return _digest([run.test_set, *(one.prediction for one in run.instances)])
 
 
 def _counts_characters(instances: Sequence[Instance]) -> bool:

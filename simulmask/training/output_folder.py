@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.files import read_text, require_writable_folder
+from simulmask.data.files import read_text, require_writable_folder, write_json
+from simulmask.data.settings import first_difference
 from simulmask.errors import InputError
-from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, write_json
+from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE
 
 FORMAT_VERSION = 1
 _MODEL_FILES = (RECORD_FILE, "config.json", "adapter_*", "model*.safetensors*")
@@ -32,11 +33,8 @@ class OutputFolder:
         run = json.loads(read_text(self.path / RUN_FILE))
         if run["format_version"] > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a newer simulmask: upgrade to resume it")
-        for key, value in settings.items():
-            if (earlier := run["settings"].get(key, value)) != value:
-                raise InputError(
-                    f"{self.path} was trained with {key}={earlier}, not {value}: {advice}"
-                )
+        if difference := first_difference(run["settings"], settings):
+            raise InputError(f"{self.path} was trained with {difference}: {advice}")
 
     @property
     def is_finished(self) -> bool:

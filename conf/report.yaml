@@ -1,0 +1,15 @@
+defaults:
+  - report_schema
+  - quiet_hydra
+  - _self_
+
+runs: ???  # a folder, or [a list], searched for instances.log files
+output_dir: null  # null: the first of them
+title: Simultaneous translation
+quality: BLEU
+latency: LAAL
+at: []  # the latencies at which to compare quality; empty: round ones within reach
+baseline: null  # the run to test the others against; null: the best one
+target_lang: null  # for other systems' logs
+source_rate: null  # source words per minute, for lag in milliseconds
+browse: 2000  # sentences that the page holds per test set

@@ -1,0 +1,67 @@
+"""simuleval --agent-class simulmask.SimulEvalAgent --settings policy.k=3 target_lang=fr ..."""
+
+import re
+from argparse import ArgumentParser, Namespace
+from typing import Any, cast
+
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
+from simuleval.agents import TextToTextAgent
+from simuleval.agents.actions import ReadAction, WriteAction
+
+from simulmask.cli import build
+from simulmask.cli.conf_folder import CONFIG_DIR
+from simulmask.cli.main import errors_in_a_line
+from simulmask.cli.overrides import quote_text_values
+from simulmask.cli.schema import TranslateConfig
+from simulmask.decoding.stream import Stream
+from simulmask.text.units import Unit
+
+
+class SimulEvalAgent(TextToTextAgent):
+    """SimulEval cuts every write into words, so a word is held until it is known to be whole."""
+
+    def __init__(self, args: Namespace) -> None:
+        with (
+            errors_in_a_line("translate"),
+            initialize_config_dir(str(CONFIG_DIR), version_base="1.3"),
+        ):
+            settings = compose("translate", quote_text_values(args.settings, TranslateConfig))
+            config = cast(TranslateConfig, OmegaConf.to_object(settings))
+            build.check_settings(config)
+            setup = build.setup(config, build.card(config.model), config.cache)
+            self.translator = build.translator(config, setup)
+        self._stream: Stream = self.translator.open()
+        super().__init__(args)
+
+    @staticmethod
+    def add_args(parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--settings", nargs="*", default=[], metavar="KEY=VALUE", help="of simulmask translate"
+        )
+
+    def reset(self) -> None:
+        super().reset()
+        self._stream.cancel()
+        self._stream = self.translator.open()
+        self._words_fed = self._characters_sent = 0
+
+    def policy(self) -> Any:
+        stream, states = self._stream, self.states
+        for word in states.source[self._words_fed :]:
+            stream.source.feed(f"{word} ")
+        self._words_fed = len(states.source)
+        if states.source_finished:
+            stream.source.close()
+        while self.translator.step():
+            pass
+        if stream.error:
+            raise stream.error
+
+        text = "".join(chunk.text for chunk in stream.chunks)[self._characters_sent :]
+        if self.translator.setup.request.target.unit is Unit.WORD and not stream.last_word_is_whole:
+            text = re.sub(r"\S+$", "", text)
+        self._characters_sent += len(text)
+        if text.strip() or states.source_finished:
+            return WriteAction(text.strip(), finished=states.source_finished)
+        return ReadAction()

@@ -1,0 +1,71 @@
+"""Sweeps: the order of their settings, and a folder for each."""
+
+import hashlib
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+# They say where and how fast a run goes, or what it is run on, and name it only when swept.
+_UNNAMED = (
+    "output_dir",
+    "overwrite",
+    "device",
+    "launcher",
+    "wandb.",
+    "comet.",
+    "data.",
+    "source_rate",
+)
+_PLAIN = re.compile(r"[\w.+-]{1,40}")
+_MAX_NAME_BYTES = 200
+
+
+def prepare(arguments: list[str]) -> tuple[list[str], set[str]]:
+    """The arguments with the model varying slowest, so that each loads once; and the swept keys."""
+    flags = [one for one in arguments if "=" not in one or one.startswith("-")]
+    overrides = [one for one in arguments if one not in flags]
+    overrides.sort(key=lambda one: not one.startswith(("model", "device")))
+    parsed = OverridesParser.create().parse_overrides(overrides)
+    # A Ray instance that the sweep starts stays on loopback, and reports to nobody.
+    os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    return flags + overrides, {one.key_or_group for one in parsed if one.is_sweep_override()}
+
+
+def is_sweep() -> bool:
+    return HydraConfig.get().mode is RunMode.MULTIRUN
+
+
+def enter_setting(config: DictConfig, swept: Collection[str]) -> None:
+    """Move the job into a sub-folder named by all its settings, so that sweeps can share one."""
+    hydra = HydraConfig.get()
+    swept = {*swept, *(hydra.sweeper.get("params") or ())}
+    parts = {
+        one.key_or_group: _short(one.get_value_element_as_str().strip("'\""))
+        for one in OverridesParser.create().parse_overrides(list(hydra.overrides.task))
+        if one.key_or_group in swept or not one.key_or_group.startswith(_UNNAMED)
+    }
+    name = ",".join(f"{key}={parts[key]}" for key in sorted(parts)) or "defaults"
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        name = f"{name.encode()[:_MAX_NAME_BYTES].decode(errors='ignore')}~{_hash(name)}"
+    os.chdir(hydra.runtime.cwd)  # a remote worker may start elsewhere
+    parent = Path(config.output_dir).expanduser()
+    config.wandb.group = config.wandb.group or parent.resolve().name
+    config.output_dir = str(parent / name)
+
+
+def _short(value: str) -> str:
+    if _PLAIN.fullmatch(value):
+        return value
+    last = re.sub(r"[^\w.+-]+", "_", value.rstrip("/").rpartition("/")[2]).strip("_")
+    return f"{last[:30]}~{_hash(value)}"
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]

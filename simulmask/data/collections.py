@@ -1,0 +1,54 @@
+"""Corpora that a library fetches by name."""
+
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+from simulmask.data.corpus import Corpus, read_lines
+from simulmask.data.records import Columns, from_records
+from simulmask.errors import InputError, first_line
+from simulmask.text.languages import Language
+
+
+def read_dataset(
+    name: str, subset: str | None, split: str, columns: Columns, limit: int | None
+) -> Corpus:
+    """A Hugging Face dataset: a hub id, a folder of data files, or a folder that it saved."""
+    if find_spec("datasets") is None:
+        raise InputError("data.dataset needs the datasets extra: pip install '.[datasets]'")
+    import datasets
+
+    datasets.disable_progress_bars()
+    path = Path(name).expanduser()
+    try:
+        if any((path / file).exists() for file in ("dataset_dict.json", "state.json")):
+            rows = datasets.load_from_disk(path)
+        else:
+            rows = datasets.load_dataset(str(path) if path.exists() else name, subset, split=split)
+    except Exception as error:  # the hub, Arrow and each builder have their own kinds
+        raise InputError(f"cannot load dataset {name!r}: {first_line(error)}") from error
+    if isinstance(rows, dict):
+        if split not in rows:
+            raise InputError(f"{name} has no split {split!r}: use {', '.join(rows)}")
+        rows = rows[split]
+    first = rows.take(min(limit or len(rows), len(rows)))
+    return from_records(enumerate(first, start=1), columns, f"{name} ({split})")
+
+
+def read_test_set(name: str, source: Language, target: Language) -> Corpus:
+    """One of sacrebleu's, with all its references. It downloads into $SACREBLEU or ~/.sacrebleu."""
+    from sacrebleu.dataset import DATASETS
+
+    name = next((known for known in DATASETS if known.lower() == name.lower()), name)
+    if name not in DATASETS:
+        raise InputError(f"sacrebleu has no test set {name!r}: 'sacrebleu --list' shows them")
+    test_set = DATASETS[name]
+    pairs = f"{source.code}-{target.code}", f"{source.base_code}-{target.base_code}"
+    if not (pair := next((one for one in pairs if one in test_set.langpairs), None)):
+        raise InputError(f"{name} has no {pairs[0]}, only {', '.join(test_set.langpairs)}")
+    try:
+        sources, references = test_set.get_source_file(pair), test_set.get_reference_files(pair)
+    except OSError as error:
+        raise InputError(f"cannot download {name}: {first_line(error)}") from error
+    corpus = Corpus(sources, read_lines(sources)).with_references(references)
+    return replace(corpus, name=f"{name} {pair}")

@@ -1,0 +1,104 @@
+"""From the `data` settings to a corpus."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from simulmask.data.collections import read_dataset, read_test_set
+from simulmask.data.corpus import Corpus, read_lines
+from simulmask.data.records import Columns, read_json, read_table
+from simulmask.errors import InputError, require_count
+from simulmask.text.languages import Language
+
+ONE_OR_MORE = {"one_or_more_texts": True}
+Languages = Callable[[], tuple[Language, Language]]  # asked only when needed: it may be slow
+_READERS = {"table": read_table, "json": read_json}
+_FORMATS = {".tsv": "table", ".tab": "table", ".csv": "table"} | dict.fromkeys(
+    (".jsonl", ".ndjson", ".json"), "json"
+)
+
+
+@dataclass
+class DataOptions:
+    source: str | None = None  # a file
+    reference: Any = field(default=None, metadata=ONE_OR_MORE)  # line-aligned files
+    format: str = "auto"  # lines | table | json; auto goes by the file's name
+    source_column: str | None = None
+    reference_column: Any = field(default=None, metadata=ONE_OR_MORE)
+    dataset: str | None = None  # a Hugging Face dataset
+    subset: str | None = None
+    split: str | None = None
+    test_set: str | None = None  # one of sacrebleu's
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        if sum(one is not None for one in (self.source, self.dataset, self.test_set)) > 1:
+            raise InputError("set only one of data.source, data.dataset and data.test_set")
+        if self.reference and not self.source:
+            raise InputError("data.reference needs a data.source")
+        if (self.subset or self.split) and not self.dataset:
+            raise InputError("data.subset and data.split need a data.dataset")
+        if self.format.lower() not in ("auto", "lines", *_READERS):
+            raise InputError("data.format must be auto, lines, table or json")
+        if self.limit is not None:
+            require_count("data.limit", self.limit)
+
+    @property
+    def is_given(self) -> bool:
+        return any(one is not None for one in (self.source, self.dataset, self.test_set))
+
+    def read(
+        self,
+        languages: Languages,
+        *,
+        split: str = "test",
+        alignment: str | None = None,
+        timestamps: str | None = None,
+    ) -> Corpus:
+        """The bundled sample if no data is given."""
+        corpus = self._read(languages, split, None if alignment or timestamps else self.limit)
+        if alignment:
+            corpus = replace(corpus, alignments=corpus.aligned_lines(alignment))
+        if timestamps:
+            corpus = replace(corpus, timestamps=corpus.aligned_lines(timestamps))
+        if not any(corpus.sources):
+            raise InputError(f"{corpus.name} holds no source text")
+        return corpus.head(self.limit)
+
+    def _read(self, languages: Languages, split: str, limit: int | None) -> Corpus:
+        def columns() -> Columns:
+            return Columns(*languages(), self.source_column, _listed(self.reference_column))
+
+        if self.test_set is not None:
+            return read_test_set(self.test_set, *languages())
+        if self.dataset is not None:
+            return read_dataset(self.dataset, self.subset, self.split or split, columns(), limit)
+        if self.source is None:
+            return Corpus.sample(*languages())
+        if reader := _READERS.get(self._format(self.source)):
+            corpus = reader(Path(self.source).expanduser(), columns())
+        else:
+            corpus = Corpus(self.source, read_lines(self.source))
+        references = [one for one in _listed(self.reference) if not (reader and one == self.source)]
+        if self.format == "auto" and (tables := list(filter(_format_by_name, references))):
+            raise InputError(
+                f"data.reference takes a sentence per line; for {tables[0]}, put the source in "
+                "the same file, or set data.format=lines if it is plain text"
+            )
+        return corpus.with_references(references) if references else corpus
+
+    def _format(self, name: str) -> str:
+        if self.format.lower() != "auto":
+            return self.format.lower()
+        has_columns = self.source_column or self.reference_column
+        return _format_by_name(name) or ("table" if has_columns else "lines")
+
+
+def _format_by_name(name: str) -> str | None:
+    return _FORMATS.get(Path(name.lower().removesuffix(".gz")).suffix)
+
+
+def _listed(value: Any) -> list[str]:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(one) for one in values if one is not None]

@@ -1,0 +1,145 @@
+"""Corpora whose sentences are rows with named fields: tables, JSON Lines and datasets."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from simulmask.data.corpus import Corpus
+from simulmask.data.files import read_text, split_lines
+from simulmask.data.settings import flatten
+from simulmask.data.tables import Table, find_name, name_key, usual_names
+from simulmask.errors import InputError
+from simulmask.text.languages import Language, names_one_language
+from simulmask.text.units import clean
+
+Record = tuple[int, Mapping[str, Any]]  # with its line or row number
+_NUMBERED_REFERENCE = re.compile(r"(reference|ref)(s|\d+)")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Which fields hold the text: those named, or else those called after a language or role."""
+
+    source_language: Language
+    target_language: Language
+    source: str | None = None
+    references: Sequence[str] = ()
+
+    @property
+    def are_numbers(self) -> bool:
+        return bool(self.source) and all(map(str.isdigit, [self.source or "", *self.references]))
+
+    def find_source(self, names: Iterable[str]) -> str | None:
+        usual = [*usual_names("source", self.source_language), "text", "sentence"]
+        return _find(names, [self.source] if self.source else usual)
+
+    def choose(self, names: Sequence[str], where: str) -> list[str]:
+        """The source's field, then those of the references, if there are any."""
+        source = self.find_source(names)
+        others = [name for name in names if name != source]
+        references = [_find(others, [name]) for name in self.references]
+        if not references:
+            first = _find(others, usual_names("target", self.target_language))
+            numbered = (name for name in others if _NUMBERED_REFERENCE.fullmatch(name_key(name)))
+            references = list(dict.fromkeys(filter(None, [first, *numbered])))
+            # Beside `en`, a lone `de` more likely means the wrong target_lang than no references.
+            if not references and any(
+                names_one_language(one.rpartition(".")[2]) for one in others if one.lower() != "id"
+            ):
+                references = [None]
+        chosen = [name for name in (source, *references) if name is not None]
+        if len(chosen) <= len(references):
+            raise InputError(
+                f"{where} has the fields {', '.join(map(repr, names[:12]))}: set "
+                f"data.{'reference' if source else 'source'}_column to one of them"
+            )
+        if twice := [name for name in chosen if names.count(name) > 1]:
+            raise InputError(f"{where} has two columns called {twice[0]!r}")
+        return chosen
+
+
+def read_table(path: Path, columns: Columns) -> Corpus:
+    """Columns given by number, from 1, mean that there is no header."""
+    table = Table.read(
+        path, lambda cells: not columns.are_numbers and bool(columns.find_source(cells))
+    )
+    if not table.rows:
+        raise InputError(f"{path} holds no text")
+    names = table.header
+    if columns.are_numbers:
+        names = [str(number + 1) for number in range(max(len(row.cells) for row in table.rows))]
+    if names is None:
+        wanted = columns.source or f"source or {columns.source_language.code}"
+        raise InputError(
+            f"{path} has no column called {wanted}: set data.source_column and "
+            "data.reference_column to names in its header, or to 1 and 2 if it has none"
+        )
+    places = {name: names.index(name) for name in columns.choose(names, str(path))}
+    records = (
+        (row.line, {name: row.cell(place) for name, place in places.items()}) for row in table.rows
+    )
+    return from_records(records, columns, str(path))
+
+
+def read_json(path: Path, columns: Columns) -> Corpus:
+    """An object on each line, or one array of them."""
+    return from_records(_json_records(read_text(path), path), columns, str(path))
+
+
+def from_records(records: Iterable[Record], columns: Columns, name: str) -> Corpus:
+    flat = ((number, flatten(record)) for number, record in records)
+    if (first := next(flat, None)) is None:
+        raise InputError(f"{name} holds no text")
+    fields = columns.choose(list(first[1]), name)
+    rows, texts = [], []
+    for number, record in chain([first], flat):
+        rows.append(number)
+        source, *references = (_texts(record, field, f"{name}, line {number}") for field in fields)
+        if len(source) != 1:
+            raise InputError(f"{name}, line {number}: {fields[0]!r} is not one text")
+        texts.append([*source, *chain(*references)])
+    width = max(map(len, texts))
+    sources, *others = ([row[i] if i < len(row) else "" for row in texts] for i in range(width))
+    return Corpus(name, sources, next(iter(others), None), more_references=others[1:], rows=rows)
+
+
+def _find(names: Iterable[str], wanted: Sequence[str]) -> str | None:
+    """`en` also finds `translation.en`."""
+    names = list(names)
+    nested = {name.rpartition(".")[2]: name for name in names if " " not in name}
+    last_part = find_name(nested, wanted)
+    return find_name(names, wanted) or (last_part and nested[last_part])
+
+
+def _texts(record: Mapping[str, Any], field: str, where: str) -> list[str]:
+    key = field if field in record else find_name(record, [field])
+    if key is None:
+        raise InputError(f"{where}: there is no {field!r}")
+    values = record[key] if isinstance(record[key], list) else [record[key]]
+    if not all(isinstance(one, str | int | float | None) for one in values):
+        raise InputError(f"{where}: {field!r} is not text")
+    texts = ["" if one is None else clean(str(one)) for one in values]
+    if any(re.search("[\ud800-\udfff]", text) for text in texts):
+        raise InputError(f"{where}: {field!r} holds half of an escaped character")
+    return texts
+
+
+def _json_records(text: str, path: Path) -> Iterator[Record]:
+    is_array = text.lstrip().startswith("[")
+    for line, part in enumerate([text] if is_array else split_lines(text), start=1):
+        if not part.strip():
+            continue
+        try:
+            # A sentence may be `1.50`, and pandas writes a missing one as NaN.
+            value = json.loads(part, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+        except json.JSONDecodeError as error:
+            number = error.lineno if is_array else line
+            raise InputError(f"{path}, line {number}: not a whole JSON object") from error
+        for number, record in enumerate(value, start=1) if is_array else [(line, value)]:
+            if not isinstance(record, dict):
+                raise InputError(f"{path}, line {number}: not a JSON object")
+            yield number, record

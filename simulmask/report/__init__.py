@@ -1,0 +1,1 @@
+"""From finished runs to a page, figures and tables. No torch."""

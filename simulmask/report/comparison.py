@@ -1,0 +1,86 @@
+"""Runs on one test set, compared on one measure of quality and one of latency."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil, floor
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from simulmask.report.systems import Point
+
+
+@dataclass(frozen=True)
+class Comparison:
+    points: Sequence[Point]
+    quality: str
+    latency: str
+
+    def x(self, point: Point) -> float:
+        return point.run.scores.statistics[self.latency].value
+
+    def y(self, point: Point) -> float:
+        return point.run.scores.statistics[self.quality].value
+
+    @property
+    def name(self) -> str:
+        known = next((one.run.record for one in self.points if "corpus" in one.run.record), None)
+        size = f"{len(self.points[0].run.instances):,} sentences"
+        if known is None:
+            return size
+        corpus = known["corpus"].rpartition("/")[2]
+        return f"{corpus}, {known['source_lang']} to {known['target_lang']}, {size}"
+
+    @property
+    def latency_label(self) -> str:
+        if self.latency == "AP":
+            return "AP"
+        is_timed = (
+            self.latency.endswith("_ms") or self.points[0].run.scores.latency_unit == "millisecond"
+        )
+        name = self.latency.removesuffix("_ms").replace("_CA", ", computation-aware")
+        return f"{name} ({'ms' if is_timed else 'source words'})"
+
+    @cached_property
+    def curves(self) -> dict[str, list[Point]]:
+        """Per system, the runs that have both scores, by rising latency."""
+        curves: dict[str, list[Point]] = {}
+        for point in self.points:
+            if {self.quality, self.latency} <= point.run.scores.statistics.keys():
+                curves.setdefault(point.system, []).append(point)
+        return {system: sorted(curves[system], key=self.x) for system in sorted(curves)}
+
+    @cached_property
+    def ordered(self) -> list[Point]:
+        plotted = [point for curve in self.curves.values() for point in curve]
+        shown = set(map(id, plotted))
+        return plotted + [point for point in self.points if id(point) not in shown]
+
+    @cached_property
+    def front(self) -> list[Point]:
+        """The Pareto front: the runs that no other beats in one score while matching the other."""
+        front: list[Point] = []
+        plotted = (point for curve in self.curves.values() for point in curve)
+        for point in sorted(plotted, key=lambda one: (self.x(one), -self.y(one))):
+            is_tie = front and (self.x(point), self.y(point)) == (
+                self.x(front[-1]),
+                self.y(front[-1]),
+            )
+            if not front or is_tie or self.y(point) > self.y(front[-1]):
+                front.append(point)
+        return front
+
+    def quality_at(self, system: str, latency: float) -> float | None:
+        """On the straight line between the system's two nearest runs; never beyond them."""
+        curve = self.curves[system]
+        xs, ys = [self.x(one) for one in curve], [self.y(one) for one in curve]
+        return float(np.interp(latency, xs, ys)) if xs[0] <= latency <= xs[-1] else None
+
+    def round_latencies(self) -> list[float]:
+        spans = [self.x(one) for curve in self.curves.values() if len(curve) > 1 for one in curve]
+        if not spans:
+            return []
+        low, high = min(spans), max(spans)
+        locator = MaxNLocator(8, steps=[1, 2, 5, 10], integer=floor(high) > ceil(low))
+        return [float(tick) for tick in locator.tick_values(low, high) if low <= tick <= high]

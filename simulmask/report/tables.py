@@ -1,0 +1,130 @@
+"""The report's tables, and their CSV, Markdown and LaTeX forms. Text stays text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from simulmask.report.comparison import Comparison
+from simulmask.report.systems import Point
+
+Cell = str | float | None
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"},
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[Cell]]
+
+    @property
+    def is_numeric(self) -> list[bool]:
+        return [
+            not any(isinstance(cell, str) for cell in column)
+            for column in zip(*self.rows, strict=True)
+        ]
+
+    @property
+    def shown(self) -> list[list[str]]:
+        digits = [3 if name == "p" else 2 for name in self.header]
+        return [list(map(_shown, row, digits)) for row in self.rows]
+
+    def csv(self) -> str:
+        """Unrounded. A spreadsheet would run text that starts like a formula."""
+        output = io.StringIO()
+        rows: list[Sequence[Cell]] = [self.header, *self.rows]
+        csv.writer(output).writerows(
+            [
+                f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) else cell
+                for cell in row
+            ]
+            for row in rows
+        )
+        return output.getvalue()
+
+    def markdown(self) -> str:
+        header, *rows = (
+            [re.sub(r"[][\\`*_<>|&$~]", r"\\\g<0>", cell) for cell in row]
+            for row in [self.header, *self.shown]
+        )
+        rule = ["---:" if numeric else "---" for numeric in self.is_numeric]
+        return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
+
+    def latex(self) -> str:
+        """For the booktabs package."""
+        header, *rows = (
+            " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
+            for row in [self.header, *self.shown]
+        )
+        columns = "".join("r" if numeric else "l" for numeric in self.is_numeric)
+        start, end = rf"\begin{{tabular}}{{{columns}}}", r"\end{tabular}"
+        return "\n".join([start, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", end, ""])
+
+
+def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
+    quality, latency = comparison.quality, comparison.latency
+    common = ("BLEU", "chrF", "COMET", "AL", "LAAL", "YAAL", "DAL", "LAAL_CA_ms")
+    others = [
+        name
+        for name in common
+        if name not in (quality, latency)
+        and any(name in one.run.scores.statistics for one in comparison.points)
+    ]
+    rows: list[list[Cell]] = []
+    for point in comparison.ordered:
+        scores = point.run.scores
+        own = scores.statistics.get(quality)
+        is_tested = own and baseline and point is not baseline
+        rows.append(
+            [
+                point.system,
+                point.setting,
+                scores.metrics.get(quality),
+                *(own.interval if own else (None, None)),
+                own.p_value(baseline.run.scores.statistics[quality]) if is_tested else None,  # type: ignore[union-attr]
+                *map(scores.metrics.get, [latency, *others]),
+                "yes" if any(point is one for one in comparison.front) else "",
+            ]
+        )
+    return Table(
+        ["system", "setting", quality, "low", "high", "p", latency, *others, "Pareto"], rows
+    )
+
+
+def matched_table(comparison: Comparison, latencies: Sequence[float]) -> Table:
+    rows: list[list[Cell]] = [
+        [system, *(comparison.quality_at(system, latency) for latency in latencies)]
+        for system in comparison.curves
+    ]
+    return Table(["system", *(f"{comparison.latency} {latency:g}" for latency in latencies)], rows)
+
+
+def cost_table(comparison: Comparison) -> Table:
+    columns = {
+        "tokens": "computed_tokens_per_sentence",
+        "re-encoded": "reencoded_tokens_per_sentence",
+        "backtracked": "backtracked_tokens_per_sentence",
+        "words/s": "words_per_second",
+        "ms/word p50": "ms_per_word_p50",
+        "ms/word p95": "ms_per_word_p95",
+        "streams": "streams",
+        "empty": "empty_outputs",
+        "capped": "capped_outputs",
+        "failed": "failed_outputs",
+    }
+    rows: list[list[Cell]] = [
+        [one.system, one.setting, *map(one.run.scores.totals.get, columns.values())]
+        for one in comparison.ordered
+    ]
+    return Table(["system", "setting", *columns], rows)
+
+
+def _shown(cell: Cell, digits: int) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.{digits}f}"
+    return "" if cell is None else " ".join(str(cell).split())

@@ -1,0 +1,50 @@
+"""COMET, through its own command: the package needs an older transformers than this one."""
+
+import json
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from shutil import which
+from tempfile import TemporaryDirectory
+
+from simulmask.data.files import read_text
+from simulmask.errors import InputError
+from simulmask.scoring.instances import Instance
+from simulmask.text.units import clean
+
+
+@dataclass
+class Comet:
+    model: str | None = None  # such as Unbabel/wmt22-comet-da, or a .ckpt file
+    command: str = "comet-score"
+    gpus: int = 0
+
+    def __post_init__(self) -> None:
+        if self.model and not which(next(iter(shlex.split(self.command)), "")):
+            raise InputError(
+                f"COMET needs {self.command!r}: docs/evaluation.md says how to install it"
+            )
+
+    def sentence_scores(self, instances: Sequence[Instance]) -> list[float]:
+        columns = {
+            "sources": [str(one.source or "") for one in instances],
+            "translations": [one.prediction for one in instances],
+            "references": [one.reference or "" for one in instances],
+        }
+        with TemporaryDirectory() as folder:
+            output = Path(folder, "scores.json")
+            command = [*shlex.split(self.command), f"--model={self.model}", f"--gpus={self.gpus}"]
+            for name, lines in columns.items():
+                if name != "references" or any(lines):
+                    path = Path(folder, name)
+                    path.write_text("".join(f"{clean(one)}\n" for one in lines), encoding="utf-8")
+                    command += [f"--{name}", str(path)]
+            command += ["--quiet", "--only_system", f"--to_json={output}"]
+            done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+            if done.returncode or not output.exists():
+                cause = (done.stderr.strip().splitlines() or ["it wrote no scores"])[-1]
+                raise InputError(f"COMET failed, and the other scores are saved: {cause}")
+            (rows,) = json.loads(read_text(output)).values()
+        return [float(row["COMET"]) for row in rows]

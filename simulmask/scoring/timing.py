@@ -1,0 +1,43 @@
+"""Lag in milliseconds: from when the source words arrive, and how long the computing took."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+
+from simulmask.scoring.instances import Instance
+from simulmask.scoring.latency import Trace
+from simulmask.text.units import Unit
+
+TIMED_METRICS = ("AL", "LAAL", "YAAL", "DAL")
+
+
+def timed_traces(
+    instance: Instance, unit: Unit, source_rate: float | None
+) -> tuple[Trace | None, Trace | None]:
+    """As if computing took no time, and as it did. `source_rate` is in words per minute."""
+    trace = instance.trace(unit)
+    arrivals = instance.source_ms
+    if source_rate:
+        arrivals = [
+            60_000 / source_rate * (word + 1) for word in range(int(instance.source_length))
+        ]
+    if not (trace and arrivals and arrivals[-1]):
+        return None, None
+    read = [int(delay) for delay in instance.delays]
+    times = [0.0, *arrivals]
+    ideal = replace(trace, delays=[times[count] for count in read], source_length=times[-1])
+    if instance.read_clock_ms is None or instance.write_clock_ms is None:
+        return ideal, None
+    # A word is read once it has arrived and all earlier work is done, so a backlog carries on.
+    waits = (time - clock for time, clock in zip(arrivals, instance.read_clock_ms, strict=False))
+    idle = list(accumulate(waits, max, initial=0.0))
+    aware = [
+        clock + idle[count] for count, clock in zip(read, instance.write_clock_ms, strict=True)
+    ]
+    return ideal, replace(ideal, delays=aware)
+
+
+def word_times(instances: Sequence[Instance]) -> list[float]:
+    """The computing time between one written word and the next."""
+    clocks = ([0.0, *one.write_clock_ms] for one in instances if one.write_clock_ms)
+    return [later - earlier for clock in clocks for earlier, later in pairwise(clock)]
