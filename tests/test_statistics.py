@@ -104,7 +104,7 @@ def test_a_slow_model_moves_only_the_computation_aware_scores(simulmask, small, 
 
 def test_timestamps_give_what_their_rate_gives(simulmask, small):
     Path("source").write_text("The museum is open today\n\nThanks a lot\n")
-    Path("times").write_text("0.5 1 1.5 2 2.5\n\n0,5; 1,0; 1,5\n")
+    Path("times").write_text("[0.5,1, 1.5 2 2.5]\n\n0,5; 1,0; 1,5\n")
     lags = []
     for name, setting in [("a", "data.timestamps=times"), ("b", "source_rate=120")]:
         simulmask("eval", *small, "data.source=source", setting, f"output_dir={name}")

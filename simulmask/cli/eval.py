@@ -1,6 +1,5 @@
 """simulmask eval"""
 
-import hashlib
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -11,8 +10,9 @@ from simulmask.cli import build
 from simulmask.cli.output import print_scores, warn
 from simulmask.cli.schema import EvalConfig
 from simulmask.data.corpus import Corpus
-from simulmask.data.files import read_text, require_writable_folder
-from simulmask.data.settings import flatten
+from simulmask.data.files import require_writable_folder
+from simulmask.data.glossary import read_glossary
+from simulmask.data.settings import digest, flatten
 from simulmask.errors import InputError
 from simulmask.experiments.tracking import log_evaluation
 from simulmask.scoring.run_folder import RunFolder
@@ -79,15 +79,12 @@ def run(settings: DictConfig) -> None:
 
 def _identity(config: EvalConfig, setup: "Setup", corpus: Corpus) -> dict[str, Any]:
     """All that decides the output, with `auto` and `null` resolved."""
+    from simulmask.models.fingerprint import fingerprint
     from simulmask.models.hardware import choose_device, choose_dtype
-    from simulmask.models.loading import fingerprint
 
     request, glossary = setup.request, config.logits.glossary
     dtype = choose_dtype(config.model.dtype, choose_device(config.device))
-    terms = (
-        glossary
-        and hashlib.sha256(read_text(Path(glossary).expanduser()).encode()).hexdigest()[:12]
-    )
+    terms = read_glossary(glossary, request.source, request.target) if glossary else None
     return {
         "data": corpus.digest(),
         "model": fingerprint(build.model_name(config.model)),
@@ -99,5 +96,5 @@ def _identity(config: EvalConfig, setup: "Setup", corpus: Corpus) -> dict[str, A
         "positions": request.positions,
         **flatten({"prompt": asdict(request.wording)}),
         **flatten(asdict(config), without=(*_FREE_SETTINGS, *_RESOLVED_SETTINGS)),
-        "logits.glossary": terms,
+        "logits.glossary": terms and digest(map(str, terms)),
     }

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
+from os.path import expanduser
 from typing import Any, get_origin
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -31,6 +32,8 @@ def quote_text_values(arguments: list[str], schema: type) -> list[str]:
         if match := _OVERRIDE.fullmatch(argument):
             sign, key, value = match.groups()
             kind = kinds.get(key)
+            if key == "output_dir":  # Hydra would make a folder called ~ for a sweep
+                value = expanduser(value)
             if kind in (list[str], _ONE_OR_MORE) and (words := _PLAIN_LIST.fullmatch(value)):
                 value = f"[{','.join(_quoted(word.strip()) for word in words[1].split(','))}]"
             elif kind in (str, str | None) or (kind == _ONE_OR_MORE and value[:1] != "["):

@@ -1,6 +1,5 @@
 """Sweeps: the order of their settings, and a folder for each."""
 
-import hashlib
 import os
 import re
 from collections.abc import Collection
@@ -10,6 +9,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig
+
+from simulmask.data.settings import digest
 
 # They say where and how fast a run goes, or what it is run on, and name it only when swept.
 _UNNAMED = (
@@ -53,7 +54,7 @@ def enter_setting(config: DictConfig, swept: Collection[str]) -> None:
     }
     name = ",".join(f"{key}={parts[key]}" for key in sorted(parts)) or "defaults"
     if len(name.encode()) > _MAX_NAME_BYTES:
-        name = f"{name.encode()[:_MAX_NAME_BYTES].decode(errors='ignore')}~{_hash(name)}"
+        name = f"{name.encode()[:_MAX_NAME_BYTES].decode(errors='ignore')}~{digest([name])[:6]}"
     os.chdir(hydra.runtime.cwd)  # a remote worker may start elsewhere
     parent = Path(config.output_dir).expanduser()
     config.wandb.group = config.wandb.group or parent.resolve().name
@@ -64,8 +65,4 @@ def _short(value: str) -> str:
     if _PLAIN.fullmatch(value):
         return value
     last = re.sub(r"[^\w.+-]+", "_", value.rstrip("/").rpartition("/")[2]).strip("_")
-    return f"{last[:30]}~{_hash(value)}"
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
+    return f"{last[:30]}~{digest([value])[:6]}"

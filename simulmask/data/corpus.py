@@ -1,11 +1,11 @@
 """Sentences, and whatever is aligned with them."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from simulmask.data.files import read_text, split_lines
+from simulmask.data.settings import digest
 from simulmask.errors import InputError, require_count
 from simulmask.text.languages import Language
 from simulmask.text.units import clean
@@ -82,12 +82,9 @@ class Corpus:
 
     def digest(self) -> str:
         """Tells corpora apart by their text, wherever and however it is stored."""
-        digest = hashlib.sha256()
         columns = self.sources, self.references, self.alignments, self.timestamps
-        for column in (*columns, *self.more_references):
-            for line in column or ():
-                digest.update(f"{line}\n".encode())
-        return f"{len(self.sources)} lines ({digest.hexdigest()[:12]})"
+        lines = (line for column in (*columns, *self.more_references) for line in column or ())
+        return f"{len(self.sources)} lines ({digest(lines)})"
 
     def row(self, index: int) -> int:
         return self.rows[index] if self.rows else index + 1

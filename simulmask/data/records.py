@@ -41,16 +41,7 @@ class Columns:
         """The source's field, then those of the references, if there are any."""
         source = self.find_source(names)
         others = [name for name in names if name != source]
-        references = [_find(others, [name]) for name in self.references]
-        if not references:
-            first = _find(others, usual_names("target", self.target_language))
-            numbered = (name for name in others if _NUMBERED_REFERENCE.fullmatch(name_key(name)))
-            references = list(dict.fromkeys(filter(None, [first, *numbered])))
-            # Beside `en`, a lone `de` more likely means the wrong target_lang than no references.
-            if not references and any(
-                names_one_language(one.rpartition(".")[2]) for one in others if one.lower() != "id"
-            ):
-                references = [None]
+        references = [_find(others, [name]) for name in self.references] or self._usual(others)
         chosen = [name for name in (source, *references) if name is not None]
         if len(chosen) <= len(references):
             raise InputError(
@@ -60,6 +51,16 @@ class Columns:
         if twice := [name for name in chosen if names.count(name) > 1]:
             raise InputError(f"{where} has two columns called {twice[0]!r}")
         return chosen
+
+    def _usual(self, names: list[str]) -> list[str | None]:
+        """The references' fields. None stands for one that should be there and is not."""
+        first = _find(names, usual_names("target", self.target_language))
+        numbered = (name for name in names if _NUMBERED_REFERENCE.fullmatch(name_key(name)))
+        if found := dict.fromkeys(filter(None, [first, *numbered])):
+            return list(found)
+        # Beside `en`, a lone `de` more likely means the wrong target_lang than no references.
+        codes = {name.rpartition(".")[2].lower() for name in names} - {"id", "no", "nr"}
+        return [None] if any(map(names_one_language, codes)) else []
 
 
 def read_table(path: Path, columns: Columns) -> Corpus:

@@ -1,6 +1,7 @@
 """The settings that a stored run remembers, as flat `section.key` names."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -21,3 +22,11 @@ def first_difference(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> str
         if (earlier := stored.get(key, value)) != value:
             return f"{key}={earlier}, not {value}"
     return None
+
+
+def digest(lines: Iterable[str]) -> str:
+    """Stands in for much text among the settings."""
+    state = hashlib.sha256()
+    for line in lines:
+        state.update(f"{line}\n".encode(errors="replace"))
+    return state.hexdigest()[:12]

@@ -1,5 +1,6 @@
 """When each source word arrived."""
 
+import re
 from itertools import pairwise
 from math import isfinite
 
@@ -9,11 +10,12 @@ from simulmask.errors import InputError
 def parse_timestamps(line: str, words: int) -> list[float]:
     """Seconds from the sentence's start to each word's end -> milliseconds.
 
-    A comma before a space parts two numbers, and one between digits is a decimal mark.
+    In a line without decimal points, a comma between digits is a decimal mark.
     """
+    if "." not in line:
+        line = re.sub(r"(?<=\d),(?=\d)", ".", line)
     try:
-        items = line.strip("[]").replace(";", " ").split()
-        times = [1000 * float(item.rstrip(",").replace(",", ".")) for item in items]
+        times = [1000 * float(item) for item in re.findall(r"[^][\s,;]+", line)]
     except ValueError:
         raise InputError("expected numbers of seconds, with spaces between them") from None
     if len(times) != words:

@@ -1,6 +1,5 @@
 """Fetching a model from the hub or a folder: first its description, later its weights."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,8 +30,6 @@ from simulmask.models.families import family_of
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.text.vocabulary import Vocabulary
 
-_SAMPLES, _SAMPLE_BYTES = 256, 1 << 14  # of each file, for its fingerprint
-
 
 @dataclass(frozen=True)
 class ModelCard:
@@ -55,14 +52,14 @@ class ModelCard:
         if Path(name, RUN_FILE).exists() and not Path(name, RECORD_FILE).exists():
             raise InputError(f"the training in {name} is unfinished: run its command again")
         with _explained(name):
-            adapter = _optional_file(name, "adapter_config.json")
+            adapter = optional_file(name, "adapter_config.json")
             base = json.loads(read_text(adapter))["base_model_name_or_path"] if adapter else None
-            record = None if ignore_checkpoint else _optional_file(name, RECORD_FILE)
+            record = None if ignore_checkpoint else optional_file(name, RECORD_FILE)
         with _explained(base or name):
             config = AutoConfig.from_pretrained(base or name, trust_remote_code=trust_remote_code)
             family_of(config)
             tokenizer = AutoTokenizer.from_pretrained(
-                name if not base or _optional_file(name, "tokenizer_config.json") else base,
+                name if not base or optional_file(name, "tokenizer_config.json") else base,
                 trust_remote_code=trust_remote_code,
             )
         # Without tokenizer files, transformers makes one that knows only its control tokens.
@@ -128,24 +125,6 @@ def load_weights(
     return model.to(device).eval()
 
 
-def fingerprint(name: str | Path) -> str:
-    """Changes when a model is trained again or its hub page moves on; not when it is copied."""
-    if not Path(name).is_dir():
-        file = _optional_file(name, "config.json") or _optional_file(name, "adapter_config.json")
-        return f"{name}@{file.parent.name[:12] if file else ''}"  # the snapshot's commit
-    digest = hashlib.sha256()
-    for path in sorted(Path(name).iterdir()):
-        if path.name.endswith(
-            (".safetensors", "model.bin", "config.json", RECORD_FILE)
-        ) or path.match("*model-*.bin"):
-            size = path.stat().st_size
-            with path.open("rb") as weights:
-                for start in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
-                    weights.seek(start)
-                    digest.update(weights.read(_SAMPLE_BYTES))
-    return digest.hexdigest()[:12]
-
-
 def _four_bit_options(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
     if find_spec("bitsandbytes") is None:
         raise InputError("4-bit weights need the 4bit extra: pip install '.[4bit]'")
@@ -155,7 +134,7 @@ def _four_bit_options(device: torch.device, dtype: torch.dtype) -> dict[str, Any
     return {"quantization_config": quantization, "device_map": {"": device}}
 
 
-def _optional_file(name: str | Path, file: str) -> Path | None:
+def optional_file(name: str | Path, file: str) -> Path | None:
     path = cached_file(name, file, _raise_exceptions_for_missing_entries=False)
     return Path(path) if path else None
 

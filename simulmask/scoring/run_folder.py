@@ -1,6 +1,5 @@
 """The folder that an evaluation leaves, which SimulEval and OmniSTEval can score too."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any
 import yaml
 
 from simulmask.data.files import read_text, write_json, write_whole
+from simulmask.data.settings import digest
 from simulmask.errors import InputError, first_line
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.instances import Instance, read_instances
@@ -36,8 +36,11 @@ class Run:
     @property
     def test_set(self) -> str:
         """The same for two runs that can be compared sentence by sentence."""
-        texts = (clean(one.reference or str(one.source)) for one in self.instances)
-        return _digest([self.scores.latency_unit, *texts])
+        texts = (
+            f"{one.source_length:.0f} {clean(one.reference or str(one.source))}"
+            for one in self.instances
+        )
+        return digest([self.scores.latency_unit, *texts])
 
 
 @dataclass(frozen=True)
@@ -136,12 +139,8 @@ def _tsv_line(cells: Sequence[Any]) -> str:
     return "\t".join(map(shown, cells)) + "\n"
 
 
-def _digest(texts: Sequence[str]) -> str:
-    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:12]
-
-
 def _outputs_digest(run: Run) -> str:
-    return _digest([run.test_set, *(one.prediction for one in run.instances)])
+    return digest([run.test_set, *(one.prediction for one in run.instances)])
 
 
 def _counts_characters(instances: Sequence[Instance]) -> bool:
