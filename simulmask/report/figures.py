@@ -15,6 +15,7 @@ _COST = "computed_tokens_per_sentence"
 _MAX_LABELLED_POINTS = 12
 STYLE = {
     "font.size": 9,
+    "axes.xmargin": 0.1,  # room for the last point's label
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.hashsalt": "simulmask",
     "text.parse_math": False,
@@ -59,7 +60,7 @@ def quality_figure(comparison: Comparison, *, with_cost: bool = False) -> Figure
     panels[0].set(xlabel=comparison.latency_label, ylabel=comparison.quality)
     if with_cost:
         panels[1].set(xlabel=comparison.latency_label, ylabel="tokens computed per sentence")
-        panels[1].set_ylim(bottom=0)
+        panels[1].set_ylim(0, 1.05 * panels[1].get_ylim()[1])
     labels = [str(handle.get_label()) for handle in handles]
     figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
     return figure

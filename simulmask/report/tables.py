@@ -75,18 +75,18 @@ def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
         if name not in (quality, latency)
         and any(name in one.run.scores.statistics for one in comparison.points)
     ]
+    other = baseline.run.scores.statistics[quality] if baseline else None
     rows: list[list[Cell]] = []
     for point in comparison.ordered:
         scores = point.run.scores
         own = scores.statistics.get(quality)
-        is_tested = own and baseline and point is not baseline
         rows.append(
             [
                 point.system,
                 point.setting,
                 scores.metrics.get(quality),
                 *(own.interval if own else (None, None)),
-                own.p_value(baseline.run.scores.statistics[quality]) if is_tested else None,  # type: ignore[union-attr]
+                own.p_value(other) if own and other and own is not other else None,
                 *map(scores.metrics.get, [latency, *others]),
                 "yes" if any(point is one for one in comparison.front) else "",
             ]

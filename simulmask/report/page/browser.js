@@ -1,6 +1,6 @@
 // The sentence browser. Text reaches the page through append() only, so it stays text.
 const CELL = 16;
-const LETTER = 6.8; // about as wide as a label's letters
+const LETTER = 7.2; // about as wide as a label's letters
 
 function html(tag, attributes, ...children) {
   return fill(document.createElement(tag), attributes, children);
@@ -42,7 +42,10 @@ function drawPath(source, { text, delays, length }, tone) {
   const width = right + longest(read) / 2;
   return svg(
     "svg",
-    { class: tone, width, viewBox: `0 0 ${width} ${bottom + 4}`, role: "img", "aria-label": `Delays: ${delays}` },
+    {
+      class: tone, width, style: `min-width: ${0.7 * width}px`, viewBox: `0 0 ${width} ${bottom + 4}`,
+      role: "img", "aria-label": `Delays: ${delays}`,
+    },
     ...delays.map((delay, row) => svg("rect", { x: left, y: y(row), width: x(delay) - left, height: CELL })),
     svg("path", { class: "grid", d: grid.join("") }),
     svg("path", { class: "route", d: `M${left} ${top}${route}H${right}` }),
