@@ -182,6 +182,7 @@ def test_a_run_is_overwritten_only_when_asked(simulmask, small):
         ("train data.source=two data.reference=two", "output_dir=... is required"),
         (f"{TRAIN} model=t5-small", "encoder-decoder"),
         (f"{TRAIN} model=gpt2 positions=contiguous", "positions for this model are group, arrival"),
+        (f"{TRAIN} policy=ralcp", "compares beams"),
         (f"{TRAIN} train.learning_rate=0", "must be above 0"),
         (f"{TRAIN} train.accumulation=3", "must be a multiple of 3"),
         (f"{TRAIN} train.max_length=2", "no usable pairs in two"),

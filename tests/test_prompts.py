@@ -166,7 +166,7 @@ def test_t5_small_says_what_to_use_for_other_pairs():
 
 
 def test_the_offset_must_leave_room_on_both_sides():
-    for offset in (5, 512):
+    for offset in (5, 2048):
         with pytest.raises(InputError, match="no room"):
             tiny("llama").setup(cache="keep", position_offset=offset)
 

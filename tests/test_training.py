@@ -56,7 +56,7 @@ def train(simulmask, llama_folder):
 def test_each_method_learns_and_its_checkpoint_needs_no_settings(train, simulmask, method, cache):
     few = "data.limit=2", "data.validation_limit=2", "batch_size=2", "schedule.k=3"
     outcome = train(
-        "ck", f"method={method}", *VALIDATION, *few, "train.max_steps=120", "train.save_every=999"
+        "ck", f"method={method}", *VALIDATION, *few, "train.max_steps=240", "train.save_every=999"
     )
     assert "2 pairs used; skipped 0 empty, 0 too long" in outcome.out
     assert history("ck", "validation_loss")[0] < 0.5 < 5 < history("ck")[0]

@@ -24,7 +24,7 @@ _UNNAMED = (
     "source_rate",
 )
 _PLAIN = re.compile(r"[\w.+-]{1,40}")
-_MAX_NAME_BYTES = 200
+_MAX_NAME_BYTES = 160
 
 
 def prepare(arguments: list[str]) -> tuple[list[str], set[str]]:
@@ -54,7 +54,8 @@ def enter_setting(config: DictConfig, swept: Collection[str]) -> None:
     }
     name = ",".join(f"{key}={parts[key]}" for key in sorted(parts)) or "defaults"
     if len(name.encode()) > _MAX_NAME_BYTES:
-        name = f"{name.encode()[:_MAX_NAME_BYTES].decode(errors='ignore')}~{digest([name])[:6]}"
+        varying = ",".join(f"{key}={parts[key]}" for key in sorted(parts) if key in swept)
+        name = f"{varying.encode()[:_MAX_NAME_BYTES].decode(errors='ignore')}~{digest([name])[:6]}"
     os.chdir(hydra.runtime.cwd)  # a remote worker may start elsewhere
     parent = Path(config.output_dir).expanduser()
     config.wandb.group = config.wandb.group or parent.resolve().name

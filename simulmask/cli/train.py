@@ -37,6 +37,7 @@ def run(settings: DictConfig) -> None:
 
     import torch
 
+    from simulmask.decoding.decoder import Decoder
     from simulmask.experiments.fine_tuning import FineTuning, Validation
     from simulmask.models.hardware import choose_device, choose_dtype
     from simulmask.models.loading import load_weights
@@ -62,6 +63,7 @@ def run(settings: DictConfig) -> None:
         return
 
     setup = _setup(config, method)
+    Decoder(setup).check(policy)  # or validation would find out after the last step
     device = choose_device(config.device)
     dtype = choose_dtype(config.model.dtype, device)
     arguments = training_arguments(
