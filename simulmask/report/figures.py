@@ -38,7 +38,7 @@ def quality_figure(comparison: Comparison, *, with_cost: bool = False) -> Figure
         columns -= 1
     legend_rows = -(-(len(comparison.curves) + 1) // columns)
     figure = Figure((8.6 if with_cost else 5.2, 3.3 + 0.19 * legend_rows), layout="constrained")
-    panels = figure.subplots(1, 1 + with_cost, squeeze=False)[0]
+    panels = figure.subplots(1, 1 + with_cost, sharex=True, squeeze=False)[0]
     handles = []
     for (system, curve), colour, marker in zip(
         comparison.curves.items(), cycle(_COLOURS), cycle(_MARKERS)
