@@ -109,7 +109,7 @@ def _start(options: TrackingOptions, folder: Path, config: Mapping[str, Any]) ->
         entity=options.entity,
         group=options.group,
         name=folder.name,
-        dir=folder,
+        dir=folder.resolve(),  # its service may have been started in another working folder
         config=dict(config),
         reinit="create_new",
         settings=wandb.Settings(quiet=True, console="off"),
