@@ -10,3 +10,4 @@ cache: auto  # keep | recompute | auto
 batch_size: 64
 max_chunk_tokens: 32
 max_target_tokens: null  # null: what the model has room for
+cuda_graphs: false

@@ -1,147 +1,128 @@
-"""Target words per second: the engine against one `generate()` call per word.
+"""Target words per second: the engine, one `generate()` per word, and CTranslate2.
 
-Both follow wait-k on the same model and prompt. Both are made to write the reference, so their
-outputs have the same length whatever the model knows.
+All follow wait-k on the same model and prompt, and write as many tokens as the references have.
+Each runs in a process of its own. CTranslate2 takes part on a CPU, if it is installed.
 
     .venv/bin/python scripts/benchmark.py --source test.en --reference test.fr
 """
 
 import argparse
-from collections.abc import Callable, Sequence
-from copy import deepcopy
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
+from itertools import accumulate
+from multiprocessing import get_context
 from time import perf_counter
+from typing import NamedTuple
 
+import numpy as np
 import torch
-from transformers import PreTrainedModel
+import transformers
+from bench import machine
+from bench.ours import Ours
+from bench.peers import CTranslate2, GeneratePerWord
+from bench.workload import Pair, Workload
 
-from simulmask import ModelCard, Setup, StopTokenCriteria, Translator, WaitK
-from simulmask.data.corpus import Corpus
-from simulmask.decoding.branch import Branch
-from simulmask.decoding.search import Forced, Greedy
-from simulmask.models.loading import load_weights
 from simulmask.text.chunker import split_chunks
-from simulmask.text.units import count_units, split_units
+from simulmask.text.units import unit_chunks
 
-Pair = tuple[str, list[int]]  # a source sentence, and its target's ids up to the end token
-
-
-class ForcedAfterGreedy(Forced):
-    def choose(self, scores: torch.Tensor, branches: Sequence[Branch]) -> list[int]:
-        Greedy().choose(scores, branches)  # for its cost
-        return super().choose(scores, branches)
+BASELINE, PEER, ENGINE = "generate", "ctranslate2", "engine"
+WEIGHT_BYTES = 2  # as published
 
 
-def generate_per_word(
-    model: PreTrainedModel, setup: Setup, criteria: StopTokenCriteria, pair: Pair, k: int
-) -> list[int]:
-    """Encode the prompt afresh for each chunk, and stop at its boundary.
+class Measure(NamedTuple):
+    words: int
+    seconds: float
+    gaps: list[float]  # between one word of a sentence and the next
+    peak_bytes: int
+    operations: int
+    weights_read: int
 
-    Once the source is complete, one call writes the rest.
-    """
-    source, target = pair
-    prompt, vocabulary = setup.plan.prompt, setup.vocabulary
-    words = [
-        vocabulary.encode_word(word) for word in split_units(source, setup.request.source.unit)
-    ]
-    written: list[int] = []
 
-    def generate(read: int) -> list[int]:
-        source_ids = [token for word in words[:read] for token in word]
-        ids = [*prompt.prefix, *source_ids, *prompt.separator, *written]
-
-        def force(sequence: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-            scores[0, target[len(written) + sequence.shape[1] - len(ids)]] = torch.inf
-            return scores
-
-        def stop(sequence: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-            is_done = read < len(words) and criteria(sequence, sequence.shape[1] - len(ids))[0]
-            return torch.tensor([is_done], device=sequence.device)
-
-        inputs = torch.tensor([ids], device=model.device)
-        output = model.generate(
-            inputs,
-            attention_mask=torch.ones_like(inputs),
-            do_sample=False,
-            max_new_tokens=len(target) - len(written),
-            logits_processor=[force],
-            stopping_criteria=[stop],
+def measure(args: argparse.Namespace, system: str, streams: int) -> Measure:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    workload = Workload.of(args)
+    pairs = workload.pairs(args.sentences)
+    # The slow systems take an even sample of the lengths.
+    every = args.every if streams == 1 else args.peer_every if system == PEER else 1
+    pairs = pairs[every // 2 :: every] or pairs
+    if system == BASELINE:
+        run = GeneratePerWord(workload, args.k)
+    elif system == PEER:
+        run = CTranslate2(workload, args.k, streams, args.peer_batch)
+    else:
+        weights = args.weights if system == ENGINE else system
+        run = Ours(
+            workload, args.k, pairs, weights, batch_size=streams, cuda_graphs=args.cuda_graphs
         )
-        return output[0, len(ids) :].tolist()
+    device, _ = workload.hardware
+    run(pairs if args.cuda_graphs and isinstance(run, Ours) else pairs[-1:])  # warm-up
+    with machine.watching_memory(device) as memory:
+        started = perf_counter()
+        times = run(pairs)
+        seconds = perf_counter() - started
+    if isinstance(run, Ours):
+        work = run.operations, run.weights_read
+    else:
+        times, work = [word_times(workload, *two) for two in zip(pairs, times, strict=True)], (0, 0)
+    gaps = [gap for sentence in times for gap in np.diff(sentence, prepend=0)]
+    return Measure(len(gaps), seconds, gaps, max(memory), *work)
 
-    for read in range(k, len(words)):
-        if len(written) < len(target) - 1:
-            written += split_chunks(generate(read), criteria)[0].ids
-    return written + generate(len(words))
+
+def word_times(workload: Workload, pair: Pair, token_times: list[float]) -> list[float]:
+    chunks = split_chunks(pair.target, workload.criteria)
+    ends = list(accumulate(len(chunk.ids) for chunk in chunks))
+    words = unit_chunks([chunk.text for chunk in chunks], workload.criteria.unit)
+    return [token_times[ends[last] - 1] for _, last in words]
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    Workload.add_arguments(parser)
+    systems = [BASELINE, PEER, "stock", ENGINE, "int8"]
+    add = parser.add_argument
+    add("--systems", nargs="+", choices=systems, default=[BASELINE, PEER, ENGINE],
+        help="stock and int8 are the engine with those weights")  # fmt: skip
+    add("--streams", nargs="+", type=int, default=[1, 64])
+    add("--sentences", type=int, default=256)
+    add("--every", type=int, default=32, help="single streams take every n-th sentence")
+    add("--peer-every", type=int, default=4, help="and batched CTranslate2 every n-th")
+    add("--peer-batch", type=int, default=8, help="CTranslate2's max_batch_size")
+    add("--k", type=int, default=3)
+    add("--weights", default="auto")
+    add("--cuda-graphs", action="store_true")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--source", help="default: the bundled sample")
-    parser.add_argument("--reference")
-    parser.add_argument("--source-lang", default="en")
-    parser.add_argument("--target-lang", default="fr")
-    parser.add_argument("--sentences", type=int, default=256)
-    parser.add_argument("--every", type=int, default=16, help="single streams take every n-th")
-    parser.add_argument("--streams", type=int, default=64)
-    parser.add_argument("--k", type=int, default=3)
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--dtype", default="auto")
-    args = parser.parse_args()
-    if bool(args.source) != bool(args.reference):
-        parser.error("--source and --reference go together")
-
-    card = ModelCard.load(args.model)
-    if card.config.is_encoder_decoder:
-        parser.error("the baseline is written for decoder-only models")
-    setup = Setup.resolve(
-        card, source_lang=args.source_lang, target_lang=args.target_lang, cache="keep"
-    )
-    request, vocabulary = setup.request, setup.vocabulary
-    if args.source:
-        corpus = Corpus.read(args.source, args.reference)
-    else:
-        corpus = Corpus.sample(request.source, request.target)
-    targets = {
-        source: [*vocabulary.encode(reference), min(vocabulary.end_ids)]
-        for source, reference in zip(corpus.sources, corpus.references, strict=True)
-        if source
-    }
-    pairs = (list(targets.items()) * args.sentences)[: args.sentences]
-    stock = load_weights(args.model, card, device=args.device, dtype=args.dtype)
-    model = deepcopy(stock)
-    criteria = StopTokenCriteria(32, vocabulary, unit=request.target.unit)
-
-    def baseline(some: list[Pair]) -> list[str]:
-        return [
-            vocabulary.decode(generate_per_word(stock, setup, criteria, pair, args.k))
-            for pair in some
-        ]
-
-    def engine(streams: int) -> Callable[[list[Pair]], list[str]]:
-        search = ForcedAfterGreedy(targets)
-        translator = Translator(
-            model, setup, policy=WaitK(args.k), search=search, batch_size=streams
-        )
-        return lambda some: [one.text for one in translator.translate(text for text, _ in some)]
-
-    print(f"{args.model}, {model.dtype}, {model.device}, {torch.get_num_threads()} threads")
-    print(f"{'':<24}{'sentences':>10}{'words':>8}{'words/s':>9}{'ratio':>7}")
-    rates = []
-    for name, run, some in [
-        ("generate() per word", baseline, pairs[:: args.every]),
-        ("engine, 1 stream", engine(1), pairs[:: args.every]),
-        (f"engine, {args.streams} streams", engine(args.streams), pairs),
-    ]:
-        run(some[:1])  # warm-up
-        started = perf_counter()
-        texts = run(some)
-        seconds = perf_counter() - started
-        if texts != [vocabulary.decode(target) for _, target in some]:
-            raise SystemExit(f"{name} did not write the references")
-        words = sum(count_units(text, request.target.unit) for text in texts)
-        rates.append(words / seconds)
-        print(f"{name:<24}{len(some):>10}{words:>8}{rates[-1]:>9.1f}{rates[-1] / rates[0]:>7.1f}")
+    args = arguments()
+    device, dtype = Workload.of(args).hardware
+    bandwidth, rate = machine.bandwidth(device), machine.matrix_rate(device, dtype)
+    print(f"{args.model}, {dtype}, {device}, {torch.get_num_threads()} threads")
+    print(f"bandwidth {bandwidth / 1e9:.1f} GB/s, matrix rate {rate / 1e9:.0f} GFLOP/s")
+    if PEER in args.systems and (device.type != "cpu" or not find_spec(PEER)):
+        print("CTranslate2 is left out: it needs a CPU run and pip install ctranslate2")
+        args.systems.remove(PEER)
+    header = "system", "streams", "words", "words/s", "p50 ms", "p95 ms", "peak MB"
+    print(*(f"{name:>11}" for name in (*header, "x generate", "x peer", "of limit")))
+    speeds: dict[tuple[str, int], float] = {}
+    for streams in args.streams:
+        for system in args.systems:
+            if system == BASELINE and streams > 1:
+                continue
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                got = process.submit(measure, args, system, streams).result()
+            speeds[system, streams] = speed = got.words / got.seconds
+            others = speeds.get((BASELINE, 1)), speeds.get((PEER, streams))
+            least = max(got.operations / rate, got.weights_read * WEIGHT_BYTES / bandwidth)
+            cells = (
+                *(system, streams, got.words, f"{speed:.1f}"),
+                *(f"{1000 * gap:.0f}" for gap in np.percentile(got.gaps, [50, 95])),
+                got.peak_bytes >> 20,
+                *(f"{speed / other:.1f}" if other else "" for other in others),
+                f"{least / got.seconds:.0%}" if least and system != "int8" else "",
+            )
+            print(*(f"{cell:>11}" for cell in cells), flush=True)
 
 
 if __name__ == "__main__":

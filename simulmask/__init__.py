@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from simulmask.decoding.search import Beam, Greedy, Sample
     from simulmask.models.loading import ModelCard
     from simulmask.models.setup import Setup
+    from simulmask.models.weights import pack_weights
     from simulmask.text.prompt import Wording
     from simulmask.text.stop_criteria import StopTokenCriteria
     from simulmask.translator import Translator
@@ -46,6 +47,7 @@ _LAZY = {
     "Translation": "decoding.results",
     "Translator": "translator",
     "Wording": "text.prompt",
+    "pack_weights": "models.weights",
 }
 
 __all__ = [
@@ -76,6 +78,7 @@ __all__ = [
     "Translator",
     "WaitK",
     "Wording",
+    "pack_weights",
 ]
 
 

@@ -14,6 +14,7 @@ from simulmask.decoding.logits.options import Logits
 from simulmask.decoding.results import Chunk, Translation
 from simulmask.decoding.search import Search
 from simulmask.decoding.stream import Stream
+from simulmask.models.hardware import choose_device
 from simulmask.models.loading import ModelCard, load_weights
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy, WaitK
@@ -43,12 +44,13 @@ class Translator:
         batch_size: int = DEFAULT_BATCH_SIZE,
         max_chunk_tokens: int = DEFAULT_CHUNK_TOKENS,
         max_target_tokens: int | None = None,
+        cuda_graphs: bool = False,
     ) -> None:
         self.model = model.eval()
         self.setup = setup
         self.policy = policy or WaitK()
         self.decoder = Decoder(
-            setup, search, logits, stop_tokens, max_chunk_tokens, max_target_tokens
+            setup, search, logits, stop_tokens, max_chunk_tokens, max_target_tokens, cuda_graphs
         )
         self.engine = self.decoder.engine(model, batch_size)
 
@@ -70,8 +72,10 @@ class Translator:
         batch_size: int = DEFAULT_BATCH_SIZE,
         max_chunk_tokens: int = DEFAULT_CHUNK_TOKENS,
         max_target_tokens: int | None = None,
+        cuda_graphs: bool = False,
         device: str | torch.device = "auto",
         dtype: str | torch.dtype = "auto",
+        weights: str = "auto",
         trust_remote_code: bool = False,
         ignore_checkpoint: bool = False,
     ) -> "Translator":
@@ -88,10 +92,12 @@ class Translator:
             positions=positions,
             position_offset=position_offset,
         )
-        decoder = Decoder(setup, search, logits, stop_tokens, max_chunk_tokens, max_target_tokens)
-        decoder.check(policy or WaitK())
+        decoder = Decoder(
+            setup, search, logits, stop_tokens, max_chunk_tokens, max_target_tokens, cuda_graphs
+        )
+        decoder.check(policy or WaitK(), choose_device(device))
         return cls(
-            load_weights(name, card, device=device, dtype=dtype),
+            load_weights(name, card, device=device, dtype=dtype, weights=weights),
             setup,
             policy=policy,
             search=search,
@@ -100,6 +106,7 @@ class Translator:
             batch_size=batch_size,
             max_chunk_tokens=max_chunk_tokens,
             max_target_tokens=max_target_tokens,
+            cuda_graphs=cuda_graphs,
         )
 
     def stream(self, words: Iterable[str]) -> Iterator[Chunk]:
@@ -131,7 +138,13 @@ class Translator:
 
     def translate(self, sentences: Iterable[str]) -> list[Translation]:
         """Translate whole sentences in a batch, each as if its words came one by one."""
-        return list(self.translations(sentences))
+        listed = list(_several(sentences))
+        order = longest_first(listed, range(len(listed)))
+        done = dict(self.completions((index, listed[index]) for index in order))
+        results = [done[index] for index in range(len(listed))]
+        if error := next((one.error for one in results if one.error), None):
+            raise error
+        return results
 
     def translations(
         self, sentences: Iterable[str], *, keep_going: bool = False
@@ -140,11 +153,9 @@ class Translator:
 
         With `keep_going`, a sentence that fails has its `error` set, and nothing is raised.
         """
-        if isinstance(sentences, str):
-            raise TypeError("pass a list of sentences, or use stream() for one")
         early: dict[int, Translation] = {}
         due = 0
-        with closing(self.completions(enumerate(sentences))) as completions:
+        with closing(self.completions(enumerate(_several(sentences)))) as completions:
             for index, result in completions:
                 early[index] = result
                 while due in early:
@@ -193,3 +204,14 @@ class Translator:
     def has_room(self) -> bool:
         """True if another sentence would join the very next step."""
         return self.engine.scheduler.has_room
+
+
+def longest_first(sentences: Sequence[str], indices: Iterable[int]) -> list[int]:
+    """Streams of like length waste least in attention, and none is left to finish alone."""
+    return sorted(indices, key=lambda index: -len(sentences[index]))
+
+
+def _several(sentences: Iterable[str]) -> Iterable[str]:
+    if isinstance(sentences, str):
+        raise TypeError("pass a list of sentences, or use stream() for one")
+    return sentences

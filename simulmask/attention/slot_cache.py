@@ -1,5 +1,7 @@
 """Keys and values, one preallocated slot per live stream."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -14,8 +16,9 @@ class SlotTensor:
     The first `shared` entries of slot 0 are copied into each new slot.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, on_growth: Callable[[], None] | None = None) -> None:
         self.data = torch.empty(0, 0, 0)
+        self._on_growth = on_growth
 
     def write(self, packing: Packing, values: Tensor, shared: int = 0) -> None:
         """values [tokens, ..., width] go to their streams' slots."""
@@ -32,6 +35,8 @@ class SlotTensor:
         slots, capacity = old.shape[0], old.shape[-2]
         if count <= slots and end <= capacity:
             return
+        if self._on_growth:
+            self._on_growth()
         new_slots = max(slots, 1 << (count - 1).bit_length())
         new_capacity = capacity if end <= capacity else end * 5 // 4 + _LENGTH_STEP
         # Zeros, because masking does not silence a NaN.

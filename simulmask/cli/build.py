@@ -125,6 +125,7 @@ def translator(config: TranslateConfig, setup: "Setup") -> "Translator":
 
     from simulmask.decoding.decoder import Decoder
     from simulmask.decoding.search import Search
+    from simulmask.models.hardware import choose_device
     from simulmask.models.loading import load_weights
     from simulmask.translator import Translator
 
@@ -136,14 +137,15 @@ def translator(config: TranslateConfig, setup: "Setup") -> "Translator":
         "stop_tokens": config.stop_tokens,
         "max_chunk_tokens": config.max_chunk_tokens,
         "max_target_tokens": config.max_target_tokens,
+        "cuda_graphs": config.cuda_graphs,
     }
-    Decoder(setup, **decoding).check(policy)
+    Decoder(setup, **decoding).check(policy, choose_device(config.device))
     name = model_name(config.model)
-    device, dtype = config.device, config.model.dtype
+    device, dtype, weights = config.device, config.model.dtype, config.model.weights
     model = _latest(
         _WEIGHTS,
-        (name, config.model.ignore_checkpoint, device, dtype),
-        lambda: load_weights(name, setup.card, device=device, dtype=dtype),
+        (name, config.model.ignore_checkpoint, device, dtype, weights),
+        lambda: load_weights(name, setup.card, device=device, dtype=dtype, weights=weights),
     )
     return Translator(model, setup, policy=policy, batch_size=config.batch_size, **decoding)
 

@@ -34,6 +34,7 @@ class PresetConfig:
 class ModelConfig:
     name: str = "${.preset.name}"
     dtype: str = "auto"
+    weights: str = "auto"  # when decoding
     trust_remote_code: bool = False
     ignore_checkpoint: bool = False
     preset: PresetConfig = field(default_factory=PresetConfig)
@@ -78,6 +79,7 @@ class TranslateConfig(TaskConfig):
     batch_size: int = MISSING
     max_chunk_tokens: int = MISSING
     max_target_tokens: int | None = MISSING
+    cuda_graphs: bool = MISSING
 
 
 @dataclass

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 
+import torch
 from transformers import PreTrainedModel
 
 from simulmask.decoding.branch import Branch
@@ -15,6 +16,7 @@ from simulmask.decoding.scheduler import Scheduler
 from simulmask.decoding.search import Greedy, Search
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError, require_count
+from simulmask.models.replay import CudaGraphs
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy
 from simulmask.text.chunker import Chunker
@@ -34,7 +36,11 @@ class Decoder:
         stop_tokens: Sequence[int | str] = (),
         max_chunk_tokens: int = DEFAULT_CHUNK_TOKENS,
         max_target_tokens: int | None = None,
+        cuda_graphs: bool = False,
     ) -> None:
+        if cuda_graphs and not setup.family.can_replay(setup.card.config):
+            raise InputError(f"cuda_graphs cannot record this {setup.card.config.model_type} model")
+        self._cuda_graphs = cuda_graphs
         room = setup.plan.max_target_tokens
         if max_target_tokens is not None:
             require_count("max_target_tokens", max_target_tokens)
@@ -53,11 +59,14 @@ class Decoder:
         require_count("batch_size", batch_size)
         setup = self.setup
         pipeline = Pipeline(replace(self._controls, device=model.device), setup.card.banned_ids)
-        runner = setup.family.runner(model, setup.plan)
+        self._check_device(model.device)
+        record = CudaGraphs(model.device) if self._cuda_graphs else None
+        runner = setup.family.runner(model, setup.plan, record)
         return Engine(runner, Scheduler(batch_size), pipeline, self.search)
 
-    def check(self, policy: Policy) -> None:
+    def check(self, policy: Policy, device: torch.device) -> None:
         """Raise now what `engine` and `stream` would."""
+        self._check_device(device)
         self._controls.build()
         self.stream(self.setup.new_source(), policy)
 
@@ -69,6 +78,10 @@ class Decoder:
         tapes = [setup.plan.new_tape() for _ in range(1 + self._controls.options.is_guided)]
         trunk = Branch(source, tapes, Chunker(self.criteria), self.max_target_tokens)
         return Stream(trunk, deepcopy(policy), shape, layer)
+
+    def _check_device(self, device: torch.device) -> None:
+        if self._cuda_graphs and device.type != "cuda":
+            raise InputError("cuda_graphs needs a CUDA device")
 
 
 def _with_stop_tokens(vocabulary: Vocabulary, stop_tokens: Sequence[int | str]) -> Vocabulary:

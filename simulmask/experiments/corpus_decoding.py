@@ -15,7 +15,7 @@ from simulmask.errors import InputError, first_line
 from simulmask.models.setup import Setup
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.quality import quality_metrics
-from simulmask.translator import Translator
+from simulmask.translator import Translator, longest_first
 
 
 def check_corpus(corpus: Corpus, setup: Setup) -> None:
@@ -33,7 +33,9 @@ def translate_corpus(
     """In the order in which they finish. `ranks` processes spend the same time side by side."""
     wanted = range(len(corpus.sources)) if indices is None else indices
     last = perf_counter()
-    for index, result in _survive(translator, corpus.sources, deque(wanted)):
+    for index, result in _survive(
+        translator, corpus.sources, deque(longest_first(corpus.sources, wanted))
+    ):
         now = perf_counter()
         yield _instance(corpus, index, result, (now - last) / ranks)
         last = now

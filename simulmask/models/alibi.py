@@ -24,8 +24,13 @@ ALIBI_SCHEMES = ("alibi", "alibi_unmodified", "arrival")
 _BLOOM_TRAINED_LENGTH = 2048
 
 
+class _OwnMasks(Causal):
+    def can_replay(self, config: PreTrainedConfig) -> bool:
+        return False  # the stock pass builds masks and biases from host values
+
+
 @dataclass(frozen=True)
-class Bloom(Causal):
+class Bloom(_OwnMasks):
     position_schemes: tuple[str, ...] = ALIBI_SCHEMES
 
     def context_length(self, config: PreTrainedConfig) -> int:
@@ -36,7 +41,7 @@ class Bloom(Causal):
         return _Adapted(model, plan, _bloom_attention, _slopes(model))
 
 
-class Falcon(Causal):
+class Falcon(_OwnMasks):
     def schemes(self, config: PreTrainedConfig) -> tuple[str, ...]:
         return ALIBI_SCHEMES if config.alibi else ROTARY_SCHEMES
 

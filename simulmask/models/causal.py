@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from transformers import PreTrainedConfig, PreTrainedModel
 
@@ -10,6 +11,7 @@ from simulmask.attention.tape import KeptTape, RecomputedTape, Tape, TurnTape
 from simulmask.errors import InputError
 from simulmask.models.causal_runner import CausalRunner, PackedModel
 from simulmask.models.family import Cache, Family, Plan, Request, Runner
+from simulmask.models.replay import Recorder
 from simulmask.text.prompt import Prompt
 from simulmask.text.vocabulary import Vocabulary
 
@@ -58,8 +60,13 @@ class Causal(Family):
             source_sees_target=request.turns,
         )
 
-    def runner(self, model: PreTrainedModel, plan: Plan) -> Runner:
-        return CausalRunner(self.packed(model, plan))
+    def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
+        return CausalRunner(self.packed(model, plan), record)
+
+    def can_replay(self, config: PreTrainedConfig) -> bool:
+        # GPT-2 looks for padding among the ids, and dynamic RoPE at the last position.
+        rope = _rope(config)
+        return bool(rope) and rope.get("rope_type") not in ("dynamic", "longrope")
 
     def packed(self, model: PreTrainedModel, plan: Plan) -> PackedModel:
         self.take_over(model)
@@ -67,7 +74,11 @@ class Causal(Family):
 
     def context_length(self, config: PreTrainedConfig) -> int:
         """Past it, dynamic RoPE kinds would rescale keys that are already cached."""
-        rope = getattr(config, "rope_parameters", None) or {}
+        rope = _rope(config)
         if rope.get("rope_type") == "longrope":
             return int(rope["original_max_position_embeddings"])
         return int(config.max_position_embeddings)
+
+
+def _rope(config: PreTrainedConfig) -> dict[str, Any]:
+    return getattr(config, "rope_parameters", None) or {}

@@ -14,6 +14,7 @@ from simulmask.attention.slot_cache import SlotCache, SlotTensor
 from simulmask.attention.tape import Group, Tape
 from simulmask.attention.visibility import is_target_side, visible
 from simulmask.models.family import Plan
+from simulmask.models.replay import Recorder, Replays
 
 
 class PackedModel:
@@ -27,22 +28,22 @@ class PackedModel:
     def logits(
         self,
         packing: Packing,
-        ids: Sequence[int],
         groups: Tensor,
         rows: Tensor,
         memory: Memory,
         through: nn.Module | None = None,
         probe: Probe | None = None,
     ) -> Tensor:
-        """groups [slots, keys], rows of the packed `ids` -> [rows, vocabulary]
+        """groups [slots, keys], rows of the packed tokens -> [rows, vocabulary]
 
-        `through` is a wrapper around the model to call in its place, such as DDP.
+        The packing's first label is the token's id. `through` is a wrapper around the model to
+        call in its place, such as DDP.
         """
         sights = [
             self._sight(groups[tile.slots, : tile.end], tile.places) for tile in packing.tiles
         ]
         output = (through or self.model)(
-            input_ids=packing.tensor(ids)[None],
+            input_ids=packing.labels[0][None],
             position_ids=self.plan.positions.ids(groups)[packing.slots, packing.places][None],
             logits_to_keep=rows,
             use_cache=False,
@@ -72,36 +73,36 @@ class PackedModel:
 
 
 class CausalRunner:
-    def __init__(self, packed: PackedModel) -> None:
+    def __init__(self, packed: PackedModel, record: Recorder | None = None) -> None:
         self._packed = packed
+        self._device = packed.model.device
         prefix = packed.plan.prompt.prefix
         self._cache = SlotCache(shared=len(prefix))
-        self._groups = SlotTensor()  # [slots, capacity, 1]; zeros are PREFIX
+        self._replays = Replays(self._forward, record) if record else None
+        # [slots, capacity, 1]; zeros are PREFIX. It grows whenever the cache does.
+        self._groups = SlotTensor(on_growth=self._replays.forget if self._replays else None)
         if prefix:
-            self._forward([Run(0, 0, len(prefix))], prefix, [Group.PREFIX] * len(prefix))
+            groups = [Group.PREFIX] * len(prefix)
+            self._forward(Packing.of([Run(0, 0, len(prefix))], self._device, prefix, groups))
 
     def step(self, tapes: Sequence[Tape], probe: Probe | None = None) -> Tensor:
-        return self._forward(
+        replays = None if probe and probe.layers else self._replays
+        packing = Packing.of(
             [Run(tape.slot, tape.cached, tape.backlog) for tape in tapes],
+            self._device,
             [token for tape in tapes for token in tape.ids[tape.cached :]],
             [group for tape in tapes for group in tape.groups[tape.cached :]],
-            probe,
+            bucketed=replays is not None,
         )
+        return replays(packing)[: len(tapes)] if replays else self._forward(packing, probe)
 
     def copy(self, sources: list[int], targets: list[int]) -> None:
         self._cache.copy(sources, targets)
         self._groups.copy(sources, targets)
 
     @torch.no_grad()  # not inference_mode, which sharded weights under training do not survive
-    def _forward(
-        self,
-        runs: list[Run],
-        ids: Sequence[int],
-        new_groups: list[Group],
-        probe: Probe | None = None,
-    ) -> Tensor:
-        packing = Packing(runs, self._packed.model.device)
-        self._groups.write(packing, packing.tensor(new_groups)[:, None])
+    def _forward(self, packing: Packing, probe: Probe | None = None) -> Tensor:
+        self._groups.write(packing, packing.labels[1][:, None])
         groups = self._groups.data[:, : packing.end, 0]
         memory = CachedMemory(self._cache, packing)
-        return self._packed.logits(packing, ids, groups, packing.last_rows, memory, probe=probe)
+        return self._packed.logits(packing, groups, packing.last_rows, memory, probe=probe)

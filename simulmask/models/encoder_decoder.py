@@ -22,6 +22,7 @@ from simulmask.attention.slot_cache import SlotCache
 from simulmask.attention.tape import DecoderTape, Tape
 from simulmask.errors import InputError
 from simulmask.models.family import Cache, Family, Plan, Request, Runner
+from simulmask.models.replay import Recorder
 from simulmask.text.prompt import SOURCE, Prompt, PromptText, fill
 from simulmask.text.vocabulary import Vocabulary
 
@@ -53,7 +54,7 @@ class EncoderDecoder(Family):
             max_target_tokens=context - len(prompt.separator),
         )
 
-    def runner(self, model: PreTrainedModel, plan: Plan) -> Runner:
+    def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
         self.take_over(model)
         return EncoderDecoderRunner(model, self)
 
@@ -90,9 +91,10 @@ class EncoderDecoderRunner:
     @torch.no_grad()
     def step(self, tapes: Sequence[Tape], probe: Probe | None = None) -> Tensor:
         live = cast(Sequence[DecoderTape], tapes)
-        packing = Packing(
+        packing = Packing.of(
             [Run(tape.slot, tape.cached, len(tape.ids) - tape.cached) for tape in live],
             self.model.device,
+            [token for tape in live for token in tape.ids[tape.cached :]],
         )
         lengths = [1] * packing.slot_count  # idle slots see one key, to stay finite
         for tape in live:
@@ -111,7 +113,7 @@ class EncoderDecoderRunner:
             Sight(_distances(tile) >= 0, partial(_distances, tile), bias) for tile in packing.tiles
         ]
         cross = [Sight(sees_source(tile, max(lengths))) for tile in packing.tiles]
-        ids = packing.tensor([token for tape in live for token in tape.ids[tape.cached :]])
+        (ids,) = packing.labels
         with self._positioned(decoder, ids, packing):
             hidden = decoder(
                 input_ids=ids[:, None],
@@ -133,14 +135,18 @@ class EncoderDecoderRunner:
             # The stock decoder skips cross-attention unless it is handed some states.
             size = 1, 1, self.model.config.d_model
             return torch.zeros(size, dtype=self.model.dtype, device=self.model.device), None
-        packing = Packing([Run(slot, 0, len(ids)) for slot, ids in stale], self.model.device)
+        packing = Packing.of(
+            [Run(slot, 0, len(ids)) for slot, ids in stale],
+            self.model.device,
+            [token for _, source in stale for token in source],
+        )
         encoder = self.model.get_encoder()
         bias = self._family.position_bias(encoder)
         sights = [
             Sight(sees_source(tile, tile.end), partial(_distances, tile), bias)
             for tile in packing.tiles
         ]
-        ids = packing.tensor([token for _, source in stale for token in source])
+        (ids,) = packing.labels
         with self._positioned(encoder, ids, packing):
             output = encoder(
                 input_ids=ids[:, None], layout=Layout(packing, sights, RowMemory(packing))

@@ -12,6 +12,7 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from simulmask.attention.layout import IMPLEMENTATION, Probe
 from simulmask.attention.positions import Positions
 from simulmask.attention.tape import Tape
+from simulmask.models.replay import Recorder
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Prompt, PromptText, Wording
 from simulmask.text.vocabulary import Vocabulary
@@ -71,7 +72,12 @@ class Family(ABC):
         """Raises InputError if the model cannot do what is asked."""
 
     @abstractmethod
-    def runner(self, model: PreTrainedModel, plan: Plan) -> Runner: ...
+    def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
+        """`record` is given only if `can_replay`."""
+
+    def can_replay(self, config: PreTrainedConfig) -> bool:
+        """True if a step never moves a value between host and device, so it can be recorded."""
+        return False
 
     def take_over(self, model: PreTrainedModel) -> None:
         """Route the model's attention through the step's layout, in place."""

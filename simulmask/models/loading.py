@@ -28,6 +28,7 @@ from simulmask.errors import InputError, first_line
 from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, Record
 from simulmask.models.families import family_of
 from simulmask.models.hardware import choose_device, choose_dtype
+from simulmask.models.weights import Weights, choose_weights, pack_weights
 from simulmask.text.vocabulary import Vocabulary
 
 
@@ -98,11 +99,13 @@ def load_weights(
     *,
     device: str | torch.device = "auto",
     dtype: str | torch.dtype = "auto",
+    weights: str = Weights.STOCK,
     load_in_4bit: bool = False,
 ) -> PreTrainedModel:
     """An adapter is merged into its base, unless it was trained on 4-bit weights."""
     device = choose_device(device)
     dtype = choose_dtype(dtype, device)
+    weights = choose_weights(weights, device, dtype)
     load_in_4bit = load_in_4bit or bool(card.record and card.record.load_in_4bit)
     kind: Any = AutoModelForSeq2SeqLM if card.config.is_encoder_decoder else AutoModelForCausalLM
     options = _four_bit_options(device, dtype) if load_in_4bit else {}
@@ -122,7 +125,8 @@ def load_weights(
         with _explained(name):
             adapted: Any = PeftModel.from_pretrained(model, str(name))
         model = adapted.get_base_model() if load_in_4bit else adapted.merge_and_unload()
-    return model.to(device).eval()
+    pack_weights(model.to(device).eval(), Weights.STOCK if load_in_4bit else weights)
+    return model
 
 
 def _four_bit_options(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:

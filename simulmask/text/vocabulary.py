@@ -41,6 +41,7 @@ class Vocabulary:
         self._head = len(self._detokenize([self._anchor]))
         self._tail = len(self._detokenize([self._anchor] * 2)) - self._head
         self.encode_word = lru_cache(_CACHED_WORDS)(self.encode)
+        self._decode = lru_cache(_CACHED_WORDS)(self._spell_out)
 
     def encode(self, text: str) -> tuple[int, ...]:
         """Users' text, with no space added. What looks like a control token stays text."""
@@ -78,8 +79,7 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text that `ids` add to a sentence, leading whitespace included."""
-        spoken = (token for token in ids if not self.is_silent(token))
-        return self._detokenize([self._anchor, *spoken, self._anchor])[self._head : -self._tail]
+        return self._decode(tuple(ids))
 
     def is_silent(self, token: int) -> bool:
         """True for unknown, padding, sentinel and end ids, and for ids past the vocabulary."""
@@ -98,6 +98,10 @@ class Vocabulary:
         framed = self.tokenizer.encode("a")
         start = framed.index(bare[0])
         return tuple(framed[:start]), tuple(framed[start + len(bare) :])
+
+    def _spell_out(self, ids: tuple[int, ...]) -> str:
+        spoken = (token for token in ids if not self.is_silent(token))
+        return self._detokenize([self._anchor, *spoken, self._anchor])[self._head : -self._tail]
 
     def _continue(self, text: str, *, markup: bool) -> list[int]:
         for lead, lead_ids in self._leads:

@@ -42,11 +42,11 @@ class MaskedPass:
             runs.append(Run(slot, start, len(example.ids) - start))
             rows += [len(ids) + place - start for place in example.rows]
             ids += example.ids[start:]
-        packing = Packing(runs, self._packed.model.device)
+        packing = Packing.of(runs, self._packed.model.device, ids)
         padded = [one.groups + [Group.TARGET] * (packing.end - len(one.ids)) for one in examples]
         groups = packing.tensor([group for row in padded for group in row]).view(len(runs), -1)
         memory = RowMemory(packing, self._shared)
-        return self._packed.logits(packing, ids, groups, packing.tensor(rows), memory, through)
+        return self._packed.logits(packing, groups, packing.tensor(rows), memory, through)
 
     def loss(self, examples: Sequence[Example], through: nn.Module | None = None) -> Tensor:
         """Summed over the target tokens. There is no padding to tell from the end token."""

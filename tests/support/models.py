@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 from transformers.models.bloom import modeling_bloom
 from transformers.models.falcon import modeling_falcon
 
-from simulmask import ModelCard, Setup, Translator
+from simulmask import ModelCard, Setup, Translator, pack_weights
 from tests.support import tokenizers
 
 WINDOW = 6
@@ -86,11 +86,13 @@ class Tiny:
         card = ModelCard.of(self.stock, self.tokenizer)
         return Setup.resolve(card, target_lang=target_lang, **options)
 
-    def translator(self, setup=None, *, cache="keep", max_target_tokens=24, **options):
+    def translator(
+        self, setup=None, *, cache="keep", max_target_tokens=24, weights="auto", **options
+    ):
         setup = setup or self.setup(cache=cache)
-        return Translator(
-            deepcopy(self.stock), setup, max_target_tokens=max_target_tokens, **options
-        )
+        model = deepcopy(self.stock)
+        pack_weights(model, weights)
+        return Translator(model, setup, max_target_tokens=max_target_tokens, **options)
 
     @cached_property
     def wordy(self):
@@ -144,6 +146,8 @@ def tiny(name, layers=2):
         scale = 0.2 if model_type != "t5" else 1.0
         model.lm_head.weight = torch.nn.Parameter(torch.randn(size, 32) * scale)
         model.lm_head.weight.data[400:] *= 0.1  # or language marks would be all that they write
+    for weight in list(model.parameters())[::2]:  # as if published in 16 bits: another kernel
+        weight.data = weight.data.bfloat16().float()
     if name == "marian":
         model.final_logits_bias.normal_()
     return Tiny(model, tokenizer)

@@ -36,18 +36,18 @@ class _TokenRules:
     def __init__(self, vocabulary: Vocabulary, banned_ids: Collection[int]) -> None:
         self._opening_ids = [*vocabulary.word_opening_ids, *vocabulary.end_ids]
         self._banned_ids = list(banned_ids)
-        self._forbidden: Tensor | None = None
+        self._penalties: Tensor | None = None
 
     def __call__(self, scores: Tensor, branches: Sequence[Branch]) -> Tensor:
-        if self._forbidden is None:
-            self._forbidden = self._table(scores.shape[-1]).to(scores.device)
-        cases = [int(branch.must_open_word) for branch in branches]
-        return scores.masked_fill(self._forbidden[cases], -torch.inf)
+        if self._penalties is None:
+            self._penalties = self._table(scores.shape[-1]).to(scores.device)
+        cases = torch.tensor([int(branch.must_open_word) for branch in branches])
+        return self._penalties.index_select(0, cases.to(scores.device)).add_(scores)
 
     def _table(self, size: int) -> Tensor:
         """[2, vocabulary]: row 0 holds anywhere, row 1 after a whole word."""
-        forbidden = torch.zeros(2, size, dtype=torch.bool)
-        forbidden[1] = True
-        forbidden[1, [token for token in self._opening_ids if token < size]] = False
-        forbidden[:, self._banned_ids] = True
-        return forbidden
+        penalties = torch.zeros(2, size)
+        penalties[1] = -torch.inf
+        penalties[1, [token for token in self._opening_ids if token < size]] = 0
+        penalties[:, self._banned_ids] = -torch.inf
+        return penalties

@@ -1,0 +1,69 @@
+"""Matrix products with weights that were laid out once, rather than at every call."""
+
+import warnings
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+
+Kernel = Callable[[Tensor], Tensor]
+
+_FLOAT32_ROUNDING = 2.0**-24
+_INT8_INPUT_STEPS = 63  # seven bits: with eight, AVX2 overflows in its 16-bit sums
+_USUAL_ROWS = 64
+
+
+def is_x86_float32(device: torch.device, dtype: torch.dtype) -> bool:
+    has_fbgemm = torch.backends.quantized.engine in ("x86", "fbgemm")
+    return device.type == "cpu" and dtype is torch.float32 and has_fbgemm
+
+
+def exact_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
+    if is_x86_float32(weight.device, weight.dtype):
+        return (_half_stored if _fits_half(weight) else _blocked)(weight, bias)
+    is_cpu_bfloat16 = weight.is_cpu and weight.dtype is torch.bfloat16
+    if is_cpu_bfloat16 and torch.cpu.get_capabilities().get("avx512_bf16"):
+        return _blocked(weight, bias)
+    return lambda inputs: linear(inputs, weight, bias)
+
+
+def int8_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
+    """A scale per output channel, and one per token, so that no stream affects another."""
+    scales = _largest(weight)[:, 0].double() / 127
+    with warnings.catch_warnings(action="ignore"):  # deprecated, with no other way to this kernel
+        rounded = torch.quantize_per_channel(weight, scales, (scales * 0).long(), 0, torch.qint8)
+    packed = torch.ops.quantized.linear_prepack(rounded, None)
+    product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.op
+
+    def kernel(inputs: Tensor) -> Tensor:
+        largest, steps = _largest(inputs), _INT8_INPUT_STEPS
+        outputs = product(inputs / largest, 1 / steps, steps + 1, packed).mul_(largest)
+        return outputs if bias is None else outputs.add_(bias)
+
+    return kernel
+
+
+def _fits_half(weight: Tensor) -> bool:
+    """True of weights that were published in 16 bits."""
+    return all(
+        (block.half().float() - block).norm() <= _FLOAT32_ROUNDING * block.norm()
+        for block in weight.split(1024)
+    )
+
+
+def _half_stored(weight: Tensor, bias: Tensor | None) -> Kernel:
+    """Halves what a step reads from memory. The arithmetic stays float32."""
+    packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+    product = torch.ops.quantized.linear_dynamic_fp16.op  # its Python wrapper is slow
+    return lambda inputs: product(inputs, packed)
+
+
+def _blocked(weight: Tensor, bias: Tensor | None) -> Kernel:
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+    product = torch.ops.mkldnn._linear_pointwise.default
+    return lambda inputs: product(inputs, packed, bias, "none", [], "")
+
+
+def _largest(rows: Tensor) -> Tensor:
+    return rows.abs().amax(-1, keepdim=True).clamp_min_(1e-12)

@@ -1,0 +1,68 @@
+"""Steps of a shape that was met before, replayed as CUDA graphs without any Python."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from simulmask.attention.packing import Packing, Shape
+
+Step = Callable[[Tensor], Tensor]  # a packing's indices -> logits
+Recorder = Callable[[Step, Tensor], Step]  # a step and example indices -> its replay
+
+MAX_RECORDINGS = 256
+
+
+class Replays:
+    """A shape is run as it is the first time, which also makes room in the cache."""
+
+    def __init__(self, forward: Callable[[Packing], Tensor], record: Recorder) -> None:
+        self._forward = forward
+        self._record = record
+        self._seen: set[Shape] = set()
+        self._replays: dict[Shape, Step] = {}
+
+    def __call__(self, packing: Packing) -> Tensor:
+        shape = packing.shape
+        if shape in self._seen and shape not in self._replays:
+            if len(self._replays) == MAX_RECORDINGS:
+                del self._replays[next(iter(self._replays))]
+            self._replays[shape] = self._record(
+                lambda indices: self._forward(Packing(shape, indices)), packing.indices
+            )
+        if shape in self._replays:
+            return self._replays[shape](packing.indices)
+        self._seen.add(shape)
+        return self._forward(packing)
+
+    def forget(self) -> None:
+        """A recording holds the cache's address, so it is void once the cache has grown."""
+        self._replays.clear()
+
+
+class CudaGraphs:
+    """A `Recorder`. Its graphs share their output buffers, and a memory pool."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._stream = torch.cuda.Stream(device)
+        self._outputs: dict[torch.Size, Tensor] = {}
+        self._latest: torch.cuda.CUDAGraph | None = None  # keeps the pool alive
+
+    def __call__(self, step: Step, example: Tensor) -> Step:
+        indices, graph = example.clone(), torch.cuda.CUDAGraph()
+        with torch.cuda.device(indices.device):
+            torch.cuda.synchronize()
+            with torch.cuda.stream(self._stream):
+                logits = step(indices)  # libraries set themselves up per stream
+            output = self._outputs.setdefault(logits.shape, logits)
+            pool = self._latest.pool() if self._latest else None
+            with torch.cuda.graph(graph, pool, self._stream):
+                output.copy_(step(indices))
+        self._latest = graph
+
+        def replay(new: Tensor) -> Tensor:
+            indices.copy_(new)
+            graph.replay()
+            return output.clone()
+
+        return replay

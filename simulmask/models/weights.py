@@ -1,0 +1,103 @@
+"""A model's linear layers, exchanged for ones that only decode, and faster."""
+
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from simulmask.errors import InputError
+from simulmask.models.kernels import Kernel, exact_kernel, int8_kernel, is_x86_float32
+
+# By their parent's name: layers that take the same input, so that one product serves them all.
+_SIBLINGS = {
+    "self_attn": ("q_proj", "k_proj", "v_proj"),
+    "mlp": ("gate_proj", "up_proj"),
+    "SelfAttention": ("q", "k", "v"),
+    "EncDecAttention": ("k", "v"),
+}
+
+
+class Weights(StrEnum):
+    STOCK = "stock"
+    PACKED = "packed"
+    INT8 = "int8"
+
+
+def choose_weights(name: str, device: torch.device, dtype: torch.dtype) -> Weights:
+    """`auto` packs only where that has been measured to pay."""
+    name = name.lower()
+    if name == "auto":
+        return Weights.PACKED if is_x86_float32(device, dtype) else Weights.STOCK
+    if name not in list(Weights):
+        raise InputError(f"model.weights must be auto, stock, packed or int8, not {name!r}")
+    if name == Weights.INT8 and not is_x86_float32(device, dtype):
+        raise InputError("model.weights=int8 needs an x86 CPU and model.dtype=float32")
+    return Weights(name)
+
+
+@torch.no_grad()
+def pack_weights(model: nn.Module, weights: str = "auto") -> None:
+    """In place: the model can then decode, but no longer be trained, saved or moved."""
+    first = next(model.parameters())
+    kind = choose_weights(weights, first.device, first.dtype)
+    if kind is not Weights.STOCK:
+        # By name, so that each layer is freed before the next is packed.
+        for names in list(_groups(model)):
+            _pack(model, names, int8_kernel if kind is Weights.INT8 else exact_kernel)
+
+
+class PackedLinear(nn.Module):
+    weight = None  # T5 looks at it
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__()
+        self.forward = kernel
+
+
+class _Fused:
+    """The first sibling to be called computes for all of them."""
+
+    def __init__(self, kernel: Kernel, widths: list[int]) -> None:
+        self._kernel = kernel
+        self._widths = widths
+        self._waiting: dict[int, tuple[Tensor, Tensor]] = {}  # inputs and outputs
+
+    def part(self, index: int, inputs: Tensor) -> Tensor:
+        if index not in self._waiting or self._waiting[index][0] is not inputs:
+            parts = self._kernel(inputs).split_with_sizes(self._widths, -1)
+            self._waiting = {number: (inputs, part) for number, part in enumerate(parts)}
+        return self._waiting.pop(index)[1]
+
+
+def _groups(model: nn.Module) -> Iterator[list[str]]:
+    for path, parent in model.named_modules():
+        prefix = f"{path}." if path else ""
+        names = [name for name, one in parent.named_children() if type(one) in (nn.Linear, Conv1D)]
+        together = [name for name in names if name in _SIBLINGS.get(path.split(".")[-1], ())]
+        if together:
+            yield [prefix + name for name in together]
+        yield from ([prefix + name] for name in names if name not in together)
+
+
+def _pack(
+    model: nn.Module, names: list[str], make: Callable[[Tensor, Tensor | None], Kernel]
+) -> None:
+    weights, biases = zip(*(_parameters(model.get_submodule(name)) for name in names), strict=True)
+    if len(names) == 1:
+        kernels = [make(weights[0], biases[0])]
+    else:
+        bias = None if biases[0] is None else torch.cat(biases)
+        fused = _Fused(make(torch.cat(weights), bias), list(map(len, weights)))
+        kernels = [partial(fused.part, index) for index in range(len(names))]
+    for name, kernel in zip(names, kernels, strict=True):
+        model.set_submodule(name, PackedLinear(kernel))
+
+
+def _parameters(layer: nn.Module) -> tuple[Tensor, Tensor | None]:
+    """The weight as [outputs, inputs], and the bias."""
+    found = layer.state_dict()
+    weight = found["weight"].T if isinstance(layer, Conv1D) else found["weight"]
+    return weight.contiguous(), found.get("bias")
