@@ -1,10 +1,11 @@
-# Shared by eval and translate.
+# Shared by eval, translate and serve.
 defaults:
   - task
   - model: t5-small
   - policy: wait_k
   - search: greedy
   - _self_
+  - segment: null  # lines | auto; null: lines for text, auto for subtitles, speech and the server
 
 cache: auto  # keep | recompute | auto
 batch_size: 64

@@ -3,3 +3,6 @@ defaults:
   - decoding
   - quiet_hydra
   - _self_
+
+output: null  # a file in place of standard output; .srt and .vtt get subtitles
+overwrite: false

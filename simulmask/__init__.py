@@ -28,7 +28,10 @@ if TYPE_CHECKING:
     from simulmask.models.loading import ModelCard
     from simulmask.models.setup import Setup
     from simulmask.models.weights import pack_weights
+    from simulmask.talks.events import Finished, Read, Written
+    from simulmask.talks.talk import Talk
     from simulmask.text.prompt import Wording
+    from simulmask.text.segmenter import Auto, Lines
     from simulmask.text.stop_criteria import StopTokenCriteria
     from simulmask.translator import Translator
 
@@ -36,17 +39,23 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that scoring and --help never wait for torch.
 _LAZY = {
+    "Auto": "text.segmenter",
     "Beam": "decoding.search",
     "Chunk": "decoding.results",
+    "Finished": "talks.events",
     "Greedy": "decoding.search",
+    "Lines": "text.segmenter",
     "ModelCard": "models.loading",
+    "Read": "talks.events",
     "Sample": "decoding.search",
     "Setup": "models.setup",
     "SimulEvalAgent": "cli.simuleval_agent",  # needs SimulEval, so not in __all__
     "StopTokenCriteria": "text.stop_criteria",
+    "Talk": "talks.talk",
     "Translation": "decoding.results",
     "Translator": "translator",
     "Wording": "text.prompt",
+    "Written": "talks.events",
     "pack_weights": "models.weights",
 }
 
@@ -54,15 +63,18 @@ __all__ = [
     "Action",
     "Adaptive",
     "AlignAtt",
+    "Auto",
     "Beam",
     "Bias",
     "Chunk",
     "Confidence",
     "Draft",
     "DraftChunk",
+    "Finished",
     "Greedy",
     "HoldN",
     "InputError",
+    "Lines",
     "LocalAgreement",
     "Logits",
     "ModelCard",
@@ -70,14 +82,17 @@ __all__ = [
     "Policy",
     "Progress",
     "Ralcp",
+    "Read",
     "ReadWrite",
     "Sample",
     "Setup",
     "StopTokenCriteria",
+    "Talk",
     "Translation",
     "Translator",
     "WaitK",
     "Wording",
+    "Written",
     "pack_weights",
 ]
 

@@ -1,6 +1,7 @@
 """The error for anything a user can mend."""
 
 import operator
+from importlib.util import find_spec
 from math import isfinite
 
 
@@ -35,6 +36,11 @@ def require_number(
     if not (is_number and all(holds(value, bound) for _, bound, holds in bounds)):  # type: ignore[arg-type]
         wanted = " and ".join(f"{words} {bound}" for words, bound, _ in bounds) or "a number"
         raise InputError(f"{name} must be {wanted}, not {value!r}")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise InputError(f"this needs the {extra} extra: pip install '.[{extra}]'")
 
 
 def first_line(error: BaseException) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from transformers import PreTrainedModel
 
+from simulmask.decoding.context import NO_CONTEXT, Context
 from simulmask.decoding.decoder import Decoder
 from simulmask.decoding.logits.options import Logits
 from simulmask.decoding.results import Chunk, Translation
@@ -21,7 +22,6 @@ from simulmask.policies import Policy, WaitK
 from simulmask.text.prompt import Wording
 from simulmask.text.source import Source
 from simulmask.text.stop_criteria import DEFAULT_CHUNK_TOKENS
-from simulmask.text.units import Unit
 
 DEFAULT_BATCH_SIZE = 64
 
@@ -112,7 +112,7 @@ class Translator:
     def stream(self, words: Iterable[str]) -> Iterator[Chunk]:
         """Translate one sentence, pulling from `words` only when the policy reads."""
         pieces = iter([words] if isinstance(words, str) else words)
-        gap = " " if self.setup.request.source.unit is Unit.WORD else ""
+        gap = self.setup.request.source.unit.gap
         stream = self.open()
         written = 0
         try:
@@ -190,9 +190,16 @@ class Translator:
         del self.engine  # before the new one needs the room
         self.engine = self.decoder.engine(self.model, batch_size)
 
-    def open(self, source: Source | None = None, *, policy: Policy | None = None) -> Stream:
+    def open(
+        self,
+        source: Source | None = None,
+        *,
+        policy: Policy | None = None,
+        context: Context = NO_CONTEXT,
+    ) -> Stream:
         """Start a live sentence. Feed its `source`, call `step`, and collect its `chunks`."""
-        stream = self.decoder.stream(source or self.setup.new_source(), policy or self.policy)
+        source = source or self.setup.new_source(context.source_tokens)
+        stream = self.decoder.stream(source, policy or self.policy, context)
         self.engine.scheduler.add(stream)
         return stream
 

@@ -42,6 +42,7 @@ class Tape(ABC):
         self.slot = NO_SLOT  # the scheduler's to set
         self.cached = 0  # leading tokens whose keys and values are in that slot
         self.written = 0
+        self.context_words = self._context_tokens = 0
         self.word_ends: list[int] = []  # per word read, the source tokens up to its end
         self.work = Work()
         self._new_tokens = 0  # of the backlog, those that were never computed
@@ -56,6 +57,14 @@ class Tape(ABC):
     def write(self, token: int) -> None:
         self._insert(len(self.ids), [token], Group.TARGET)
         self.written += 1
+
+    def recall(self, words: Sequence[str], target: Sequence[int]) -> None:
+        """Begin with earlier sentences and their translation, which this one then continues."""
+        for word in words:
+            self.read(word)
+        for token in target:
+            self.write(token)
+        self.context_words, self._context_tokens, self.written = len(words), len(target), 0
 
     def rewind(self, written: int) -> None:
         """Keep the first `written` target tokens. The last token left is fed again."""
@@ -109,12 +118,12 @@ class Tape(ABC):
 
     @property
     def _target_side(self) -> int:
-        return len(self.prompt.separator) + self.written
+        return len(self.prompt.separator) + self._context_tokens + self.written
 
     @property
     def _backtrack(self) -> int:
         """Tokens to feed again so that the next chunk is chosen in sight of a new word."""
-        return 1 if self.written else self._target_side
+        return 1 if self.written or self._context_tokens else self._target_side
 
 
 class KeptTape(Tape):

@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from simulmask.cli.schema import ModelConfig, PresetConfig, TaskConfig, TranslateConfig
+from simulmask.cli.schema import DecodingConfig, ModelConfig, PresetConfig, TaskConfig
 from simulmask.errors import InputError, first_line, require_count
 from simulmask.policies import Policy
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
+from simulmask.text.segmenter import Auto, Lines, Segmenter
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
     from simulmask.models.loading import ModelCard
     from simulmask.models.setup import Setup
+    from simulmask.speech.transcriber import Transcriber
     from simulmask.translator import Translator
 
 T = TypeVar("T")
@@ -46,13 +48,27 @@ def check_languages(config: TaskConfig) -> None:
         Language.from_code(code)
 
 
-def check_settings(config: TranslateConfig) -> None:
+def check_settings(config: DecodingConfig) -> None:
     """What can be refused without torch or the hub."""
     check_languages(config)
     component("policy", config.policy, Policy)
+    segmenter(config)
     for name in ("batch_size", "max_chunk_tokens", "max_target_tokens"):
         if (value := getattr(config, name)) is not None:
             require_count(name, value)
+
+
+def segmenter(config: DecodingConfig, *, is_timed: bool = False) -> Segmenter:
+    if config.segment is None:
+        return Auto() if is_timed else Lines()
+    return component("segment", config.segment, Segmenter)
+
+
+def transcriber(config: DecodingConfig, language: Language) -> "Transcriber":
+    from simulmask.speech.transcriber import Transcriber
+    from simulmask.speech.whisper import Whisper
+
+    return Transcriber(Whisper(config.speech.model, language, config.device), config.speech)
 
 
 # The last card and weights loaded, by what they were loaded from, for a sweep's settings to share.
@@ -120,7 +136,7 @@ def setup(config: TaskConfig, card: "ModelCard", cache: str) -> "Setup":
     )
 
 
-def translator(config: TranslateConfig, setup: "Setup") -> "Translator":
+def translator(config: DecodingConfig, setup: "Setup") -> "Translator":
     from transformers import LogitsProcessor
 
     from simulmask.decoding.decoder import Decoder

@@ -1,6 +1,7 @@
 """simulmask eval"""
 
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -9,6 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from simulmask.cli import build
 from simulmask.cli.output import print_scores, warn
 from simulmask.cli.schema import EvalConfig
+from simulmask.data.audio import content_digest
 from simulmask.data.corpus import Corpus
 from simulmask.data.files import require_writable_folder
 from simulmask.data.glossary import read_glossary
@@ -18,8 +20,10 @@ from simulmask.experiments.tracking import log_evaluation
 from simulmask.scoring.run_folder import RunFolder
 from simulmask.scoring.run_writer import RunWriter
 from simulmask.scoring.scores import check_source_rate
+from simulmask.text.segmenter import Segmenter
 
 if TYPE_CHECKING:
+    from simulmask.experiments.evaluation import Translate
     from simulmask.models.setup import Setup
 
 # A resumed run may change these.
@@ -36,6 +40,7 @@ _FREE_SETTINGS = (
 # These count by what they resolve to, not by how they were typed.
 _RESOLVED_SETTINGS = (
     *("data.", "model.", "prompt.", "source_lang", "target_lang", "cache", "positions"),
+    *("segment", "speech."),
 )
 
 
@@ -43,9 +48,13 @@ def run(settings: DictConfig) -> None:
     config = cast(EvalConfig, OmegaConf.to_object(settings))
     build.check_settings(config)
     check_source_rate(config.source_rate)
-    if config.source_rate and config.data.timestamps:
-        raise InputError("set source_rate or data.timestamps, not both")
-    corpus = config.data.read(lambda: build.languages(config), timestamps=config.data.timestamps)
+    if config.source_rate and (config.data.timestamps or config.data.audio):
+        raise InputError("source_rate is for text without times: leave it out")
+    segmenter = build.segmenter(config, is_timed=config.data.is_timed)
+    if segmenter.keeps_lines and segmenter.context:
+        raise InputError("eval translates lines apart: segment.context needs segment=auto")
+    read = config.data.sentences if segmenter.keeps_lines else config.data.documents
+    corpus = read(lambda: build.languages(config))
     folder = RunFolder(Path(config.output_dir).expanduser())
     require_writable_folder(folder.path)
 
@@ -56,11 +65,12 @@ def run(settings: DictConfig) -> None:
     ranks = join_ranks()
     config = replace(config, device=ranks.device(config.device))
     setup = build.setup(config, build.card(config.model), config.cache)
-    check_corpus(corpus, setup)
+    check_corpus(corpus, setup, segmenter)
     if ranks.leads and (lines := corpus.half_empty_lines()):
         warn(f"{len(lines)} line(s) are empty on one side only, the first being line {lines[0]}")
     notes = {"source_rate": config.source_rate, "config": asdict(config)}
-    job = Evaluation(corpus, RunWriter(folder), _identity(config, setup, corpus), notes, ranks)
+    identity, translate = _identity(config, setup, corpus), _way(config, setup, segmenter)
+    job = Evaluation(corpus, RunWriter(folder), identity, notes, ranks, translate)
     translated = job.run(lambda: build.translator(config, setup), overwrite=config.overwrite)
     if not ranks.leads:
         return
@@ -71,11 +81,21 @@ def run(settings: DictConfig) -> None:
     print(f"{config.model.name}, {request.source.code} to {request.target.code}, {corpus.name}")
     print_scores(finished.scores)
     print(f"{'Saved' if translated else 'Already finished'} in {folder.path}")
-    if failed := [one for one in finished.instances if one.error]:
+    if failed := [one for one in finished.logged if one.error]:
         first = f"{corpus.label(failed[0].index)}: {failed[0].error}"
         if len(failed) == sum(map(bool, corpus.sources)):
             raise InputError(f"every sentence failed; {first}")
         warn(f"{len(failed)} sentence(s) failed, and are tried again on a rerun; {first}")
+
+
+def _way(config: EvalConfig, setup: "Setup", segmenter: Segmenter) -> "Translate":
+    from simulmask.experiments.corpus_decoding import translate_corpus
+    from simulmask.experiments.recordings import translate_recordings
+
+    if config.data.audio:
+        transcriber = build.transcriber(config, setup.request.source)
+        return partial(translate_recordings, transcriber=transcriber, segmenter=segmenter)
+    return partial(translate_corpus, segmenter=None if segmenter.keeps_lines else segmenter)
 
 
 def _identity(config: EvalConfig, setup: "Setup", corpus: Corpus) -> dict[str, Any]:
@@ -86,7 +106,13 @@ def _identity(config: EvalConfig, setup: "Setup", corpus: Corpus) -> dict[str, A
     request, glossary = setup.request, config.logits.glossary
     dtype = choose_dtype(config.model.dtype, choose_device(config.device))
     terms = read_glossary(glossary, request.source, request.target) if glossary else None
+    segmenter = build.segmenter(config, is_timed=config.data.is_timed)
+    if corpus.is_speech:
+        corpus = replace(corpus, sources=list(map(content_digest, corpus.sources)))
     return {
+        "segment._target_": type(segmenter).__name__,
+        **flatten({"segment": asdict(segmenter)}),
+        **flatten({"speech": asdict(config.speech)} if corpus.is_speech else {}),
         "data": corpus.digest(),
         "model": fingerprint(build.model_name(config.model)),
         "model.dtype": str(dtype).removeprefix("torch."),

@@ -32,7 +32,10 @@ class Command:
 
 COMMANDS = {
     "eval": Command(schema.EvalConfig, "translate a corpus and score quality and latency"),
-    "translate": Command(schema.TranslateConfig, "translate standard input as it arrives"),
+    "translate": Command(
+        schema.TranslateConfig, "translate text, subtitles or speech as it arrives"
+    ),
+    "serve": Command(schema.ServeConfig, "run the streaming server and its demo page"),
     "score": Command(schema.ScoreConfig, "score a folder that holds an instances.log"),
     "report": Command(schema.ReportConfig, "make a page, figures and tables from finished runs"),
     "train": Command(schema.TrainConfig, "fine-tune a decoder-only model for streaming"),

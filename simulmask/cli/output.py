@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 _TOTALS = {
     "sentences": "sentences",
+    "documents": "documents",
     "empty_outputs": "empty outputs",
     "capped_outputs": "outputs cut off by the length cap",
     "failed_outputs": "sentences that failed",
@@ -39,13 +40,14 @@ def print_scores(scores: "Scores") -> None:
         interval = "[{:.2f}, {:.2f}]".format(*intervals[name]) if name in intervals else ""
         print(f"  {name:<{width}}{shown:>9}  {interval:<18}  {note}".rstrip())
     print()
-    for name in ("intervals", "latency", "timing"):
+    for name in ("intervals", "latency", "timing", "segments"):
         if name in scores.signatures:
             print(f"  {name:<11}{scores.signatures[name]}")
     print()
+    unit = "character" if scores.latency_unit == "character" else "word"
     for key, label in _TOTALS.items():
         if total := scores.totals[key]:
-            text = label.format(unit=scores.latency_unit, streams=scores.totals["streams"])
+            text = label.format(unit=unit, streams=scores.totals["streams"])
             print(f"  {round(total, 1):>15,}   {text}")
     print()
 

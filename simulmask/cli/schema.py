@@ -5,10 +5,13 @@ from typing import Any
 
 from omegaconf import MISSING
 
+from simulmask.data.evaluation_data import EvaluationData
 from simulmask.data.options import ONE_OR_MORE, DataOptions
 from simulmask.decoding.logits.options import Logits
 from simulmask.experiments.tracking import TrackingOptions
 from simulmask.scoring.comet import Comet
+from simulmask.serving.limits import Limits
+from simulmask.speech.options import SpeechOptions
 from simulmask.training.options import LoraOptions, TrainOptions
 
 
@@ -41,8 +44,11 @@ class ModelConfig:
 
 
 @dataclass
-class EvalDataConfig(DataOptions):
-    timestamps: str | None = None
+class InputConfig:
+    """Standard input, if neither is set."""
+
+    source: str | None = None  # text or subtitles
+    audio: str | None = None
 
 
 @dataclass
@@ -71,7 +77,9 @@ class TaskConfig:
 
 
 @dataclass
-class TranslateConfig(TaskConfig):
+class DecodingConfig(TaskConfig):
+    segment: Any = None  # None: lines for text, auto for whatever has none
+    speech: SpeechOptions = field(default_factory=SpeechOptions)
     search: Any = MISSING
     logits: Logits = field(default_factory=Logits)
     stop_tokens: list[Any] = field(default_factory=list)
@@ -83,8 +91,24 @@ class TranslateConfig(TaskConfig):
 
 
 @dataclass
-class EvalConfig(TranslateConfig):
-    data: EvalDataConfig = field(default_factory=EvalDataConfig)
+class TranslateConfig(DecodingConfig):
+    data: InputConfig = field(default_factory=InputConfig)
+    output: str | None = MISSING
+    overwrite: bool = MISSING
+
+
+@dataclass
+class ServeConfig(DecodingConfig):
+    host: str = MISSING
+    port: int = MISSING
+    token: str | None = MISSING
+    origins: list[str] = MISSING
+    limits: Limits = field(default_factory=Limits)
+
+
+@dataclass
+class EvalConfig(DecodingConfig):
+    data: EvaluationData = field(default_factory=EvaluationData)
     source_rate: float | None = MISSING
     comet: Comet = field(default_factory=Comet)
     output_dir: str = MISSING

@@ -12,8 +12,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from simulmask.talks.events import Finished
 from simulmask.text.languages import Language
-from simulmask.text.units import Unit
+from simulmask.text.units import Unit, count_units
 
 _END_OF_INPUT = "\x04"
 _ERASE = "\x7f\b"
@@ -27,6 +28,7 @@ class TerminalDisplay:
         self.typed: deque[str] = deque()
         self._codes = source.code, target.code
         self._source = self._target = ""
+        self._finished_letters = 0  # of the first line typed, since a sentence may end within it
         self._live = Live(
             console=Console(), get_renderable=self._render, transient=True, refresh_per_second=30
         )
@@ -38,25 +40,35 @@ class TerminalDisplay:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
-    def show(self, source: str, target: str) -> None:
-        self._source, self._target = source, target
+    def read(self, word: str) -> None:
+        self._source += word
 
-    def end_line(self) -> None:
-        finished = self._render()
-        self.show("", "")
-        if self.typed:
-            self.typed.popleft()
+    def write(self, chunk: str) -> None:
+        self._target += chunk
+
+    def finish(self, sentence: Finished) -> None:
+        self._source = sentence.source
+        finished = self._table(self._source)
+        self._source = self._target = ""
+        self._finished_letters += count_units(sentence.source, Unit.CHARACTER)
+        while len(self.typed) > 1 and not self._still_typed():
+            self._finished_letters -= count_units(self.typed.popleft(), Unit.CHARACTER)
         self._live.refresh()
         self._live.console.print(finished, "")
 
     def warn(self, message: str) -> None:
         self._live.console.print(Text(message, style="yellow"))
 
+    def _still_typed(self) -> str:
+        return re.sub(rf"^(\s*\S){{0,{max(self._finished_letters, 0)}}}\s*", "", self.typed[0])
+
     def _render(self) -> Table:
+        return self._table(self._still_typed() if self.typed else self._source.lstrip())
+
+    def _table(self, source: str) -> Table:
         table = Table.grid(padding=(0, 2))
         table.add_column(style="dim")
         table.add_column(overflow="fold")
-        source = self.typed[0] if self.typed else self._source
         for code, text, style in zip(
             self._codes, (source, self._target), ("", "bold cyan"), strict=True
         ):

@@ -63,7 +63,7 @@ def run(settings: DictConfig) -> None:
         return
 
     setup = _setup(config, method)
-    Decoder(setup).check(policy)  # or validation would find out after the last step
+    Decoder(setup).check_policy(policy)  # or validation would find out after the last step
     device = choose_device(config.device)
     dtype = choose_dtype(config.model.dtype, device)
     arguments = training_arguments(

@@ -1,60 +1,135 @@
 """simulmask translate"""
 
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from typing import cast
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
-from simulmask.cli.output import warn
+from simulmask.cli.displays import PlainDisplay, SubtitleDisplay
 from simulmask.cli.schema import TranslateConfig
 from simulmask.cli.terminal import TerminalDisplay, keyboard
+from simulmask.data.audio import STANDARD_INPUT, audio_blocks, check_recording
+from simulmask.data.files import read_text, require_writable_folder, split_lines
 from simulmask.data.live import Inbox, decoded_blocks, fragments
+from simulmask.data.subtitles import (
+    CueFormatter,
+    is_subtitle_file,
+    parse_cues,
+    starts_like_subtitles,
+    timed_words,
+)
 from simulmask.errors import InputError
+from simulmask.text.languages import Language
+from simulmask.text.timed import TimedText
 
-_LINE_BREAKS = dict.fromkeys(map(ord, "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"), " ")
-
-
-class PlainDisplay:
-    """A line out per line in, flushed chunk by chunk, in UTF-8 as the input is."""
-
-    def __init__(self) -> None:
-        self._shown = 0
-
-    def show(self, source: str, target: str) -> None:
-        self._write(target[self._shown :].translate(_LINE_BREAKS))
-        self._shown = len(target)
-
-    def end_line(self) -> None:
-        self._write("\n")
-        self._shown = 0
-
-    def warn(self, message: str) -> None:
-        warn(message)
-
-    def _write(self, text: str) -> None:
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.buffer.flush()
+if TYPE_CHECKING:
+    from simulmask.experiments.live_text import Display
+    from simulmask.models.setup import Setup
 
 
 def run(settings: DictConfig) -> None:
     config = cast(TranslateConfig, OmegaConf.to_object(settings))
     build.check_settings(config)
+    _check_files(config)
+    audio, name = config.data.audio, config.data.source
+    text = read_text(Path(name).expanduser()) if name else None
 
-    from simulmask.experiments.live_lines import Display, LiveLines
+    from simulmask.experiments.live_text import follow_inbox, show
+    from simulmask.talks.talk import Talk
 
     setup = build.setup(config, build.card(config.model), config.cache)
+    source = setup.request.source
+    blocks = decoded_blocks(sys.stdin.fileno()) if text is None else _lines(text)
+    cues = None
+    if not audio and (name or not sys.stdin.isatty()):
+        blocks, cues = _find_cues(blocks, name or "the input", source)
+    if is_subtitle_file(config.output or "") and not (audio or cues):
+        raise InputError("subtitles need a source with times: a subtitle file, or data.audio")
+    segmenter = build.segmenter(config, is_timed=bool(audio or cues))
+    transcriber = build.transcriber(config, source) if audio else None
     translator = build.translator(config, setup)
-    source, target = setup.request.source, setup.request.target
-    blocks = decoded_blocks(sys.stdin.fileno())
-    display: Display = PlainDisplay()
+    talk = Talk(translator, segmenter)
+
     with ExitStack() as stack:
-        if sys.stdout.isatty():
-            display = terminal = stack.enter_context(TerminalDisplay(source, target))
-            if sys.stdin.isatty():
-                blocks = stack.enter_context(keyboard(blocks, source.unit, terminal))
-                terminal.warn(f"type {source.name}; Enter ends a sentence and Ctrl-D quits")
-        failures = LiveLines(translator, Inbox(fragments(blocks, "the input")), display).run()
+        display = _display(config, setup, stack)
+        if transcriber and audio:
+            path = str(Path(audio).expanduser())
+            events = talk.follow(transcriber.follow(audio_blocks(path, config.speech.step)))
+        else:
+            if isinstance(display, TerminalDisplay) and not name and sys.stdin.isatty():
+                blocks = stack.enter_context(keyboard(blocks, source.unit, display))
+                display.warn(f"type {source.name}; Enter ends a sentence and Ctrl-D quits")
+                if not segmenter.keeps_lines:
+                    blocks = (block.replace("\n", "\n\n") for block in blocks)
+            pieces: Iterable[TimedText] = map(TimedText, fragments(blocks, name or "the input"))
+            if cues:
+                pieces = _cue_words(cues, source, "\n" if segmenter.keeps_lines else "")
+            events = follow_inbox(translator, talk, Inbox(pieces))
+        noun = "line" if segmenter.keeps_lines else "sentence"
+        failures = show(events, display, noun)
     if failures:
-        raise InputError(f"{failures} line(s) could not be translated in full")
+        raise InputError(f"{failures} {noun}(s) could not be translated in full")
+
+
+def _check_files(config: TranslateConfig) -> None:
+    audio, source = config.data.audio, config.data.source
+    if audio and source:
+        raise InputError("set data.source or data.audio, not both")
+    if audio:
+        check_recording(str(Path(audio).expanduser()))
+    if not config.output:
+        return
+    output = Path(config.output).expanduser()
+    require_writable_folder(output.parent)
+    if output.exists():
+        given = audio or source
+        if given and given != STANDARD_INPUT and output.samefile(Path(given).expanduser()):
+            raise InputError(f"output={output} is the input: choose another name")
+        if not config.overwrite:
+            raise InputError(f"{output} exists: choose another output, or add overwrite=true")
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (f"{line}\n" for line in split_lines(text))
+
+
+def _find_cues(
+    blocks: Iterator[str], name: str, language: Language
+) -> tuple[Iterator[str], list[TimedText] | None]:
+    """Subtitles go by the file's name, or by their first lines. The rest is handed back."""
+    start = next(blocks, "")
+    while len(start) < 100 and (start.strip().isdigit() or start.isspace()):
+        start += (more := next(blocks, ""))
+        if not more:
+            break
+    blocks = chain([start], blocks)
+    if is_subtitle_file(name) or starts_like_subtitles(start):
+        return blocks, parse_cues("".join(fragments(blocks, name)), name, language)
+    return blocks, None
+
+
+def _cue_words(cues: list[TimedText], language: Language, after_each: str) -> Iterator[TimedText]:
+    for cue in cues:
+        yield from timed_words(cue, language.unit)
+        yield TimedText(after_each, cue.moment)
+
+
+def _display(config: TranslateConfig, setup: "Setup", stack: ExitStack) -> "Display":
+    source, target = setup.request.source, setup.request.target
+    if not config.output:
+        if sys.stdout.isatty():
+            return stack.enter_context(TerminalDisplay(source, target))
+        return PlainDisplay(sys.stdout.buffer)
+    path = Path(config.output).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = stack.enter_context(path.open("wb"))
+    if is_subtitle_file(path):
+        return SubtitleDisplay(
+            file, CueFormatter(target.unit, webvtt=path.suffix.lower() == ".vtt")
+        )
+    return PlainDisplay(file)

@@ -1,8 +1,9 @@
 """Sentences, and whatever is aligned with them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypedDict, TypeVar
 
 from simulmask.data.files import read_text, split_lines
 from simulmask.data.settings import digest
@@ -11,6 +12,18 @@ from simulmask.text.languages import Language
 from simulmask.text.units import clean
 
 SAMPLE_FOLDER = Path(__file__).parent / "sample"
+T = TypeVar("T")
+
+
+class Misaligned(InputError):
+    """Two files that differ in their number of lines."""
+
+
+class Segment(TypedDict):
+    """A reference sentence of a document."""
+
+    references: list[str]
+    span: list[float] | None  # the source that it translates, in the unit of the delays
 
 
 @dataclass(frozen=True)
@@ -22,6 +35,9 @@ class Corpus:
     more_references: Sequence[list[str]] = ()
     timestamps: list[str] | None = None  # a line of seconds per sentence
     rows: list[int] | None = None  # where each sentence stands in its file, if not line by line
+    docids: list[str] | None = None
+    segments: list[list[Segment]] | None = None  # if the sources are whole documents
+    is_speech: bool = False  # the sources are then paths of recordings
 
     @classmethod
     def read(
@@ -53,7 +69,7 @@ class Corpus:
         lines, length = read_lines(path), len(self.sources)
         ours, theirs = _filled_length(self.sources), _filled_length(lines)
         if ours != theirs and length != len(lines):
-            raise InputError(
+            raise Misaligned(
                 f"{self.name} has {ours} lines but {path} has {theirs}: "
                 "they must be aligned line by line"
             )
@@ -67,7 +83,7 @@ class Corpus:
         return self.subset(range(length)[:limit])
 
     def subset(self, lines: Sequence[int]) -> "Corpus":
-        def take(column: list[str] | None) -> list[str] | None:
+        def take(column: list[T] | None) -> list[T] | None:
             return column and [column[line] for line in lines]
 
         return Corpus(
@@ -78,18 +94,24 @@ class Corpus:
             [take(column) or [] for column in self.more_references],
             take(self.timestamps),
             [self.row(line) for line in lines],
+            take(self.docids),
+            take(self.segments),
+            self.is_speech,
         )
 
     def digest(self) -> str:
         """Tells corpora apart by their text, wherever and however it is stored."""
         columns = self.sources, self.references, self.alignments, self.timestamps
-        lines = (line for column in (*columns, *self.more_references) for line in column or ())
+        more = *self.more_references, map(str, self.segments or ())
+        lines = (line for column in (*columns, *more) for line in column or ())
         return f"{len(self.sources)} lines ({digest(lines)})"
 
     def row(self, index: int) -> int:
         return self.rows[index] if self.rows else index + 1
 
     def label(self, index: int) -> str:
+        if self.is_speech:
+            return self.sources[index]
         return f"line {self.row(index)} of {self.name}"
 
     def half_empty_lines(self) -> list[int]:
@@ -98,9 +120,9 @@ class Corpus:
         return [self.row(index) for index, pair in pairs if any(pair) and not all(pair)]
 
 
-def read_lines(file: str | Path) -> list[str]:
+def read_lines(file: str | Path, tidy: Callable[[str], str] = clean) -> list[str]:
     path = Path(file).expanduser()
-    lines = [clean(line) for line in split_lines(read_text(path))]
+    lines = [tidy(line) for line in split_lines(read_text(path))]
     if not any(lines):
         raise InputError(f"{path} holds no text")
     return lines

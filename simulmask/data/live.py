@@ -8,6 +8,7 @@ from queue import Empty, Queue
 from threading import Thread
 
 from simulmask.data.files import not_utf8
+from simulmask.text.timed import TimedText
 
 LINE_END = "\n"
 _BLOCK_BYTES = 1 << 16
@@ -38,13 +39,13 @@ def fragments(blocks: Iterable[str], name: str) -> Iterator[str]:
 class Inbox:
     """Waits for fragments in the background, so that decoding goes on meanwhile."""
 
-    def __init__(self, arriving: Iterable[str]) -> None:
+    def __init__(self, arriving: Iterable[TimedText]) -> None:
         self.is_drained = False
         self.error: Exception | None = None  # what ended the input early
-        self._queue: Queue[str | None] = Queue(_READ_AHEAD)
+        self._queue: Queue[TimedText | None] = Queue(_READ_AHEAD)
         Thread(target=self._receive, args=[arriving], daemon=True).start()
 
-    def take(self, *, wait: bool) -> str | None:
+    def take(self, *, wait: bool) -> TimedText | None:
         """The next fragment, if there is one."""
         try:
             fragment = self._queue.get(block=wait and not self.is_drained)
@@ -53,7 +54,7 @@ class Inbox:
         self.is_drained = fragment is None
         return fragment
 
-    def _receive(self, arriving: Iterable[str]) -> None:
+    def _receive(self, arriving: Iterable[TimedText]) -> None:
         try:
             for fragment in arriving:
                 self._queue.put(fragment)

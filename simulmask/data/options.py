@@ -8,6 +8,7 @@ from typing import Any
 from simulmask.data.collections import read_dataset, read_test_set
 from simulmask.data.corpus import Corpus, read_lines
 from simulmask.data.records import Columns, read_json, read_table
+from simulmask.data.subtitles import is_subtitle_file
 from simulmask.errors import InputError, require_count
 from simulmask.text.languages import Language
 
@@ -55,20 +56,20 @@ class DataOptions:
         split: str = "test",
         alignment: str | None = None,
         timestamps: str | None = None,
+        docids: str | None = None,
     ) -> Corpus:
         """The bundled sample if no data is given."""
-        corpus = self._read(languages, split, None if alignment or timestamps else self.limit)
-        if alignment:
-            corpus = replace(corpus, alignments=corpus.aligned_lines(alignment))
-        if timestamps:
-            corpus = replace(corpus, timestamps=corpus.aligned_lines(timestamps))
+        beside = {"alignments": alignment, "timestamps": timestamps, "docids": docids}
+        corpus = self._read(languages, split, None if any(beside.values()) else self.limit)
+        columns: Any = {name: corpus.aligned_lines(file) for name, file in beside.items() if file}
+        corpus = replace(corpus, **columns)
         if not any(corpus.sources):
             raise InputError(f"{corpus.name} holds no source text")
         return corpus.head(self.limit)
 
     def _read(self, languages: Languages, split: str, limit: int | None) -> Corpus:
         def columns() -> Columns:
-            return Columns(*languages(), self.source_column, _listed(self.reference_column))
+            return Columns(*languages(), self.source_column, listed(self.reference_column))
 
         if self.test_set is not None:
             return read_test_set(self.test_set, *languages())
@@ -76,11 +77,13 @@ class DataOptions:
             return read_dataset(self.dataset, self.subset, self.split or split, columns(), limit)
         if self.source is None:
             return Corpus.sample(*languages())
+        if self.format == "auto" and is_subtitle_file(self.source):
+            raise InputError(f"{self.source} holds subtitles, which only eval and translate read")
         if reader := _READERS.get(self._format(self.source)):
             corpus = reader(Path(self.source).expanduser(), columns())
         else:
             corpus = Corpus(self.source, read_lines(self.source))
-        references = [one for one in _listed(self.reference) if not (reader and one == self.source)]
+        references = [one for one in listed(self.reference) if not (reader and one == self.source)]
         if self.format == "auto" and (tables := list(filter(_format_by_name, references))):
             raise InputError(
                 f"data.reference takes a sentence per line; for {tables[0]}, put the source in "
@@ -99,6 +102,6 @@ def _format_by_name(name: str) -> str | None:
     return _FORMATS.get(Path(name.lower().removesuffix(".gz")).suffix)
 
 
-def _listed(value: Any) -> list[str]:
+def listed(value: Any) -> list[str]:
     values = value if isinstance(value, list | tuple) else [value]
     return [str(one) for one in values if one is not None]

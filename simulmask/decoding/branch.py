@@ -98,6 +98,13 @@ class Branch:
             self.is_capped = True
             self._close(self.chunker.flush())
 
+    def beyond(self, count: int) -> str | None:
+        """The text that was chosen after the draft's first chunks; None if nothing was."""
+        texts = [chunk.text for chunk in self.draft[count:]]
+        if self.look_ahead:
+            texts.append(self.chunker.criteria.vocabulary.decode([self.look_ahead.token]))
+        return "".join(texts) if texts else None
+
     def commit(self, count: int) -> None:
         """Count the draft's first chunks as written, and roll back the rest."""
         is_partial = count < len(self.draft)

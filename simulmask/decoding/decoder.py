@@ -8,6 +8,7 @@ import torch
 from transformers import PreTrainedModel
 
 from simulmask.decoding.branch import Branch
+from simulmask.decoding.context import NO_CONTEXT, Context
 from simulmask.decoding.engine import Engine
 from simulmask.decoding.logits.controls import Controls
 from simulmask.decoding.logits.options import Logits
@@ -68,16 +69,25 @@ class Decoder:
         """Raise now what `engine` and `stream` would."""
         self._check_device(device)
         self._controls.build()
-        self.stream(self.setup.new_source(), policy)
+        self.check_policy(policy)
 
-    def stream(self, source: Source, policy: Policy) -> Stream:
-        setup, shape = self.setup, self.search.shape
-        if policy.needs_beams and shape.beams == 1:
-            raise InputError("this policy compares beams: add search=beam, with two or more")
-        layer = policy.attention_layer(getattr(setup.card.config, setup.family.decoder_layers_key))
+    def check_policy(self, policy: Policy) -> None:
+        self._attention_layer(policy)
+
+    def stream(self, source: Source, policy: Policy, context: Context = NO_CONTEXT) -> Stream:
+        setup, layer = self.setup, self._attention_layer(policy)
         tapes = [setup.plan.new_tape() for _ in range(1 + self._controls.options.is_guided)]
-        trunk = Branch(source, tapes, Chunker(self.criteria), self.max_target_tokens)
-        return Stream(trunk, deepcopy(policy), shape, layer)
+        tapes[0].recall(context.words, context.target)
+        room = min(self.max_target_tokens, setup.plan.max_target_tokens - len(context.target))
+        trunk = Branch(source, tapes, Chunker(self.criteria), room)
+        return Stream(trunk, deepcopy(policy), self.search.shape, layer)
+
+    def _attention_layer(self, policy: Policy) -> int | None:
+        """Raises if the policy does not suit the search or the model."""
+        if policy.needs_beams and self.search.shape.beams == 1:
+            raise InputError("this policy compares beams: add search=beam, with two or more")
+        config, family = self.setup.card.config, self.setup.family
+        return policy.attention_layer(getattr(config, family.decoder_layers_key))
 
     def _check_device(self, device: torch.device) -> None:
         if self._cuda_graphs and device.type != "cuda":

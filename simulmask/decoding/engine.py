@@ -68,4 +68,5 @@ def _with_attention(
 def _attended_word(weights: list[float], tape: Tape) -> int:
     """The word with the most attended token. The prompt, which draws the most, is left out."""
     source = [weights[place] for place in tape.source_places]
-    return bisect_right(tape.word_ends, source.index(max(source))) if source else 0
+    word = bisect_right(tape.word_ends, source.index(max(source))) if source else 0
+    return max(word - tape.context_words, 0)

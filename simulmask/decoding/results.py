@@ -24,6 +24,7 @@ class Timing:
     reads: list[float]  # when each source word was read
     writes: list[float]  # when each target word was written
     streams: int  # the most sentences in one of its steps
+    total: float
 
 
 @dataclass(frozen=True)

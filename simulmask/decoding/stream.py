@@ -22,6 +22,10 @@ class Stream:
         self.policy = policy
         self.attention_layer = attention_layer
         self.chunks: list[Chunk] = []
+        self.chunk_times: list[float] = []  # on its own clock, which runs in model steps
+        self.chunks_before_end = 0  # those written before it knew that the source had ended
+        # Per word read, the draft that was taken back for it; "" if that was just an end token.
+        self.taken_back: list[str | None] = []
         self.is_finished = False
         self.error: Exception | None = None  # what stopped this sentence, and no other
         self._trunk = trunk
@@ -34,7 +38,7 @@ class Stream:
         self._choices = 0
         self._clock = 0.0
         self._read_times: list[float] = []
-        self._chunk_times: list[float] = []
+        self._unwritten: str | None = None
         self._company = 0
 
     @property
@@ -71,7 +75,8 @@ class Stream:
                 elif self.words_read < len(self.source.words):
                     self._trunk.read()
                     self._read_times.append(self._clock)
-                    self._must_read = False
+                    self.taken_back.append(self._unwritten)
+                    self._must_read, self._unwritten = False, None
                 elif self.source.is_closed:
                     self._source_has_ended = True
                     self.is_finished = self.words_read == 0
@@ -110,7 +115,10 @@ class Stream:
             backtracked_tokens=self._choices - trunk.tape.written - trunk.has_ended,
             hypotheses=self._hypotheses,
             timing=Timing(
-                self._read_times, [self._chunk_times[last] for _, last in spans], self._company
+                self._read_times,
+                [self.chunk_times[last] for _, last in spans],
+                self._company,
+                self._clock,
             ),
             error=self.error,
         )
@@ -159,7 +167,10 @@ class Stream:
                 for one in done.finished[: self._shape.hypotheses]
             ]
         self.chunks += [Chunk(chunk.text, self.words_read) for chunk in branch.draft[:count]]
-        self._chunk_times += [self._clock] * count
+        self.chunk_times += [self._clock] * count
+        if not self._source_has_ended:
+            self.chunks_before_end = len(self.chunks)
+            self._unwritten = branch.beyond(count)
         self._must_read = count < self._shown or (is_whole and branch.has_ended)
         self._trunk, self._round = branch, None
         branch.commit(count)

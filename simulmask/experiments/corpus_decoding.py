@@ -2,25 +2,32 @@
 
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, replace
+from functools import partial
 from time import perf_counter
 
 import torch
 
 from simulmask.data.corpus import Corpus
+from simulmask.data.documents import word_count
 from simulmask.data.timestamps import parse_timestamps
 from simulmask.decoding.results import Translation
-from simulmask.errors import InputError, first_line
+from simulmask.errors import first_line
 from simulmask.models.setup import Setup
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.quality import quality_metrics
+from simulmask.talks.whole import document_completions, join_sentences
+from simulmask.text.segmenter import Segmenter
+from simulmask.text.units import Unit
 from simulmask.translator import Translator, longest_first
 
+Completions = Callable[[Iterable[tuple[int, str]]], Iterator[tuple[int, Translation]]]
 
-def check_corpus(corpus: Corpus, setup: Setup) -> None:
+
+def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
     """Raise now what would otherwise stop the run halfway."""
-    for index, sentence in enumerate(corpus.sources):
+    for index, sentence in enumerate(corpus.sources if segmenter.keeps_lines else ()):
         source = setup.whole_source(sentence, corpus.label(index))
         _arrivals(corpus, index, len(source.words))
     if corpus.references:
@@ -28,22 +35,34 @@ def check_corpus(corpus: Corpus, setup: Setup) -> None:
 
 
 def translate_corpus(
-    translator: Translator, corpus: Corpus, indices: Iterable[int] | None = None, ranks: int = 1
+    translator: Translator,
+    corpus: Corpus,
+    indices: Iterable[int] | None = None,
+    ranks: int = 1,
+    segmenter: Segmenter | None = None,
 ) -> Iterator[Instance]:
-    """In the order in which they finish. `ranks` processes spend the same time side by side."""
+    """In the order in which they finish. `ranks` processes spend the same time side by side.
+
+    With a `segmenter`, each source is a whole document.
+    """
     wanted = range(len(corpus.sources)) if indices is None else indices
+    waiting = deque(longest_first(corpus.sources, wanted))
+    completions: Completions = translator.completions
+    if segmenter:
+        completions = partial(document_completions, translator, segmenter)
     last = perf_counter()
-    for index, result in _survive(
-        translator, corpus.sources, deque(longest_first(corpus.sources, wanted))
-    ):
+    for index, result in _survive(translator, completions, corpus.sources, waiting):
         now = perf_counter()
-        yield _instance(corpus, index, result, (now - last) / ranks)
+        if isinstance(result, Exception):
+            words = word_count(corpus.sources[index], translator.setup.request.source)
+            result = replace(join_sentences([], Unit.WORD), source_length=words, error=result)
+        yield as_instance(corpus, index, result, (now - last) / ranks)
         last = now
 
 
 def _survive(
-    translator: Translator, sources: list[str], waiting: deque[int]
-) -> Iterator[tuple[int, Translation]]:
+    translator: Translator, completions: Completions, sources: list[str], waiting: deque[int]
+) -> Iterator[tuple[int, Translation | Exception]]:
     """When a whole step fails, its sentences start again: fewer at once, or one by one."""
     started: set[int] = set()
 
@@ -54,31 +73,29 @@ def _survive(
 
     while waiting:
         try:
-            for index, result in translator.completions(take()):
+            for index, result in completions(take()):
                 started.remove(index)
                 yield index, result
             return
         except Exception as error:
             failure = error.with_traceback(None)  # which would hold on to the step's tensors
         suspects, batch_size = sorted(started), translator.engine.scheduler.batch_size
+        streams = min(len(translator.engine.scheduler.streams), batch_size)
         started.clear()
-        if isinstance(failure, torch.OutOfMemoryError) and len(suspects) > 1:
-            translator.restart(len(suspects) // 2)
-            warnings.warn(f"out of memory: batch_size is now {len(suspects) // 2}", stacklevel=1)
+        if isinstance(failure, torch.OutOfMemoryError) and streams > 1:
+            translator.restart(streams // 2)
+            warnings.warn(f"out of memory: batch_size is now {streams // 2}", stacklevel=1)
             waiting.extendleft(reversed(suspects))
             continue
         translator.restart(batch_size)
         for index in suspects:
             if len(suspects) > 1:
-                yield from _survive(translator, sources, deque([index]))
+                yield from _survive(translator, completions, sources, deque([index]))
             else:
-                source = translator.setup.whole_source(sources[index], "")
-                unstarted = translator.decoder.stream(source, translator.policy)
-                unstarted.error = failure
-                yield index, unstarted.result()
+                yield index, failure
 
 
-def _instance(corpus: Corpus, index: int, result: Translation, seconds: float) -> Instance:
+def as_instance(corpus: Corpus, index: int, result: Translation, seconds: float) -> Instance:
     def milliseconds(clock: list[float]) -> list[float]:
         return [round(1000 * time, 2) for time in clock]
 
@@ -97,6 +114,7 @@ def _instance(corpus: Corpus, index: int, result: Translation, seconds: float) -
         more_references=[column[index] for column in corpus.more_references] or None,
         hypotheses=list(map(asdict, result.hypotheses)) or None,
         error=first_line(result.error) if result.error else None,
+        segments=corpus.segments[index] if corpus.segments else None,
         source_ms=_arrivals(corpus, index, result.source_length),
         read_clock_ms=milliseconds(result.timing.reads),
         write_clock_ms=milliseconds(result.timing.writes),
@@ -106,9 +124,5 @@ def _instance(corpus: Corpus, index: int, result: Translation, seconds: float) -
 
 
 def _arrivals(corpus: Corpus, index: int, words: int) -> list[float] | None:
-    if corpus.timestamps is None:
-        return None
-    try:
-        return parse_timestamps(corpus.timestamps[index], words)
-    except InputError as error:
-        raise InputError(f"line {index + 1} of the timestamps: {error}") from None
+    lines = corpus.timestamps
+    return parse_timestamps(lines[index], words, corpus.row(index)) if lines else None

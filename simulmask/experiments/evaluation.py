@@ -2,7 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -14,8 +14,11 @@ from simulmask import __version__
 from simulmask.data.corpus import Corpus
 from simulmask.experiments.corpus_decoding import translate_corpus
 from simulmask.experiments.ranks import Ranks
+from simulmask.scoring.instances import Instance
 from simulmask.scoring.run_writer import RunWriter
 from simulmask.translator import Translator
+
+Translate = Callable[[Translator, Corpus, list[int], int], Iterator[Instance]]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Evaluation:
     settings: Mapping[str, Any]  # those that a resumed run must share
     notes: Mapping[str, Any]  # further entries for run.yaml
     ranks: Ranks = Ranks()  # noqa: RUF009
+    translate: Translate = translate_corpus
 
     def run(self, load: Callable[[], Translator], *, overwrite: bool = False) -> int:
         """Complete the log. Returns how many sentences that took; with none, no model loads."""
@@ -51,7 +55,7 @@ class Evaluation:
                 print(f"Resuming: {len(todo)} of {total} sentences are left", file=sys.stderr)
         ranks.wait_for_all()
         own = todo[ranks.rank :: ranks.count]
-        instances = translate_corpus(translator, self.corpus, own, ranks.count)
+        instances = self.translate(translator, self.corpus, own, ranks.count)
         bar = tqdm(instances, total=len(own), unit=" lines", leave=False, disable=not ranks.leads)
         self.writer.append(bar, ranks.rank)
         ranks.wait_for_all()
@@ -66,6 +70,7 @@ class Evaluation:
             "device": str(translator.model.device),
             "dtype": str(translator.model.dtype).removeprefix("torch."),
             "prompt": setup.plan.prompt.describe(setup.vocabulary),
+            "source_type": "speech" if self.corpus.is_speech else "text",
             "corpus": self.corpus.name,
             "sentences": len(self.corpus.sources),
             "versions": {

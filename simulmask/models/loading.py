@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,7 @@ from transformers import (
 from transformers.utils import cached_file
 
 from simulmask.data.files import read_text
-from simulmask.errors import InputError, first_line
+from simulmask.errors import InputError, first_line, require_extra
 from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, Record
 from simulmask.models.families import family_of
 from simulmask.models.hardware import choose_device, choose_dtype
@@ -52,11 +51,11 @@ class ModelCard:
     ) -> "ModelCard":
         if Path(name, RUN_FILE).exists() and not Path(name, RECORD_FILE).exists():
             raise InputError(f"the training in {name} is unfinished: run its command again")
-        with _explained(name):
+        with explained(name):
             adapter = optional_file(name, "adapter_config.json")
             base = json.loads(read_text(adapter))["base_model_name_or_path"] if adapter else None
             record = None if ignore_checkpoint else optional_file(name, RECORD_FILE)
-        with _explained(base or name):
+        with explained(base or name):
             config = AutoConfig.from_pretrained(base or name, trust_remote_code=trust_remote_code)
             family_of(config)
             tokenizer = AutoTokenizer.from_pretrained(
@@ -109,7 +108,7 @@ def load_weights(
     load_in_4bit = load_in_4bit or bool(card.record and card.record.load_in_4bit)
     kind: Any = AutoModelForSeq2SeqLM if card.config.is_encoder_decoder else AutoModelForCausalLM
     options = _four_bit_options(device, dtype) if load_in_4bit else {}
-    with _explained(card.base or name):
+    with explained(card.base or name):
         model, report = kind.from_pretrained(
             card.base or name,
             dtype=dtype,
@@ -122,7 +121,7 @@ def load_weights(
     if card.base:
         from peft import PeftModel
 
-        with _explained(name):
+        with explained(name):
             adapted: Any = PeftModel.from_pretrained(model, str(name))
         model = adapted.get_base_model() if load_in_4bit else adapted.merge_and_unload()
     pack_weights(model.to(device).eval(), Weights.STOCK if load_in_4bit else weights)
@@ -130,8 +129,7 @@ def load_weights(
 
 
 def _four_bit_options(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
-    if find_spec("bitsandbytes") is None:
-        raise InputError("4-bit weights need the 4bit extra: pip install '.[4bit]'")
+    require_extra("4bit", "bitsandbytes")
     quantization = BitsAndBytesConfig(
         load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
     )
@@ -144,7 +142,7 @@ def optional_file(name: str | Path, file: str) -> Path | None:
 
 
 @contextmanager
-def _explained(name: str | Path) -> Iterator[None]:
+def explained(name: str | Path) -> Iterator[None]:
     try:
         yield
     except InputError:

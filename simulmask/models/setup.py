@@ -100,8 +100,9 @@ class Setup:
             load_in_4bit=load_in_4bit,
         )
 
-    def new_source(self) -> Source:
-        return Source(self.vocabulary, self.request.source.unit, self.plan.max_source_tokens)
+    def new_source(self, context_tokens: int = 0) -> Source:
+        room = self.plan.max_source_tokens - context_tokens
+        return Source(self.vocabulary, self.request.source.unit, room)
 
     def whole_source(self, sentence: str, label: str) -> Source:
         """A source that has all arrived. If it is too long, the error starts with `label`."""

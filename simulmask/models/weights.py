@@ -1,6 +1,8 @@
 """A model's linear layers, exchanged for ones that only decode, and faster."""
 
+import ctypes
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from enum import StrEnum
 from functools import partial
 
@@ -47,6 +49,9 @@ def pack_weights(model: nn.Module, weights: str = "auto") -> None:
         # By name, so that each layer is freed before the next is packed.
         for names in list(_groups(model)):
             _pack(model, names, int8_kernel if kind is Weights.INT8 else exact_kernel)
+        # glibc would hold on to the old weights' pages, and double the process's size.
+        with suppress(AttributeError, TypeError):
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 class PackedLinear(nn.Module):
@@ -89,7 +94,11 @@ def _pack(
     if len(names) == 1:
         kernels = [make(weights[0], biases[0])]
     else:
-        bias = None if biases[0] is None else torch.cat(biases)
+        filled = [
+            weight.new_zeros(len(weight)) if bias is None else bias
+            for weight, bias in zip(weights, biases, strict=True)
+        ]
+        bias = torch.cat(filled) if any(one is not None for one in biases) else None
         fused = _Fused(make(torch.cat(weights), bias), list(map(len, weights)))
         kernels = [partial(fused.part, index) for index in range(len(names))]
     for name, kernel in zip(names, kernels, strict=True):

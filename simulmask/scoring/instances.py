@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from simulmask.data.corpus import Segment
 from simulmask.data.files import read_text, split_lines
 from simulmask.errors import InputError
 from simulmask.scoring.latency import Trace
@@ -16,7 +17,7 @@ from simulmask.text.units import Unit, clean, count_units
 @dataclass(frozen=True)
 class Instance:
     index: int
-    source: Any  # text, or a description of the audio in other systems' speech logs
+    source: Any  # text, or in a speech log a list that starts with the recording's path
     source_length: float
     reference: str | None
     prediction: str
@@ -29,6 +30,9 @@ class Instance:
     more_references: list[str] | None = None
     hypotheses: list[dict[str, Any]] | None = None  # text and score
     error: str | None = None
+    segments: list[Segment] | None = None  # of a whole document
+    transcript: str | None = None  # of a recording
+    elapsed: list[float] | None = field(default=None, compare=False)  # its delays, with computing
     source_ms: list[float] | None = None  # when each source word arrived, if that was given
     # The sentence's computing time so far, at each read and at each word written.
     read_clock_ms: list[float] | None = field(default=None, compare=False)

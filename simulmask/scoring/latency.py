@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from math import inf
 from statistics import fmean
 
 
@@ -11,6 +12,7 @@ class Trace:
     delays: Sequence[float]  # source read when each output word was written; not empty
     source_length: float
     reference_length: int
+    document_end: float = inf  # counted, as the delays are, from the sentence's start
 
     @property
     def longer_length(self) -> int:
@@ -41,6 +43,12 @@ def length_adaptive_average_lagging(trace: Trace) -> float:
 
 def yet_another_average_lagging(trace: Trace) -> float | None:
     delays = trace.early_delays
+    return _mean_lag(delays, trace.source_length / trace.longer_length) if delays else None
+
+
+def long_yaal(trace: Trace) -> float | None:
+    """YAAL within a document: only words written after the whole has ended are left out."""
+    delays = list(takewhile(lambda delay: delay < trace.document_end, trace.delays))
     return _mean_lag(delays, trace.source_length / trace.longer_length) if delays else None
 
 
@@ -75,4 +83,8 @@ LATENCY_METRICS: dict[str, Callable[[Trace], float | None]] = {
     "AP": average_proportion,
     "DAL": differentiable_average_lagging,
     "ATD": average_token_delay,
+}
+DOCUMENT_METRICS: dict[str, Callable[[Trace], float | None]] = {
+    "StreamLAAL": length_adaptive_average_lagging,
+    "LongYAAL": long_yaal,
 }

@@ -30,8 +30,9 @@ class Run:
 
     path: Path
     record: Mapping[str, Any]  # empty for another system's
-    instances: Sequence[Instance]
+    instances: Sequence[Instance]  # as scored: a document is cut into its sentences
     scores: Scores
+    logged: Sequence[Instance]
 
     @property
     def test_set(self) -> str:
@@ -70,12 +71,10 @@ class RunFolder:
         if code is None and _counts_characters(instances):
             raise InputError(f"{self.path / LOG} has a delay per character: set target_lang")
         is_speech = self._read_yaml(SIMULEVAL).get("source_type") == "speech"
-        rate = None if is_speech else source_rate or record.get("source_rate")
-        scores = score(instances, Language.from_code(code) if code else None, rate)
-        if is_speech:
-            scores.latency_unit = "millisecond"
-            scores.omit("ATD", "defined here for text sources only")
-        run = Run(self.path, record, instances, scores)
+        target = Language.from_code(code) if code else None
+        rate = source_rate or record.get("source_rate")
+        scores = score(instances, target, rate, is_speech=is_speech)
+        run = Run(self.path, record, scores.lines, scores, instances)
         self._add_stored_comet(run)
         return run
 
@@ -97,7 +96,8 @@ class RunFolder:
 
     def write_record(self, record: Mapping[str, Any]) -> None:
         self._write_yaml(RECORD, {"format_version": FORMAT_VERSION, **record})
-        self._write_yaml(SIMULEVAL, {"source_type": "text", "target_type": "text"})
+        source_type = record.get("source_type", "text")
+        self._write_yaml(SIMULEVAL, {"source_type": source_type, "target_type": "text"})
 
     def _add_stored_comet(self, run: Run) -> None:
         if (self.path / COMET).exists():

@@ -1,18 +1,19 @@
 """A corpus's scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from statistics import fmean
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from simulmask.errors import require_number
 from simulmask.scoring.instances import Instance
-from simulmask.scoring.latency import LATENCY_METRICS, Trace
+from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS, Trace
 from simulmask.scoring.quality import QUALITY_METRICS, quality_metrics, quality_statistic
+from simulmask.scoring.resegmentation import Document
 from simulmask.scoring.statistics import RESAMPLES, SEED, Statistic
-from simulmask.scoring.timing import TIMED_METRICS, timed_traces, word_times
+from simulmask.scoring.timing import TIMED_METRICS, arrival_times, timed_traces, word_times
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit
 
@@ -28,6 +29,7 @@ class Scores:
     null_reasons: dict[str, str] = field(default_factory=dict)
     totals: dict[str, float | None] = field(default_factory=dict)
     statistics: dict[str, Statistic] = field(default_factory=dict, compare=False)
+    lines: list[Instance] = field(default_factory=list, compare=False)  # a row of statistics each
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -67,70 +69,121 @@ def check_source_rate(source_rate: float | None) -> None:
 
 
 def score(
-    instances: Sequence[Instance], target: Language | None, source_rate: float | None = None
+    instances: Sequence[Instance],
+    target: Language | None,
+    source_rate: float | None = None,
+    *,
+    is_speech: bool = False,
 ) -> Scores:
     """`source_rate`, in words per minute, stands in for the instances' own arrival times."""
     unit = target.unit if target else Unit.WORD
-    scores = Scores(str(unit), totals=_totals(instances))
+    documents = [Document(instance, unit) for instance in instances]
+    scores = Scores("millisecond" if is_speech else str(unit), lines=list(instances))
+    if any(instance.segments for instance in instances):
+        lines = (line for document in documents for line in document.lines)
+        scores.lines = [replace(line, index=index) for index, line in enumerate(lines)]
+        scores.signatures["segments"] = f"mweralign:{version('mweralign')}|unit:{unit}|case:lc"
+    scores.totals = _totals(instances, scores.lines)
     has_references = any(instance.reference for instance in instances)
     if has_references:
         for name, metric in quality_metrics(target).items():
-            scores.add(name, quality_statistic(metric, instances))
+            scores.add(name, quality_statistic(metric, scores.lines))
             scores.signatures[name] = str(metric.get_signature())
     else:
         for name in QUALITY_METRICS:
             scores.omit(name, "no references")
-    _add_latency(scores, [instance.trace(unit) for instance in instances], list(LATENCY_METRICS))
+
+    lag = _Lag(scores, documents)
+    traces = [instance.trace(unit) for instance in instances]
+    lag.add(traces, list(LATENCY_METRICS))
+    if is_speech or lag.has_spans:
+        scores.omit("ATD", "defined here for single sentences of text only")
     scores.signatures["latency"] = (
-        f"unit:{unit}|length:{'reference' if has_references else 'output'}|mean:sentences"
-        f"|empty:left-out|version:{_LATENCY_VERSION}"
+        f"unit:{scores.latency_unit}|length:{'reference' if has_references else 'output'}"
+        f"|mean:{lag.averaged}|empty:left-out|version:{_LATENCY_VERSION}"
     )
-    if source_rate or any(instance.source_ms for instance in instances):
-        _add_timed_latency(scores, instances, unit, source_rate)
+    if is_speech and any(any(instance.elapsed or ()) for instance in instances):
+        aware = [replace(one, delays=one.elapsed or []).trace(unit) for one in instances]
+        lag.add(aware, TIMED_METRICS, "_CA")
+    elif not is_speech and (source_rate or any(instance.source_ms for instance in instances)):
+        _add_timed_latency(lag, instances, unit, source_rate)
     scores.signatures["intervals"] = f"bootstrap:{RESAMPLES}|level:95|seed:{SEED}"
     return scores
 
 
-def _add_latency(
-    scores: Scores, traces: Sequence[Trace | None], names: Sequence[str], suffix: str = ""
-) -> None:
-    for name in names:
-        values = [LATENCY_METRICS[name](trace) if trace else None for trace in traces]
-        scores.left_out[name + suffix] = values.count(None)
-        if values.count(None) < len(values):
-            scores.add(name + suffix, Statistic.mean_of(values))
+@dataclass
+class _Lag:
+    """Turns a trace per logged instance into scores over the lines."""
+
+    scores: Scores
+    documents: list[Document]
+
+    @property
+    def has_spans(self) -> bool:
+        return any(document.has_spans for document in self.documents)
+
+    @property
+    def averaged(self) -> str:
+        is_split = any(len(document.lines) > 1 for document in self.documents)
+        return "documents" if is_split and not self.has_spans else "sentences"
+
+    def add(
+        self,
+        wholes: Sequence[Trace | None],
+        names: Sequence[str],
+        suffix: str = "",
+        arrivals: Sequence[Sequence[float]] | None = None,
+    ) -> None:
+        traces: list[Trace | None] = []
+        for index, (document, whole) in enumerate(zip(self.documents, wholes, strict=True)):
+            traces += document.traces(whole, arrivals[index] if arrivals else None)
+        metrics = {name: LATENCY_METRICS[name] for name in names}
+        for name, metric in (metrics | DOCUMENT_METRICS if self.has_spans else metrics).items():
+            self._add(name + suffix, [metric(trace) if trace else None for trace in traces], traces)
+        if self.averaged == "documents" and not suffix:
+            for name in DOCUMENT_METRICS:
+                self.scores.omit(name, "the source of each reference line is not known")
+
+    def _add(self, name: str, values: list[float | None], traces: list[Trace | None]) -> None:
+        scores, known = self.scores, len(values) - values.count(None)
+        wanted = self.documents if self.averaged == "documents" else values
+        scores.left_out[name] = len(wanted) - known
+        if known:
+            scores.add(name, Statistic.mean_of(values))
         elif any(traces):
-            scores.omit(name + suffix, "nothing was written before the source ended")
+            scores.omit(name, "nothing was written before the source ended")
         else:
-            scores.omit(name + suffix, "every output is empty")
+            scores.omit(name, "every output is empty")
 
 
 def _add_timed_latency(
-    scores: Scores, instances: Sequence[Instance], unit: Unit, source_rate: float | None
+    lag: _Lag, instances: Sequence[Instance], unit: Unit, source_rate: float | None
 ) -> None:
     ideal, aware = zip(*(timed_traces(one, unit, source_rate) for one in instances), strict=True)
-    _add_latency(scores, ideal, TIMED_METRICS, "_ms")
+    arrivals = [arrival_times(one, source_rate) for one in instances] if lag.has_spans else None
+    lag.add(ideal, TIMED_METRICS, "_ms", arrivals)
     signature = f"source:{source_rate:g}-per-minute" if source_rate else "source:timestamps"
     if any(aware):
-        _add_latency(scores, aware, TIMED_METRICS, "_CA_ms")
-        signature += f"|backlog:yes|CA-valid-only-at-streams:{scores.totals['streams']}"
-    scores.signatures["timing"] = signature
+        lag.add(aware, TIMED_METRICS, "_CA_ms", arrivals)
+        signature += f"|backlog:yes|CA-valid-only-at-streams:{lag.scores.totals['streams']}"
+    lag.scores.signatures["timing"] = signature
 
 
-def _totals(instances: Sequence[Instance]) -> dict[str, float | None]:
+def _totals(instances: Sequence[Instance], lines: Sequence[Instance]) -> dict[str, float | None]:
     def known(name: str) -> list[float]:
         return [value for one in instances if (value := getattr(one, name)) is not None]
 
     totals: dict[str, float | None] = {
-        "sentences": len(instances),
-        "empty_outputs": sum(not instance.prediction.strip() for instance in instances),
+        "sentences": len(lines),
+        "documents": sum(bool(instance.segments) for instance in instances),
+        "empty_outputs": sum(not line.prediction.strip() for line in lines),
         "capped_outputs": sum(instance.capped for instance in instances),
         "failed_outputs": len(known("error")),
         "unwritable_tokens": sum(known("unwritable_tokens")),
     }
     for kind in ("computed", "reencoded", "backtracked"):
         counts = known(f"{kind}_tokens")
-        totals[f"{kind}_tokens_per_sentence"] = fmean(counts) if counts else None
+        totals[f"{kind}_tokens_per_sentence"] = sum(counts) / len(lines) if counts else None
     words, seconds = sum(len(instance.delays) for instance in instances), sum(known("seconds"))
     totals["words_per_second"] = words / seconds if seconds else None
     times = word_times(instances)

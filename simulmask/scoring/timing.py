@@ -11,16 +11,18 @@ from simulmask.text.units import Unit
 TIMED_METRICS = ("AL", "LAAL", "YAAL", "DAL")
 
 
+def arrival_times(instance: Instance, source_rate: float | None) -> list[float]:
+    """Of each source word, if known. `source_rate` is in words per minute."""
+    if not source_rate:
+        return instance.source_ms or []
+    return [60_000 / source_rate * (word + 1) for word in range(int(instance.source_length))]
+
+
 def timed_traces(
     instance: Instance, unit: Unit, source_rate: float | None
 ) -> tuple[Trace | None, Trace | None]:
-    """As if computing took no time, and as it did. `source_rate` is in words per minute."""
-    trace = instance.trace(unit)
-    arrivals = instance.source_ms
-    if source_rate:
-        arrivals = [
-            60_000 / source_rate * (word + 1) for word in range(int(instance.source_length))
-        ]
+    """As if computing took no time, and as it did."""
+    trace, arrivals = instance.trace(unit), arrival_times(instance, source_rate)
     if not (trace and arrivals and arrivals[-1]):
         return None, None
     read = [int(delay) for delay in instance.delays]
@@ -32,7 +34,8 @@ def timed_traces(
     waits = (time - clock for time, clock in zip(arrivals, instance.read_clock_ms, strict=False))
     idle = list(accumulate(waits, max, initial=0.0))
     aware = [
-        clock + idle[count] for count, clock in zip(read, instance.write_clock_ms, strict=True)
+        max(clock + idle[min(count, len(idle) - 1)], times[count])
+        for count, clock in zip(read, instance.write_clock_ms, strict=True)
     ]
     return ideal, replace(ideal, delays=aware)
 

@@ -34,6 +34,11 @@ class Language:
         """The code without script or region: `zh` for `zh-Hant`."""
         return self.code.split("-")[0]
 
+    @property
+    def script(self) -> str:
+        """Its ISO 15924 code, such as `Latn`."""
+        return langcodes.Language.get(self.code).maximize().script or ""
+
     def match(self, codes: Iterable[str]) -> str | None:
         """The one of a model's own codes that means this language, if any."""
         tags = {_parse(code).to_tag(): code for code in codes if langcodes.tag_is_valid(code)}

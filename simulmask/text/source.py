@@ -27,19 +27,22 @@ class Source:
         self._characters += len(text)
         if self._characters > MAX_CHARACTERS:
             raise self._too_long()
-        self._add(self._splitter.feed(text))
+        self.add(self._splitter.feed(text))
 
     def close(self) -> None:
-        self._add(self._splitter.flush())
+        self.add(self._splitter.flush())
         self.is_closed = True
 
-    def _add(self, words: list[str]) -> None:
-        self._tokens += sum(len(self._vocabulary.encode_word(word)) for word in words)
-        if self._tokens > self._max_tokens:
+    def add(self, words: list[str]) -> None:
+        """Add whole units. If they do not fit, it raises and stays as it was."""
+        tokens = self._tokens + sum(len(self._vocabulary.encode_word(word)) for word in words)
+        if tokens > self._max_tokens:
             raise self._too_long()
+        self._tokens = tokens
         self.words += words
 
     def _too_long(self) -> InputError:
         return InputError(
-            f"longer than the limit of {self._max_tokens} source tokens; split it into sentences"
+            f"longer than the limit of {self._max_tokens} source tokens; "
+            "split it into sentences, or use segment=auto"
         )

@@ -12,6 +12,11 @@ class Unit(StrEnum):
     WORD = "word"
     CHARACTER = "character"
 
+    @property
+    def gap(self) -> str:
+        """What stands between two of them."""
+        return " " if self is Unit.WORD else ""
+
 
 _UNIT_PATTERNS = {Unit.WORD: re.compile(r"\S+"), Unit.CHARACTER: re.compile(r"\S")}
 
@@ -25,6 +30,10 @@ def clean(text: str) -> str:
     return " ".join(_canonical(text).split())
 
 
+def unit_spans(text: str, unit: Unit) -> list[tuple[int, int]]:
+    return [one.span() for one in _UNIT_PATTERNS[unit].finditer(text)]
+
+
 def count_units(text: str, unit: Unit) -> int:
     return len(_UNIT_PATTERNS[unit].findall(text))
 
@@ -32,17 +41,19 @@ def count_units(text: str, unit: Unit) -> int:
 def unit_chunks(chunks: Sequence[str], unit: Unit) -> list[tuple[int, int]]:
     """For each unit of the joined text, the indices of its first and last chunk."""
     ends = list(accumulate(map(len, chunks)))
-    units = _UNIT_PATTERNS[unit].finditer("".join(chunks))
-    return [(bisect_left(ends, one.start() + 1), bisect_left(ends, one.end())) for one in units]
+    spans = unit_spans("".join(chunks), unit)
+    return [(bisect_left(ends, start + 1), bisect_left(ends, end)) for start, end in spans]
 
 
 class UnitSplitter:
     """Cuts arriving text into units that carry their leading space.
 
-    Every word has one. A character has one only where the text did.
+    Every word has one. A character has one only where the text did. A word of more than
+    `longest` characters comes in parts.
     """
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, longest: int | None = None) -> None:
+        self._word = re.compile(rf"\S{{1,{longest or ''}}}")
         self._unit = unit
         self._unfinished = ""
         self._started = False
@@ -51,7 +62,7 @@ class UnitSplitter:
         """The units that `text` completes. A word is complete once whitespace follows it."""
         text = _canonical(self._unfinished + text)
         if self._unit is Unit.WORD:
-            words = text.split()
+            words = self._word.findall(text)
             self._unfinished = words.pop() if words and not text[-1].isspace() else ""
             return [f" {word}" for word in words]
         text = re.sub(r"\s+", " ", text if self._started else text.lstrip())
@@ -63,5 +74,5 @@ class UnitSplitter:
         return self.feed(" ")
 
 
-def split_units(text: str, unit: Unit) -> list[str]:
-    return UnitSplitter(unit).feed(f"{text} ")
+def split_units(text: str, unit: Unit, longest: int | None = None) -> list[str]:
+    return UnitSplitter(unit, longest).feed(f"{text} ")

@@ -1,0 +1,2 @@
+_target_: simulmask.text.segmenter.Lines
+context: 0

@@ -1,0 +1,87 @@
+"""Recordings, as blocks of mono samples at the rate that Whisper takes."""
+
+import hashlib
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulmask.data.corpus import read_lines
+from simulmask.errors import InputError, require_extra
+
+Samples = NDArray[np.float32]
+RATE = 16_000
+STANDARD_INPUT = "-"
+_LISTS = ".txt", ".list", ".lst", ".scp", ".source", ""
+
+
+def list_recordings(names: list[str]) -> list[str]:
+    """A text file stands for the recordings that it lists, a path per line, as in SimulEval."""
+    paths = []
+    for path in (Path(name).expanduser() for name in names):
+        if path.suffix.lower() in _LISTS:
+            lines = [
+                Path(line.strip('"')).expanduser()
+                for line in read_lines(path, tidy=str.strip)
+                if line
+            ]
+            paths += [one if one.exists() else path.parent / one for one in lines]
+        else:
+            paths.append(path)
+    for path in paths:
+        check_recording(str(path))
+    return list(map(str, paths))
+
+
+def check_recording(name: str) -> None:
+    require_extra("speech", "soundfile", "soxr")
+    if name != STANDARD_INPUT:
+        with _opened(name) as file:
+            if not len(file.read(1)):
+                raise InputError(f"{name} holds no sound")
+
+
+def content_digest(name: str) -> str:
+    with open(name, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def audio_blocks(name: str, seconds: float) -> Iterator[Samples]:
+    with _opened(name) as file:
+        resample = Resampler(file.samplerate)
+        frames = max(round(seconds * file.samplerate), 1)
+        while len(block := file.read(frames, "float32", always_2d=True)):
+            yield resample(np.nan_to_num(block.mean(axis=1), posinf=0, neginf=0))
+        yield resample(np.zeros(0, np.float32), last=True)
+
+
+class Resampler:
+    def __init__(self, rate: int) -> None:
+        import soxr
+
+        self._stream = soxr.ResampleStream(rate, RATE, num_channels=1)
+
+    def __call__(self, samples: Samples, *, last: bool = False) -> Samples:
+        return self._stream.resample_chunk(samples, last=last)
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[Any]:
+    import soundfile
+
+    is_piped = name == STANDARD_INPUT
+    try:
+        with (
+            open(sys.stdin.fileno() if is_piped else name, "rb", closefd=not is_piped) as raw,
+            soundfile.SoundFile(raw.fileno(), closefd=False) as file,
+        ):
+            yield file
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from error
+    except soundfile.LibsndfileError as error:
+        cause = error.error_string.rstrip(".")
+        raise InputError(f"cannot read {name} as WAV, FLAC, MP3 or Ogg: {cause}") from error

@@ -1,0 +1,106 @@
+"""Corpora whose entries are whole talks, with what is known of their reference sentences."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate, groupby, pairwise
+from pathlib import Path
+
+from simulmask.data.corpus import Corpus, Segment, read_lines
+from simulmask.data.files import read_text
+from simulmask.data.subtitles import is_subtitle_file, parse_cues, timed_words
+from simulmask.data.timestamps import parse_timestamps
+from simulmask.errors import InputError
+from simulmask.text.languages import Language
+from simulmask.text.segmenter import LONGEST_WORD
+from simulmask.text.units import split_units
+
+
+def word_count(text: str, language: Language) -> int:
+    """As a talk will read it."""
+    return len(split_units(text, language.unit, LONGEST_WORD))
+
+
+def document_lines(docids: list[str]) -> list[list[int]]:
+    """Each run of lines with one id is a document. A line without an id stays in its run."""
+    filled: Iterator[str] = accumulate(docids, lambda earlier, name: name or earlier)
+    return [[line for line, _ in run] for _, run in groupby(enumerate(filled), lambda two: two[1])]
+
+
+def join_lines(corpus: Corpus, source: Language, target: Language) -> Corpus:
+    """Line ends are forgotten for translating, and remembered for scoring."""
+    runs = document_lines(corpus.docids or [""] * len(corpus.sources))
+    documents = [corpus.subset(lines) for lines in runs]
+    return Corpus(
+        corpus.name,
+        [_joined(one.sources, source) for one in documents],
+        corpus.references and [_joined(one.references or [], target) for one in documents],
+        timestamps=corpus.timestamps and [_joined_times(one, source) for one in documents],
+        rows=[one.row(0) for one in documents],
+        segments=[_segments(one, source) for one in documents] if corpus.references else None,
+    )
+
+
+def read_subtitle_source(file: str, language: Language) -> Corpus:
+    path = Path(file).expanduser()
+    cues = parse_cues(read_text(path), path, language)
+    words = [word for cue in cues for word in timed_words(cue, language.unit)]
+    ends = accumulate((word.moment.end for word in words), max)  # cues may overlap
+    text = _joined([cue.text for cue in cues], language)
+    return Corpus(file, [text], timestamps=[" ".join(f"{end:.3f}" for end in ends)])
+
+
+def with_loose_references(corpus: Corpus, files: list[str], target: Language) -> Corpus:
+    """References whose lines do not match the source's. Subtitles at least say when they apply."""
+    if len(files) > 1:
+        raise InputError("several references need a source that is aligned with them line by line")
+    path = Path(files[0]).expanduser()
+    if is_subtitle_file(path):
+        cues = parse_cues(read_text(path), path, target)
+        segments = [Segment(references=[cue.text], span=_span(corpus, *cue.moment)) for cue in cues]
+    else:
+        segments = [Segment(references=[line], span=None) for line in read_lines(path)]
+    if corpus.docids and len(corpus.docids) != len(segments):
+        raise InputError(f"{path} has {len(segments)} lines but data.docids {len(corpus.docids)}")
+    runs = document_lines(corpus.docids or [""] * len(segments))
+    if len(runs) != len(corpus.sources):
+        raise InputError(
+            f"{corpus.name} holds {len(corpus.sources)} documents but data.docids names "
+            f"{len(runs)}: it needs an id for each line of {path}"
+        )
+    grouped = [[segments[line] for line in lines] for lines in runs]
+    references = [_joined([one["references"][0] for one in own], target) for own in grouped]
+    return replace(corpus, references=references, segments=grouped, docids=None)
+
+
+def _span(corpus: Corpus, start: float, end: float) -> list[float] | None:
+    """In the unit of the delays."""
+    if corpus.is_speech:
+        return [1000 * start, 1000 * end]
+    if not corpus.timestamps:
+        return None
+    ends = list(map(float, corpus.timestamps[0].split()))
+    return [bisect_right(ends, round(time, 3)) for time in (start, end)]
+
+
+def _joined(lines: list[str], language: Language) -> str:
+    return language.unit.gap.join(filter(None, lines))
+
+
+def _segments(document: Corpus, language: Language) -> list[Segment]:
+    counts = (word_count(line, language) for line in document.sources)
+    spans = pairwise(accumulate(counts, initial=0))
+    references = zip(document.references or [], *document.more_references, strict=True)
+    return [
+        Segment(references=list(own), span=list(span))
+        for own, span in zip(references, spans, strict=True)
+    ]
+
+
+def _joined_times(document: Corpus, language: Language) -> str:
+    """Each sentence starts when the one before has ended."""
+    times = [0.0]
+    for index, line in enumerate(document.timestamps or []):
+        words = word_count(document.sources[index], language)
+        times += [times[-1] + time for time in parse_timestamps(line, words, document.row(index))]
+    return " ".join(f"{time / 1000:.3f}" for time in times[1:])

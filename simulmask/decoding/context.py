@@ -1,0 +1,31 @@
+"""Earlier sentences, kept in view of the next."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from simulmask.models.setup import Setup
+
+_SHARE = 4  # context may take a quarter of the model's room, on either side
+
+
+class Context(NamedTuple):
+    words: Sequence[str] = ()
+    target: Sequence[int] = ()
+    source_tokens: int = 0
+
+    @classmethod
+    def of(cls, earlier: Sequence[tuple[Sequence[str], str]], setup: Setup) -> "Context":
+        """As many of the latest (source words, translation) pairs as fit."""
+        plan, vocabulary, unit = setup.plan, setup.vocabulary, setup.request.target.unit
+        for first in range(len(earlier)):
+            words = [word for source, _ in earlier[first:] for word in source]
+            text = unit.gap.join(target for _, target in earlier[first:])
+            target = plan.prompt.encode_target(text, vocabulary, unit)[:-1]
+            tokens = sum(len(vocabulary.encode_word(word)) for word in words)
+            shares = tokens / plan.max_source_tokens, len(target) / plan.max_target_tokens
+            if max(shares) <= 1 / _SHARE:
+                return cls(words, target, tokens)
+        return cls()
+
+
+NO_CONTEXT = Context()

@@ -1,0 +1,1 @@
+"""The streaming server and its page."""

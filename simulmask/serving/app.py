@@ -1,0 +1,122 @@
+"""The routes, and running them."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response, WebSocket
+from fastapi.staticfiles import StaticFiles
+
+from simulmask import __version__
+from simulmask.data.corpus import Corpus
+from simulmask.errors import InputError
+from simulmask.serving.access import Access
+from simulmask.serving.connection import Connection
+from simulmask.serving.limits import Limits
+from simulmask.serving.listening import Listening
+from simulmask.serving.protocol import Close, Fatal
+from simulmask.serving.translating import Translating
+
+PAGE = Path(__file__).parent / "page"
+_PAGE_POLICY = "default-src 'self'; frame-ancestors 'none'"
+_SHUTDOWN_SECONDS = 10
+
+
+def create_app(
+    translating: Translating, listening: Listening | None, access: Access, model_name: str
+) -> FastAPI:
+    hub, limits = translating.hub, translating.limits
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        engine = asyncio.create_task(hub.run())
+        yield
+        engine.cancel()
+        with suppress(asyncio.CancelledError):
+            await engine
+
+    app = FastAPI(lifespan=lifespan, openapi_url=None)
+
+    async def admit(socket: WebSocket) -> Connection | None:
+        """A browser is not told why a handshake failed, so the refusal comes as a message."""
+        await socket.accept()
+        connection = Connection(socket, limits)
+        if refusal := access.refusal(socket.headers, socket.query_params):
+            await connection.close(Fatal("refused", refusal))
+            return None
+        return connection
+
+    @app.websocket("/translate")
+    async def translate(socket: WebSocket) -> None:
+        if connection := await admit(socket):
+            await translating.serve(connection)
+
+    @app.websocket("/listen")
+    async def listen(socket: WebSocket, rate: str = "16000") -> None:
+        if not (connection := await admit(socket)):
+            return
+        if listening:
+            await listening.serve(connection, rate)
+        else:
+            await connection.close(Fatal("failed", "this server takes no speech", Close.FAILED))
+
+    @app.get("/health")
+    async def health() -> dict[str, Any]:
+        return {"status": "ok", "streams": hub.streams, "version": __version__}
+
+    @app.get("/about")
+    async def about(request: Request) -> dict[str, Any]:
+        if refusal := access.refusal(request.headers, request.query_params):
+            raise HTTPException(403, refusal)
+        return {"model": model_name, "speech": bool(listening), **_offer(translating)}
+
+    @app.middleware("http")
+    async def confine(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Any:
+        response = await respond(request)
+        response.headers["Content-Security-Policy"] = _PAGE_POLICY
+        return response
+
+    app.mount("/", StaticFiles(directory=PAGE, html=True))
+    return app
+
+
+def _offer(translating: Translating) -> Mapping[str, Any]:
+    request = translating.hub.translator.setup.request
+    sample: list[str] = []
+    with suppress(InputError):  # there is none in this language
+        sample = Corpus.sample(request.source, request.target).sources
+    return {
+        "source": asdict(request.source),
+        "target": asdict(request.target),
+        "cache": request.cache,
+        "policies": {name: one.defaults for name, one in translating.policies.items()},
+        "limits": asdict(translating.limits),
+        "sample": sample,
+    }
+
+
+def make_server(app: FastAPI, limits: Limits) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        log_level="warning",  # the access log would hold tokens
+        ws_max_size=4 * limits.message_bytes,  # up to here, a client is told what was wrong
+        ws_per_message_deflate=False,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    return uvicorn.Server(config)
+
+
+def run_until_stopped(server: uvicorn.Server, listener: socket.socket) -> None:
+    def stop(*_: object) -> None:
+        """uvicorn raises the signal again once it has shut down, and here that ends well."""
+        server.should_exit = True
+
+    for stopping in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stopping, stop)
+    server.run([listener])

@@ -1,0 +1,49 @@
+// The way to the server. The token comes in the address's fragment, which is never sent as such.
+export function address(path, query = {}) {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  const url = new URL(path, location.href);
+  url.search = new URLSearchParams({ ...query, ...(token && { token }) });
+  return url;
+}
+
+// Holds messages back until the server is ready, and reports any end that was not asked for.
+export class Link {
+  #socket;
+  #held = [];
+  isReady = false;
+  isClosed = false;
+
+  constructor(path, query, onMessage, onLost) {
+    const url = address(path, query);
+    url.protocol = url.protocol.replace("http", "ws");
+    this.#socket = new WebSocket(url);
+    let reason = "";
+    this.#socket.onmessage = ({ data }) => {
+      const message = JSON.parse(data);
+      if (message.type === "ready") {
+        this.isReady = true;
+        this.#held.splice(0).forEach((one) => this.#socket.send(one));
+      }
+      if (message.type === "done") this.isClosed = true;
+      if (message.fatal) reason = message.message;
+      else onMessage(message);
+    };
+    this.#socket.onclose = () => {
+      if (this.isClosed) return;
+      this.isClosed = true;
+      onLost(`The connection is lost${reason && `: ${reason}`}.`);
+    };
+  }
+
+  send(message) {
+    const data = message instanceof ArrayBuffer ? message : JSON.stringify(message);
+    if (!this.isReady) this.#held.push(data);
+    else if (!this.isClosed) this.#socket.send(data);
+  }
+
+  close() {
+    this.isClosed = true;
+    this.#socket.onmessage = null;
+    this.#socket.close();
+  }
+}

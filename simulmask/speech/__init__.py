@@ -1,0 +1,1 @@
+"""Sound in, timed words out."""

@@ -1,0 +1,152 @@
+"""Streaming Whisper: a window that grows, words committed by local agreement, and cuts.
+
+Committed words are forced as the start of each later pass, so none can come twice.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from simulmask.data.audio import RATE, Samples
+from simulmask.speech.loudness import Loudness
+from simulmask.speech.options import MAX_STEP, SpeechOptions
+from simulmask.speech.whisper import Whisper, Word
+from simulmask.text.timed import Moment, TimedText
+
+# In seconds.
+_LONGEST_WINDOW = 25.0  # a step more still fits Whisper's 30
+_LEAD_IN = 0.2  # of quiet, kept before the first sound
+_LEAST_SOUND = 0.15  # anything shorter is a click
+_NOISE_KEPT = 3.0  # of a window in which no word was heard
+_STAMP_ERROR = 0.3
+
+
+class Transcriber:
+    """After `close` it is ready for another recording."""
+
+    def __init__(self, whisper: Whisper, options: SpeechOptions) -> None:
+        self.options = options
+        self.whisper = whisper
+        self._reset()
+
+    def _reset(self) -> None:
+        self._audio: Samples = np.zeros(0, np.float32)
+        self._offset = self._unheard = 0  # in samples
+        self._committed: list[Word] = []  # those whose sound is in the window
+        self._tentative: list[Word] = []
+        self._settled: list[TimedText] = []
+        self._spoken_until = 0.0
+
+    def follow(self, blocks: Iterable[Samples]) -> Iterator[TimedText]:
+        for block in blocks:
+            yield from self.feed(block)
+        yield from self.close()
+
+    def feed(self, samples: Samples) -> list[TimedText]:
+        """The words that are now settled. More than a step of audio at once takes fewer passes."""
+        most = _samples(MAX_STEP)
+        for start in range(0, len(samples), most):
+            block = samples[start : start + most]
+            self._audio = np.concatenate([self._audio, block])
+            self._unheard += len(block)
+            if self._unheard >= _samples(0.9 * self.options.step):  # resampled blocks vary a little
+                self._unheard = 0
+                self._update()
+        settled, self._settled = self._settled, []
+        return settled
+
+    def close(self) -> list[TimedText]:
+        self._cut_at_pauses()
+        self._commit_up_to(len(self._audio))
+        settled = self._settled
+        self._reset()
+        return settled
+
+    @property
+    def window_seconds(self) -> float:
+        return len(self._audio) / RATE
+
+    def _update(self) -> None:
+        self._cut_at_pauses()
+        if self.window_seconds >= _LONGEST_WINDOW:
+            # No committed word reaches into the last two steps, so that is a safe place to cut.
+            end = len(self._audio)
+            start = end - _samples(2 * self.options.step)
+            self._commit_up_to(Loudness(self._audio).quietest(start, end))
+        elif Loudness(self._audio).seconds_of_sound >= _LEAST_SOUND:
+            self._commit_agreed(self.whisper.hear(self._audio, self._committed).words)
+            if self.window_seconds > self.options.window:
+                self._trim()
+
+    def _cut_at_pauses(self) -> None:
+        while True:
+            if not self._committed:
+                self._drop(max(Loudness(self._audio).first_sound - _samples(_LEAD_IN), 0))
+            if (pause := Loudness(self._audio).first_pause(self.options.pause)) is None:
+                return
+            self._commit_up_to(pause)
+
+    def _commit_agreed(self, words: list[Word]) -> None:
+        """Never the last word: its ending and punctuation depend on what follows."""
+        agreed = 0
+        for word, earlier in zip(words[:-1], self._tentative, strict=False):
+            if _bare(word) != _bare(earlier):
+                break
+            agreed += 1
+        self._commit(words[:agreed])
+        self._tentative = words[agreed:]
+
+    def _commit_up_to(self, end: int) -> None:
+        """Take whatever is heard before `end`, and start a new window there."""
+        while Loudness(self._audio[:end]).seconds_of_sound >= _LEAST_SOUND:
+            words, resume_at = self.whisper.hear(self._audio[:end], self._committed)
+            self._commit(words)
+            self._committed = []
+            if not resume_at or _samples(resume_at + _STAMP_ERROR) >= end:
+                break
+            self._drop(_samples(resume_at))
+            end -= _samples(resume_at)
+        self._drop(end)
+        self._committed, self._tentative = [], []
+
+    def _trim(self) -> None:
+        """Cut before a segment that has committed words, which then anchor the next pass."""
+        if not (self._committed or self._tentative):
+            self._drop(max(len(self._audio) - _samples(_NOISE_KEPT), 0))
+        starts = [index for index, word in enumerate(self._committed[:-1]) if index and word.stamps]
+        if not starts:
+            return
+        kept = self._committed[starts[-1] :]
+        stamps = kept[0].stamps
+        around = _samples(stamps[0] - _STAMP_ERROR), _samples(stamps[-1] + _STAMP_ERROR)
+        if around[1] < len(self._audio):
+            cut = max(Loudness(self._audio).quietest(*around), 0)
+            self._drop(cut)
+            shifted = [
+                replace(word, stamps=tuple(max(one - cut / RATE, 0) for one in word.stamps))
+                for word in kept[1:]
+            ]
+            self._committed = [replace(kept[0], stamps=(0.0,)), *shifted]
+
+    def _commit(self, words: list[Word]) -> None:
+        self._committed += words
+        for word in words:
+            start, end = (self._offset / RATE + time for time in word.moment)
+            start = max(start, self._spoken_until)
+            self._spoken_until = max(start, end)
+            text = word.text + self.whisper.unit.gap
+            self._settled.append(TimedText(text, Moment(start, self._spoken_until)))
+
+    def _drop(self, samples: int) -> None:
+        self._audio = self._audio[samples:]
+        self._offset += samples
+
+
+def _samples(seconds: float) -> int:
+    return round(seconds * RATE)
+
+
+def _bare(word: Word) -> str:
+    return re.sub(r"\W", "", word.text).lower()

@@ -1,0 +1,1 @@
+"""Text of any length, translated sentence by sentence as it arrives."""

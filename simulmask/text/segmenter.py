@@ -1,0 +1,138 @@
+"""Arriving text, cut into words and sentence ends."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from simulmask.errors import require_count
+from simulmask.text.languages import Language
+from simulmask.text.sentence_ends import SentenceEnds, Verdict
+from simulmask.text.source import MAX_CHARACTERS
+from simulmask.text.units import Unit, UnitSplitter
+
+LONGEST_WORD = 100  # characters; in running text, a longer one is read in parts
+_CHARACTERS_PER_WORD = 3
+_PAUSES = tuple(",;:，、；：،؛")
+
+
+@dataclass(frozen=True)
+class End:
+    peeked: bool = False  # it took the next word to tell
+
+
+Item = str | End
+
+
+class Cutter(ABC):
+    """The result does not depend on where the text is split between calls."""
+
+    @abstractmethod
+    def feed(self, text: str) -> list[Item]: ...
+
+    @abstractmethod
+    def end(self) -> list[Item]:
+        """End the open sentence here, if there is one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segmenter(ABC):
+    """`context` earlier sentences, with their translations, go before each new one."""
+
+    context: int = 0
+    keeps_lines = False  # true if a sentence may not be split, or left out when empty
+
+    def __post_init__(self) -> None:
+        require_count("context", self.context, least=0)
+
+    @abstractmethod
+    def cutter(self, language: Language) -> Cutter: ...
+
+
+class Lines(Segmenter):
+    """A sentence per line."""
+
+    keeps_lines = True
+
+    def cutter(self, language: Language) -> Cutter:
+        return _LineCutter(language.unit)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(Segmenter):
+    """Sentences end at their punctuation, at an empty line, or after `max_words`."""
+
+    max_words: int = 60
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("max_words", self.max_words)
+
+    def cutter(self, language: Language) -> Cutter:
+        per_word = 1 if language.unit is Unit.WORD else _CHARACTERS_PER_WORD
+        return _SentenceCutter(language, self.max_words * per_word)
+
+
+class _LineCutter(Cutter):
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        self._line: UnitSplitter | None = None
+
+    def feed(self, text: str) -> list[Item]:
+        items: list[Item] = []
+        for part in filter(None, re.split("(\n)", text)):
+            self._line = self._line or UnitSplitter(self._unit, MAX_CHARACTERS)
+            items += self.end() if part == "\n" else self._line.feed(part)
+        return items
+
+    def end(self) -> list[Item]:
+        line, self._line = self._line, None
+        return [*line.flush(), End()] if line else []
+
+
+class _SentenceCutter(Cutter):
+    def __init__(self, language: Language, limit: int) -> None:
+        self._unit, self._limit = language.unit, limit
+        self._ends = SentenceEnds(language)
+        self._splitter = UnitSplitter(language.unit, LONGEST_WORD)
+        self._words: list[str] = []
+        self._is_undecided = self._line_is_empty = False
+
+    def feed(self, text: str) -> list[Item]:
+        items: list[Item] = []
+        for part in filter(None, re.split("(\n)", text)):
+            items += self._take(self._splitter.feed(part))
+            if part == "\n" and self._line_is_empty:
+                items += self.end()
+            self._line_is_empty = part == "\n" or (self._line_is_empty and part.isspace())
+        return items
+
+    def end(self) -> list[Item]:
+        return self._take(self._splitter.flush()) + self._close()
+
+    def _take(self, words: list[str]) -> list[Item]:
+        items: list[Item] = []
+        for word in words:
+            if self._opens_a_sentence(word):
+                items += self._close(peeked=True)
+            self._words.append(word if self._words or self._unit is Unit.WORD else word.lstrip())
+            items.append(self._words[-1])
+            verdict = self._ends.after(self._words)
+            self._is_undecided = verdict is Verdict.DEPENDS
+            is_full = len(self._words) >= self._limit or (self._is_long and word.endswith(_PAUSES))
+            if verdict is Verdict.ENDS or is_full:
+                items += self._close()
+        return items
+
+    def _opens_a_sentence(self, word: str) -> bool:
+        if self._is_undecided:
+            return self._ends.before(word, self._words)
+        return self._is_long and self._unit is Unit.CHARACTER and word.startswith(" ")
+
+    @property
+    def _is_long(self) -> bool:
+        """From here on, a pause is a better place to cut than the limit."""
+        return 4 * len(self._words) >= 3 * self._limit
+
+    def _close(self, *, peeked: bool = False) -> list[Item]:
+        words, self._words, self._is_undecided = self._words, [], False
+        return [End(peeked)] if words else []
