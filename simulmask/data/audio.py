@@ -73,11 +73,15 @@ class Resampler:
 def _opened(name: str) -> Iterator[Any]:
     import soundfile
 
+    class OnePass(soundfile.SoundFile):
+        def seekable(self) -> bool:
+            return False  # or it seeks after each block, which garbles MP3
+
     is_piped = name == STANDARD_INPUT
     try:
         with (
             open(sys.stdin.fileno() if is_piped else name, "rb", closefd=not is_piped) as raw,
-            soundfile.SoundFile(raw.fileno(), closefd=False) as file,
+            OnePass(raw.fileno(), closefd=False) as file,
         ):
             yield file
     except OSError as error:

@@ -136,9 +136,8 @@ class CueFormatter:
         return stamp if self._webvtt else stamp.replace(".", ",")
 
     def _escaped(self, body: str) -> str:
-        if self._webvtt:
-            return html.escape(body, quote=False)
-        # SubRip has no escapes, so a word joiner keeps text from being read as markup.
+        """SubRip has no escapes, so a word joiner keeps text from being read as markup."""
+        body = html.escape(body, quote=False) if self._webvtt else body
         return re.sub(r"<(?=[/\w])|\{(?=\\)|-(?=>)", "\\g<0>\u2060", body)
 
 

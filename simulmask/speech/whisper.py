@@ -116,6 +116,8 @@ class Whisper:
         )
         new = [token for token in output[0, len(given) :].tolist() if token != end]
         *words, last = self._words(new)
+        if not (committed or any(map(str.isalnum, "".join(word.text for word in words)))):
+            return Hypothesis([])  # noise often comes out as bare punctuation
         timed = _with_moments([*committed, *words], last.stamps, seconds)
         return Hypothesis(timed[len(committed) :], last.stamps[1] if len(last.stamps) > 1 else None)
 

@@ -32,13 +32,13 @@ export class Transcript {
 
   write({ sentence: number, text }) {
     const sentence = this.#sentence(number);
-    const element = html("span", { title: `After ${sentence.reads.length} source words` }, text);
+    const element = html("span", { title: `After ${sentence.reads.length} source words` }, text.trimStart());
     const write = { text, sentence, element, read: sentence.reads.length };
     element.onpointerenter = () => this.#choose(write);
     sentence.writes.push(write);
     this.#writes.push(write);
     sentence.draft.replaceChildren();
-    sentence.draft.before(element);
+    sentence.draft.before(text.match(/^\s*/)[0], element);
     this.redraw();
   }
 

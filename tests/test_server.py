@@ -1,0 +1,237 @@
+"""The server, through real sockets on loopback."""
+
+import re
+import signal
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from threading import Barrier
+from urllib.error import HTTPError
+
+import pytest
+from websockets.exceptions import ConnectionClosed
+
+from simulmask import HoldN, Translator, WaitK
+from simulmask.decoding.engine import Engine
+from simulmask.serving.access import Access
+from tests.support.models import tiny
+from tests.support.runs import COMMAND, PATIENCE
+from tests.support.server import Site, chunks, serving
+from tests.support.tokenizers import ENGLISH
+
+RUBBISH = [
+    ("", "JSON"),
+    ("{", "JSON"),
+    (b"\xff\x00", "JSON"),
+    ("[" * 5000, "JSON"),
+    ("[1]", "object"),
+    ('{"type": "shout"}', "start, text, break or end"),
+    ('{"text": "Hello"}', "start, text, break or end"),
+    ('{"type": "text"}', "text: Field required"),
+    ('{"type": "text", "text": 5}', "text: Input should be a valid string"),
+    (r'{"type": "text", "text": "\ud800"}', "JSON"),
+    ('{"type": "end", "now": true}', "now: Extra inputs"),
+    ('{"type": "start", "policy": {"name": "ralcp"}}', "must be one of wait_k, "),
+    ('{"type": "start", "policy": {"_target_": "my.Policy"}}', "wait_k takes only: k"),
+    ('{"type": "start", "policy": {"k": 0}}', "k must be a whole number"),
+    ('{"type": "start", "policy": {"k": null}}', "k must be a whole number"),
+    ('{"type": "start", "policy": {"k": 1e30}}', "at most 1000"),
+    ('{"type": "start", "policy": {"name": "align_att", "layer": 9}}', "layer"),
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tiny("llama").save(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture(scope="module")
+def settings(folder):
+    options = "target_lang=fr", "cache=keep", "model.dtype=float32", "max_target_tokens=24"
+    return f"model.name={folder}", *options
+
+
+@pytest.fixture(scope="module")
+def site(settings):
+    with serving(*settings) as running:
+        yield running
+
+
+def translate(site, text, *arguments, **options):
+    with site.client(*arguments, **options) as client:
+        client.send("text", text=text)
+        return chunks(client.finish())
+
+
+def test_chunks_come_while_the_sentence_is_open(site):
+    with site.client() as client:
+        client.send("start", policy={"k": 2})
+        client.send("text", text="The museum i")
+        ready, first, second, chunk = client.until("chunk")
+        assert ready == {"type": "ready", "protocol": 1}
+        assert (first["text"], second["text"], chunk["delay"]) == (" The", " museum", 2)
+        assert 0 < chunk["compute_ms"] <= chunk["wait_ms"] <= chunk["time_ms"]
+        client.send("text", text="s open")
+        client.send("break")
+        client.send("text", text="Thanks")
+        replies = client.finish()
+    done = [one for one in replies if one["type"] == "sentence"]
+    assert " ".join(one["source"] for one in done) == "The museum is open Thanks"
+    assert done[-1]["source"] == "Thanks"
+    assert "".join(one["text"] for one in done) == "".join(t for t, _ in chunks([chunk, *replies]))
+
+
+def test_32_clients_get_what_they_would_alone_while_others_misbehave(site, folder):
+    alone = Translator.from_pretrained(
+        folder, target_lang="fr", cache="keep", dtype="float32", max_target_tokens=24, batch_size=1
+    )
+    policies = [({"k": k}, WaitK(k)) for k in (1, 3, 5)] + [({"name": "hold_n", "n": 1}, HoldN(1))]
+    together = Barrier(32 + 12, timeout=PATIENCE)
+
+    def behave(number):
+        with site.client() as client:
+            client.send("start", policy=policies[number // 8][0], segment="lines")
+            together.wait()
+            for word in ENGLISH[number % 16].split():
+                client.send("text", text=f"{word} ")
+            return chunks(client.finish())
+
+    def misbehave(number):
+        with site.client() as client:
+            together.wait()
+            client.send("text", text=f"{ENGLISH[number]} And then some more ")
+            for data, _ in RUBBISH * (number % 2):
+                client.link.send(data)
+            client.until("chunk")
+            if number % 3:
+                client.link.socket.shutdown(socket.SHUT_RDWR)  # without a goodbye
+
+    with site.client() as idle, ThreadPoolExecutor(together.parties) as pool:
+        idle.send("text", text="This one never ")
+        others = pool.map(misbehave, range(12))
+        got = list(pool.map(behave, range(32)))
+        list(others)
+    for number, own in enumerate(got):
+        alone.policy = policies[number // 8][1]
+        (expected,) = alone.translate([ENGLISH[number % 16]])
+        assert own == [(chunk.text, chunk.delay) for chunk in expected.chunks]
+    site.wait_until_empty()
+
+
+def test_a_malformed_message_is_answered_and_changes_nothing(site):
+    with site.client() as client:
+        for data, message in RUBBISH:
+            client.link.send(data)
+            error = client.error()
+            assert (error["code"], error["fatal"]) == ("bad_message", False)
+            assert message in error["message"], data
+        client.send("text", text="Good ")
+        client.send("start")
+        assert "must be the first" in client.error()["message"]
+        client.send("text", text="morning")
+        assert chunks(client.finish()) == translate(site, "Good morning")
+
+
+def test_every_policy_on_offer_runs(site):
+    offered = site.get("about")["policies"]
+    assert {"wait_k", "offline", "local_agreement", "align_att"} <= offered.keys()
+    for name in offered:
+        with site.client() as client:
+            client.send("start", policy={"name": name})
+            client.send("text", text="Thank you very much.")
+            replies = client.finish()
+        assert chunks(replies)
+        assert not any(one["type"] == "error" or one.get("error") for one in replies)
+
+
+def test_each_limit_is_named_and_frees_its_slot(settings):
+    limits = "limits.streams=2", "limits.message_bytes=200", "limits.queued_words=20"
+    with serving(*settings, *limits) as site:
+        with ExitStack() as stack:
+            for _ in range(2):
+                stack.enter_context(site.client()).until("ready")
+            assert site.get("health")["streams"] == 2
+            assert stack.enter_context(site.client()).error()["code"] == "busy"
+        for text, code, close in [("é" * 101, "too_big", 1009), ("a " * 21, "queue_full", 1008)]:
+            site.wait_until_empty()
+            with site.client() as client:
+                client.link.send(f'{{"type": "text", "text": "{text}"}}')
+                assert client.error()["code"] == code
+                with pytest.raises(ConnectionClosed):
+                    client.until("done")
+                assert client.link.close_code == close
+        assert translate(site, "a " * 20)
+
+
+def test_an_idle_client_is_let_go(settings):
+    with serving(*settings, "limits.idle_seconds=0.2") as site, site.client() as client:
+        assert client.error()["code"] == "idle"
+        site.wait_until_empty()
+
+
+def test_the_server_outlives_a_failed_step(site, monkeypatch):
+    expected = translate(site, "Good morning")
+    with monkeypatch.context() as patch, site.client() as client:
+        client.until("ready")
+        patch.setattr(Engine, "step", lambda _: 1 / 0)
+        client.send("text", text="Good morning ")
+        assert client.error()["code"] == "failed"
+    assert translate(site, "Good morning") == expected
+
+
+def test_origin_and_token(site, settings):
+    assert translate(site, "Hello", origin=site.url.rstrip("/"))
+    with site.client(origin="https://example.org") as client:
+        assert "origin" in client.error()["message"]
+    with serving(*settings, "token=s3cret") as guarded:
+        for path in ("translate", "translate?token=wr%C3%B6ng", "listen"):
+            with guarded.client(path) as client:
+                assert "token" in client.error()["message"]
+        with pytest.raises(HTTPError, match="403"):
+            guarded.get("about")
+        assert guarded.get("health")["status"] == "ok"
+        assert translate(guarded, "Hello", "translate?token=s3cret")
+        assert translate(guarded, "Hello", additional_headers={"Authorization": "Bearer s3cret"})
+
+
+@pytest.mark.parametrize(
+    ("host", "origin", "is_allowed"),
+    [
+        ("localhost:8000", "http://localhost:8000", True),
+        ("[::1]:8000", "", True),
+        ("localhost:8000", "https://listed.example", True),
+        ("localhost:8000", "http://localhost:9000", False),
+        ("localhost:8000", "null", False),
+        ("other.example:8000", "http://other.example:8000", False),
+        ("[broken", "", False),
+    ],
+)
+def test_who_may_connect_without_a_token(host, origin, is_allowed):
+    access = Access(origins=["https://Listed.example/"])
+    assert (access.refusal({"host": host, "origin": origin}, {}) is None) == is_allowed
+
+
+def test_a_port_in_use_gets_one_line(simulmask, site):
+    outcome = simulmask("serve", f"port={site.port}")
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert "already in use" in outcome.err
+
+
+def test_the_command_serves_and_shuts_down_cleanly(settings):
+    command = [*COMMAND, "serve", "port=0", *settings]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as process:
+        try:
+            port = re.search(r"http://127\.0\.0\.1:(\d+)/", process.stdout.readline())[1]
+            with Site(port).client() as client:
+                client.send("text", text="The museum is open ")
+                client.until("chunk")
+                process.send_signal(signal.SIGTERM)
+                with pytest.raises(ConnectionClosed):
+                    client.until("done")
+                assert client.link.close_code == 1012  # service restart
+            assert process.communicate(timeout=PATIENCE) == ("", "")
+            assert process.returncode == 0
+        finally:
+            process.kill()

@@ -1,0 +1,209 @@
+"""Recordings, streaming Whisper, and lag in milliseconds."""
+
+import json
+import random
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+from simulmask import InputError
+from simulmask.data.audio import RATE, audio_blocks, check_recording
+from simulmask.experiments import recordings
+from simulmask.scoring.instances import read_instances
+from simulmask.speech.options import SpeechOptions
+from simulmask.speech.transcriber import Transcriber
+from simulmask.speech.whisper import Hypothesis, Whisper, Word
+from simulmask.text.languages import Language
+from simulmask.text.units import Unit
+from tests.support import speech
+from tests.support.runs import COMMAND, PATIENCE
+from tests.support.server import serving
+from tests.support.speech import TINY, needs_espeak, recording
+from tests.test_cli import read_until
+from tests.test_scoring import run_module
+
+CLEAR = [
+    "Good morning, and welcome to our conference on machine translation.",
+    "We would like to thank everyone who took part in this project.",
+    "Please close the door when you leave the room.",
+    "Thank you very much for your attention.",
+]
+WORD_SAMPLES = RATE // 4
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "channels", "subtype"),
+    [
+        ("a.wav", 8000, 1, "PCM_U8"),
+        ("a.WAV", 96000, 6, "FLOAT"),
+        ("a.flac", 44100, 2, "PCM_24"),
+        ("a.mp3", 48000, 2, None),
+        ("a.ogg", 22050, 1, None),
+    ],
+)
+def test_every_format_gives_the_same_sound(tmp_path, name, rate, channels, subtype):
+    tone = 0.5 * np.sin(2 * np.pi * 440 * np.arange(2 * rate) / rate)
+    soundfile.write(tmp_path / name, np.stack([tone] * channels, 1), rate, subtype)
+    heard = np.concatenate(list(audio_blocks(str(tmp_path / name), 0.3)))
+    expected = 0.5 * np.sin(2 * np.pi * 440 * np.arange(2 * RATE) / RATE)
+    assert len(heard) == len(expected)
+    assert np.abs(heard - expected)[800:-800].max() < 0.05
+
+
+@pytest.mark.parametrize("content", [b"", b"Just some text.", b"RIFF\x24\0\0\0WAVEfmt ", None])
+@pytest.mark.parametrize("command", ["translate", "eval"])
+def test_a_broken_recording_gets_one_line(simulmask, monkeypatch, command, content):
+    monkeypatch.setattr("transformers.PreTrainedModel.from_pretrained", None)
+    if content is not None:
+        Path("talk.wav").write_bytes(content)
+    outcome = simulmask(command, "data.audio=talk.wav")
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert "cannot read talk.wav" in outcome.err
+
+
+def test_a_recording_without_samples_is_refused(tmp_path):
+    soundfile.write(tmp_path / "a.wav", [], RATE)
+    with pytest.raises(InputError, match="holds no sound"):
+        check_recording(str(tmp_path / "a.wav"))
+
+
+def buzz(number):
+    """A word whose loudness says which it is."""
+    return np.resize(np.float32([1, -1]) * (0.5 + number / 1000), WORD_SAMPLES)
+
+
+class PerfectEar:
+    """Stands in for Whisper. It mishears a word that is cut, and its times are a little off."""
+
+    unit = Unit.WORD
+
+    def __init__(self, words_per_segment, chance):
+        self._every, self._chance = words_per_segment, chance
+        self.longest = 0
+
+    def hear(self, audio, committed):
+        self.longest = max(self.longest, len(audio) / RATE)
+        edges = np.flatnonzero(np.diff(audio != 0, prepend=False, append=False)).reshape(-1, 2)
+        words = []
+        for start, end in edges:
+            number = round((abs(audio[start]) - 0.5) * 1000)
+            stamp = max(start / RATE + self._chance.uniform(-0.1, 0.05), 0)
+            stamps = (stamp, stamp) * (number % self._every == 0)
+            words.append(Word(f" {number}" + "?" * int(end - start < WORD_SAMPLES), (), stamps))
+        assert [one.text for one in words[: len(committed)]] == [one.text for one in committed]
+        return Hypothesis(words[len(committed) :])
+
+
+@pytest.mark.parametrize("pauses", [0, 0.05])
+@pytest.mark.parametrize("words_per_segment", [7, 1000])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_word_is_lost_or_repeated_at_a_cut(seed, words_per_segment, pauses):
+    chance = random.Random(seed)
+    gaps = [2 if chance.random() < pauses else chance.uniform(0.12, 0.14) for _ in range(200)]
+    parts = [
+        part for one, gap in enumerate(gaps) for part in (buzz(one), np.zeros(int(gap * RATE)))
+    ]
+    audio = np.concatenate(parts, dtype="float32")
+    ear = PerfectEar(words_per_segment, chance)
+    transcriber = Transcriber(ear, SpeechOptions(step=chance.choice([0.5, 1, 2])))
+    blocks = np.split(audio, sorted(chance.sample(range(len(audio)), 100)))
+    live = [word.text.strip() for block in blocks for word in transcriber.feed(block)]
+    assert live + [word.text.strip() for word in transcriber.close()] == list(map(str, range(200)))
+    assert len(live) > 180
+    assert ear.longest <= (30 if words_per_segment == 1000 else 15)
+
+
+@pytest.fixture(scope="module")
+def whisper():
+    return Whisper(TINY, Language.from_code("en"))
+
+
+@pytest.mark.parametrize("noise", [0, 0.0005, 0.02])
+def test_silence_and_hiss_give_no_text(whisper, noise):
+    audio = np.random.default_rng(0).normal(0, noise, 8 * RATE).astype("float32")
+    assert list(Transcriber(whisper, SpeechOptions(step=4)).follow([audio])) == []
+
+
+def bare(text):
+    return re.findall(r"\w+", text.lower())
+
+
+@needs_espeak
+def test_running_speech_survives_a_trimmed_window(whisper):
+    audio = soxr.resample(recording(*CLEAR), speech.RATE, RATE)
+    transcriber = Transcriber(whisper, SpeechOptions(step=2, window=4))
+    words, windows = [], []
+    for start in range(0, len(audio), 2 * RATE):
+        words += transcriber.feed(audio[start : start + 2 * RATE])
+        windows.append(transcriber.window_seconds)
+    words += transcriber.close()
+    assert bare("".join(word.text for word in words)) == bare(" ".join(CLEAR))
+    assert windows != sorted(windows)
+    times = [time for word in words for time in word.moment]
+    assert times == sorted(times)
+    assert times[-1] == pytest.approx(len(audio) / RATE, abs=1)
+
+
+@needs_espeak
+def test_translate_writes_while_the_sound_is_still_coming(tmp_path):
+    soundfile.write(tmp_path / "a.wav", recording(CLEAR[2], 6, CLEAR[3]), speech.RATE)
+    data = (tmp_path / "a.wav").read_bytes()
+    settings = "data.audio=-", "target_lang=de", f"speech.model={TINY}", "speech.step=3"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([*COMMAND, "translate", *settings], **pipes) as process:
+        process.stdin.write(data[: len(data) * 2 // 3])
+        assert "Tür" in read_until(process.stdout.fileno(), "\n")
+        assert b"Vielen Dank" in process.communicate(data[len(data) * 2 // 3 :], PATIENCE)[0]
+    assert process.returncode == 0
+
+
+@needs_espeak
+def test_simuleval_scores_a_speech_run_and_a_slow_machine_moves_only_ca(simulmask, monkeypatch):
+    Path("sound").mkdir()
+    for name, text in {"a.flac": CLEAR[2], "b.mp3": CLEAR[3]}.items():
+        soundfile.write(f"sound/{name}", recording(text, 2), speech.RATE)
+    Path("sound/list.txt").write_text("a.flac\r\nb.mp3\r\n\r\n")
+    Path("de").write_text("Bitte schließen Sie die Tür.\nVielen Dank.\n", encoding="utf-8")
+    settings = "data.audio=sound/list.txt", "data.reference=de", "target_lang=de"
+    run = "eval", *settings, f"speech.model={TINY}", "speech.step=2", "model.dtype=float32"
+    assert simulmask(*run, "output_dir=fast").status == 0
+    real = recordings.perf_counter
+    monkeypatch.setattr(recordings, "perf_counter", lambda: 1000 * real())
+    assert simulmask(*run, "output_dir=slow", "data.limit=1").status == 0
+
+    (first, _), (slow,) = (read_instances(Path(one, "instances.log")) for one in ("fast", "slow"))
+    assert bare(first.transcript) == bare(CLEAR[2])
+    assert first.source_length == pytest.approx(
+        1000 * soundfile.info("sound/a.flac").duration, abs=1
+    )
+    assert first.delays == slow.delays
+    assert first.delays[0] < first.elapsed[0] < slow.elapsed[0]
+    ours = json.loads(Path("fast/scores.json").read_text())
+    assert ours["latency_unit"] == "millisecond"
+    names = "AL", "LAAL", "DAL"
+    score = "--score-only", "--output", "fast", "--latency-metrics", *names
+    for flags, suffix in [((), ""), (["--computation-aware"], "_CA")]:
+        header, values = map(str.split, run_module("simuleval", *score, *flags).splitlines()[-2:])
+        theirs = dict(zip(header, map(float, values[-len(header) :]), strict=True))
+        for name in ("BLEU", *(one + suffix for one in names)):
+            assert theirs[name] == pytest.approx(ours[name], abs=1e-2)
+
+
+def test_listening_has_limits(small):
+    limits = "limits.listeners=1", "limits.queued_seconds=1"
+    with serving(*small, f"speech.model={TINY}", *limits) as site:
+        with site.client("listen?rate=12") as client:
+            assert "rate must be" in client.error()["message"]
+        with site.client("listen") as client:
+            client.until("ready")
+            with site.client("listen") as second:
+                assert second.error()["code"] == "busy"
+            client.send("text", text="Hello")
+            assert "binary" in client.error()["message"]
+            client.link.send(bytes(2 * RATE + 2))
+            assert client.error()["code"] == "queue_full"
