@@ -21,6 +21,7 @@ from simulmask.cli.overrides import quote_text_values
 from simulmask.cli.schema import EvalConfig
 from simulmask.decoding.search import Search
 from simulmask.scoring.instances import read_instances
+from simulmask.text.segmenter import Segmenter
 from simulmask.training.methods import Method
 from simulmask.training.schedules import Schedule
 from tests.support.runs import COMMAND, PATIENCE
@@ -199,6 +200,15 @@ def test_a_run_is_overwritten_only_when_asked(simulmask, small):
         ("eval data.source=two data.timestamps=two", "line 1 of the timestamps"),
         ("eval source_rate=0", "source_rate must be above 0"),
         ("eval comet.model=x comet.command=no-such-command", "COMET needs"),
+        ("eval data.source=two data.docids=two", "need segment=auto"),
+        ("eval segment=auto segment.max_words=0", "max_words must be"),
+        ("eval segment=lines segment.context=1", "needs segment=auto"),
+        ("eval data.source=two data.audio=two", "takes the place of data.source"),
+        ("translate data.source=two data.audio=two", "not both"),
+        ("translate speech.step=9", "speech.step must be"),
+        ("serve host=0.0.0.0", "set SIMULMASK_TOKEN"),
+        ("serve port=70000", "port must be"),
+        ("serve limits.streams=0", "limits.streams must be"),
         ("report", "runs=... is required"),
         ("report runs=.", "there is no instances.log"),
         ("score", "run=... is required"),
@@ -221,7 +231,7 @@ def test_bad_input_gets_one_line_before_any_weights_load(
 @pytest.mark.parametrize("path", sorted(CONFIG_DIR.glob("*/*.yaml")), ids=lambda path: path.stem)
 def test_every_shipped_option_composes_and_builds(path):
     group = path.parent.name
-    command = "eval" if group in ("search", "launcher") else "train"
+    command = "eval" if group in ("search", "launcher", "segment") else "train"
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
         settings = compose(command, [f"{group}={path.stem}", "output_dir=run"])
     if path.stem == "custom":
@@ -229,6 +239,7 @@ def test_every_shipped_option_composes_and_builds(path):
         return
     config = OmegaConf.to_object(settings)
     kinds = {"policy": Policy, "search": Search, "method": Method, "schedule": Schedule}
+    kinds |= {"segment": Segmenter} if group == "segment" else {}
     for name in kinds.keys() & settings.keys():
         assert isinstance(instantiate(getattr(config, name), _convert_="all"), kinds[name])
 
@@ -266,7 +277,7 @@ def test_translate_goes_on_after_a_long_line(simulmask, small):
     outcome = simulmask("translate", *small, stdin=b"Hello\n" + b"word " * 600 + b"\nThanks\n")
     assert outcome.status == 2
     assert [bool(line) for line in outcome.out.splitlines()] == [True, False, True]
-    assert "line 2 is longer than the limit" in outcome.err
+    assert "line 2 failed: longer than the limit" in outcome.err
 
 
 def test_translate_finishes_earlier_lines_before_refusing_an_encoding(simulmask, small):

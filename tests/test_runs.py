@@ -49,7 +49,7 @@ class Killer(WaitK):
 
 def test_a_killed_run_resumes_to_the_same_result(evaluate, small, monkeypatch):
     Path("killer.py").write_text(KILLER)
-    Path("source").write_text("\n".join(["a", "b", "c", ENGLISH[0], "d", ENGLISH[1]]))
+    Path("source").write_text("\n".join(["a" * 9, "b c", "d" * 9, "e f", "g" * 9, "h"]))
     settings = "data.source=source", "policy._target_=killer.Killer", "policy.k=1"
     with monkeypatch.context() as patch:
         patch.setenv("KILL_AT", "2")

@@ -115,7 +115,7 @@ def test_timestamps_give_what_their_rate_gives(simulmask, small):
 @pytest.mark.parametrize(("line", "message"), [("1 2", "2 times for 3"), ("2 1 3", "never fall")])
 def test_bad_timestamps(line, message):
     with pytest.raises(InputError, match=message):
-        parse_timestamps(line, 3)
+        parse_timestamps(line, 3, row=1)
 
 
 def test_score_tests_against_a_baseline(simulmask):

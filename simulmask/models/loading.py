@@ -118,6 +118,10 @@ def load_weights(
         )
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}")
+    for layer in model.modules() if load_in_4bit else ():
+        # On first use in evaluation, bitsandbytes would repack them in a form that cannot train.
+        if hasattr(layer, "support_avx512bf16_for_cpu"):
+            layer.support_avx512bf16_for_cpu = False
     if card.base:
         from peft import PeftModel
 
