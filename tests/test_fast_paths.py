@@ -54,9 +54,10 @@ def test_int8_is_close_and_the_same_in_any_batch():
 
 
 @on_x86
-def test_loading_packs_every_layer_and_keeps_no_second_copy(llama_folder):
+@pytest.mark.parametrize("dtype", ["float32", "auto"])
+def test_loading_packs_every_layer_and_keeps_no_second_copy(llama_folder, dtype):
     model = Translator.from_pretrained(
-        llama_folder, target_lang="fr", dtype="float32", device=CPU
+        llama_folder, target_lang="fr", dtype=dtype, device=CPU
     ).model
     assert isinstance(model.lm_head, PackedLinear)
     matrices = [name for name, weight in model.named_parameters() if weight.dim() > 1]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
@@ -15,6 +14,7 @@ from simulmask.attention.tape import Group, Tape
 from simulmask.attention.visibility import is_target_side, visible
 from simulmask.models.family import Plan
 from simulmask.models.replay import Recorder, Replays
+from simulmask.models.weights import decoding_mode
 
 
 class PackedModel:
@@ -76,6 +76,7 @@ class CausalRunner:
     def __init__(self, packed: PackedModel, record: Recorder | None = None) -> None:
         self._packed = packed
         self._device = packed.model.device
+        self._mode = decoding_mode(packed.model)
         prefix = packed.plan.prompt.prefix
         self._cache = SlotCache(shared=len(prefix))
         self._replays = Replays(self._forward, record) if record else None
@@ -97,12 +98,13 @@ class CausalRunner:
         return replays(packing)[: len(tapes)] if replays else self._forward(packing, probe)
 
     def copy(self, sources: list[int], targets: list[int]) -> None:
-        self._cache.copy(sources, targets)
-        self._groups.copy(sources, targets)
+        with self._mode():
+            self._cache.copy(sources, targets)
+            self._groups.copy(sources, targets)
 
-    @torch.no_grad()  # not inference_mode, which sharded weights under training do not survive
     def _forward(self, packing: Packing, probe: Probe | None = None) -> Tensor:
-        self._groups.write(packing, packing.labels[1][:, None])
-        groups = self._groups.data[:, : packing.end, 0]
-        memory = CachedMemory(self._cache, packing)
-        return self._packed.logits(packing, groups, packing.last_rows, memory, probe=probe)
+        with self._mode():
+            self._groups.write(packing, packing.labels[1][:, None])
+            groups = self._groups.data[:, : packing.end, 0]
+            memory = CachedMemory(self._cache, packing)
+            return self._packed.logits(packing, groups, packing.last_rows, memory, probe=probe)

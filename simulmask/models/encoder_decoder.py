@@ -23,6 +23,7 @@ from simulmask.attention.tape import DecoderTape, Tape
 from simulmask.errors import InputError
 from simulmask.models.family import Cache, Family, Plan, Request, Runner
 from simulmask.models.replay import Recorder
+from simulmask.models.weights import decoding_mode
 from simulmask.text.prompt import SOURCE, Prompt, PromptText, fill
 from simulmask.text.vocabulary import Vocabulary
 
@@ -81,16 +82,20 @@ class EncoderDecoderRunner:
     def __init__(self, model: PreTrainedModel, family: EncoderDecoder) -> None:
         self.model = model
         self._family = family
+        self._mode = decoding_mode(model)
         self._cache = SlotCache()
         self._source_cache = SlotCache()  # the decoder's cross-attention keys and values
 
     def copy(self, sources: list[int], targets: list[int]) -> None:
-        self._cache.copy(sources, targets)
-        self._source_cache.copy(sources, targets)
+        with self._mode():
+            self._cache.copy(sources, targets)
+            self._source_cache.copy(sources, targets)
 
-    @torch.no_grad()
     def step(self, tapes: Sequence[Tape], probe: Probe | None = None) -> Tensor:
-        live = cast(Sequence[DecoderTape], tapes)
+        with self._mode():
+            return self._decode(cast(Sequence[DecoderTape], tapes), probe)
+
+    def _decode(self, live: Sequence[DecoderTape], probe: Probe | None) -> Tensor:
         packing = Packing.of(
             [Run(tape.slot, tape.cached, len(tape.ids) - tape.cached) for tape in live],
             self.model.device,

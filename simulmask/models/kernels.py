@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
+from simulmask.models.hardware import has_native_bfloat16
+
 Kernel = Callable[[Tensor], Tensor]
 
 _FLOAT32_ROUNDING = 2.0**-24
@@ -19,11 +21,14 @@ def is_x86_float32(device: torch.device, dtype: torch.dtype) -> bool:
     return device.type == "cpu" and dtype is torch.float32 and has_fbgemm
 
 
+def is_x86_bfloat16(device: torch.device, dtype: torch.dtype) -> bool:
+    return device.type == "cpu" and dtype is torch.bfloat16 and has_native_bfloat16(device)
+
+
 def exact_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
     if is_x86_float32(weight.device, weight.dtype):
         return (_half_stored if _fits_half(weight) else _blocked)(weight, bias)
-    is_cpu_bfloat16 = weight.is_cpu and weight.dtype is torch.bfloat16
-    if is_cpu_bfloat16 and torch.cpu.get_capabilities().get("avx512_bf16"):
+    if is_x86_bfloat16(weight.device, weight.dtype):
         return _blocked(weight, bias)
     return lambda inputs: linear(inputs, weight, bias)
 

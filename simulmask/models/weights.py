@@ -1,8 +1,7 @@
 """A model's linear layers, exchanged for ones that only decode, and faster."""
 
-import ctypes
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager
 from enum import StrEnum
 from functools import partial
 
@@ -11,7 +10,14 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from simulmask.errors import InputError
-from simulmask.models.kernels import Kernel, exact_kernel, int8_kernel, is_x86_float32
+from simulmask.models.allocator import settle_heap
+from simulmask.models.kernels import (
+    Kernel,
+    exact_kernel,
+    int8_kernel,
+    is_x86_bfloat16,
+    is_x86_float32,
+)
 
 # By their parent's name: layers that take the same input, so that one product serves them all.
 _SIBLINGS = {
@@ -32,7 +38,8 @@ def choose_weights(name: str, device: torch.device, dtype: torch.dtype) -> Weigh
     """`auto` packs only where that has been measured to pay."""
     name = name.lower()
     if name == "auto":
-        return Weights.PACKED if is_x86_float32(device, dtype) else Weights.STOCK
+        pays = is_x86_float32(device, dtype) or is_x86_bfloat16(device, dtype)
+        return Weights.PACKED if pays else Weights.STOCK
     if name not in list(Weights):
         raise InputError(f"model.weights must be auto, stock, packed or int8, not {name!r}")
     if name == Weights.INT8 and not is_x86_float32(device, dtype):
@@ -49,9 +56,14 @@ def pack_weights(model: nn.Module, weights: str = "auto") -> None:
         # By name, so that each layer is freed before the next is packed.
         for names in list(_groups(model)):
             _pack(model, names, int8_kernel if kind is Weights.INT8 else exact_kernel)
-        # glibc would hold on to the old weights' pages, and double the process's size.
-        with suppress(AttributeError, TypeError):
-            ctypes.CDLL(None).malloc_trim(0)
+        model.requires_grad_(False)
+        settle_heap()
+
+
+def decoding_mode(model: nn.Module) -> Callable[[], AbstractContextManager[object]]:
+    """Inference mode is faster, but sharded weights under training do not survive it."""
+    may_train = any(weight.requires_grad for weight in model.parameters())
+    return torch.no_grad if may_train else torch.inference_mode
 
 
 class PackedLinear(nn.Module):
