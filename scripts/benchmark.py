@@ -7,10 +7,12 @@ Each runs in a process of its own. CTranslate2 takes part on a CPU, if it is ins
 """
 
 import argparse
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from itertools import accumulate
 from multiprocessing import get_context
+from statistics import median_low
 from time import perf_counter
 from typing import NamedTuple
 
@@ -21,6 +23,7 @@ from bench import machine
 from bench.ours import Ours
 from bench.peers import CTranslate2, GeneratePerWord
 from bench.workload import Pair, Workload
+from tqdm import tqdm
 
 from simulmask.text.chunker import split_chunks
 from simulmask.text.units import unit_chunks
@@ -36,6 +39,10 @@ class Measure(NamedTuple):
     peak_bytes: int
     operations: int
     weights_read: int
+
+    @property
+    def speed(self) -> float:
+        return self.words / self.seconds
 
 
 def measure(args: argparse.Namespace, system: str, streams: int) -> Measure:
@@ -87,7 +94,8 @@ def arguments() -> argparse.Namespace:
     add("--sentences", type=int, default=256)
     add("--every", type=int, default=32, help="single streams take every n-th sentence")
     add("--peer-every", type=int, default=4, help="and batched CTranslate2 every n-th")
-    add("--peer-batch", type=int, default=8, help="CTranslate2's max_batch_size")
+    add("--peer-batch", type=int, default=64, help="CTranslate2's max_batch_size")
+    add("--rounds", type=int, default=1, help="the systems take turns; the median run is shown")
     add("--k", type=int, default=3)
     add("--weights", default="auto")
     add("--cuda-graphs", action="store_true")
@@ -103,26 +111,30 @@ def main() -> None:
     if PEER in args.systems and (device.type != "cpu" or not find_spec(PEER)):
         print("CTranslate2 is left out: it needs a CPU run and pip install ctranslate2")
         args.systems.remove(PEER)
-    header = "system", "streams", "words", "words/s", "p50 ms", "p95 ms", "peak MB"
-    print(*(f"{name:>11}" for name in (*header, "x generate", "x peer", "of limit")))
-    speeds: dict[tuple[str, int], float] = {}
-    for streams in args.streams:
-        for system in args.systems:
-            if system == BASELINE and streams > 1:
-                continue
+    rows = [(system, streams) for streams in args.streams for system in args.systems]
+    runs: dict[tuple[str, int], list[Measure]] = defaultdict(list)
+    for system, streams in tqdm(rows * args.rounds, disable=None, leave=False):
+        if system != BASELINE or streams == 1:
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                got = process.submit(measure, args, system, streams).result()
-            speeds[system, streams] = speed = got.words / got.seconds
-            others = speeds.get((BASELINE, 1)), speeds.get((PEER, streams))
-            least = max(got.operations / rate, got.weights_read * WEIGHT_BYTES / bandwidth)
-            cells = (
-                *(system, streams, got.words, f"{speed:.1f}"),
-                *(f"{1000 * gap:.0f}" for gap in np.percentile(got.gaps, [50, 95])),
-                got.peak_bytes >> 20,
-                *(f"{speed / other:.1f}" if other else "" for other in others),
-                f"{least / got.seconds:.0%}" if least and system != "int8" else "",
-            )
-            print(*(f"{cell:>11}" for cell in cells), flush=True)
+                runs[system, streams].append(
+                    process.submit(measure, args, system, streams).result()
+                )
+
+    header = "system", "streams", "words", "words/s", "range", "p50 ms", "p95 ms", "peak MB"
+    print(*(f"{name:>11}" for name in (*header, "x generate", "x peer", "of limit")))
+    speeds = {row: sorted(one.speed for one in own) for row, own in runs.items()}
+    for (system, streams), own in speeds.items():
+        got = next(one for one in runs[system, streams] if one.speed == median_low(own))
+        others = speeds.get((BASELINE, 1)), speeds.get((PEER, streams))
+        least = max(got.operations / rate, got.weights_read * WEIGHT_BYTES / bandwidth)
+        cells = (
+            *(system, streams, got.words, f"{got.speed:.1f}", f"{own[0]:.1f}-{own[-1]:.1f}"),
+            *(f"{1000 * gap:.0f}" for gap in np.percentile(got.gaps, [50, 95])),
+            got.peak_bytes >> 20,
+            *(f"{got.speed / median_low(other):.1f}" if other else "" for other in others),
+            f"{least / got.seconds:.0%}" if least and system != "int8" else "",
+        )
+        print(*(f"{cell:>11}" for cell in cells))
 
 
 if __name__ == "__main__":

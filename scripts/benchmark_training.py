@@ -9,6 +9,7 @@ import argparse
 from copy import deepcopy
 
 import torch
+import transformers
 from bench.machine import best_seconds
 from bench.workload import Workload
 from torch.nn.utils.rnn import pad_sequence
@@ -27,6 +28,7 @@ def main() -> None:
     Workload.add_arguments(parser)
     parser.add_argument("--batch-size", type=int, default=16)
     args = parser.parse_args()
+    transformers.logging.disable_progress_bar()
     workload = Workload.of(args)
     setup, stock = workload.setup, workload.model().train()
     prompt, masked = setup.plan.prompt, MaskedPass(deepcopy(stock), setup)

@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import torch
 from transformers import PreTrainedModel
@@ -92,22 +93,17 @@ class Translator:
             positions=positions,
             position_offset=position_offset,
         )
-        decoder = Decoder(
-            setup, search, logits, stop_tokens, max_chunk_tokens, max_target_tokens, cuda_graphs
-        )
-        decoder.check(policy or WaitK(), choose_device(device))
-        return cls(
-            load_weights(name, card, device=device, dtype=dtype, weights=weights),
-            setup,
-            policy=policy,
-            search=search,
-            logits=logits,
-            stop_tokens=stop_tokens,
-            batch_size=batch_size,
-            max_chunk_tokens=max_chunk_tokens,
-            max_target_tokens=max_target_tokens,
-            cuda_graphs=cuda_graphs,
-        )
+        decoding: dict[str, Any] = {
+            "search": search,
+            "logits": logits,
+            "stop_tokens": stop_tokens,
+            "max_chunk_tokens": max_chunk_tokens,
+            "max_target_tokens": max_target_tokens,
+            "cuda_graphs": cuda_graphs,
+        }
+        Decoder(setup, **decoding).check(policy or WaitK(), choose_device(device))
+        model = load_weights(name, card, device=device, dtype=dtype, weights=weights)
+        return cls(model, setup, policy=policy, batch_size=batch_size, **decoding)
 
     def stream(self, words: Iterable[str]) -> Iterator[Chunk]:
         """Translate one sentence, pulling from `words` only when the policy reads."""

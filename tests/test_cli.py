@@ -207,6 +207,7 @@ def test_a_run_is_overwritten_only_when_asked(simulmask, small):
         ("translate data.source=two data.audio=two", "not both"),
         ("translate speech.step=9", "speech.step must be"),
         ("serve host=0.0.0.0", "set SIMULMASK_TOKEN"),
+        ("serve batch_size=8", "lower limits.streams"),
         ("serve port=70000", "port must be"),
         ("serve limits.streams=0", "limits.streams must be"),
         ("report", "runs=... is required"),

@@ -28,6 +28,8 @@ def run(settings: DictConfig) -> None:
     config = cast(ServeConfig, OmegaConf.to_object(settings))
     require_extra("serve", "fastapi", "uvicorn", "websockets")
     build.check_settings(config)
+    if config.batch_size < config.limits.streams:
+        raise InputError("every open talk joins every step: lower limits.streams, not batch_size")
     with _listener(config) as listener:
         from simulmask.serving.app import run_until_stopped
 
@@ -45,8 +47,6 @@ def make(config: ServeConfig) -> "uvicorn.Server":
     from simulmask.serving.translating import Translating
 
     setup = build.setup(config, build.card(config.model), config.cache)
-    # Every open talk takes part in every step, so that none can starve.
-    config.batch_size = config.limits.streams
     translator = build.translator(config, setup)
     translator.translate(["Hello there, world."])  # or the first client would wait for set-up
     segmenter = build.segmenter(config, is_timed=True)

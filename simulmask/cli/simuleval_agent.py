@@ -13,8 +13,9 @@ from simulmask.cli import build
 from simulmask.cli.conf_folder import CONFIG_DIR
 from simulmask.cli.main import errors_in_a_line
 from simulmask.cli.overrides import quote_text_values
-from simulmask.cli.schema import TranslateConfig
+from simulmask.cli.schema import InputConfig, TranslateConfig
 from simulmask.decoding.stream import Stream
+from simulmask.errors import InputError
 from simulmask.text.units import Unit
 
 
@@ -29,6 +30,8 @@ class SimulEvalAgent(TextToTextAgent):
             settings = compose("translate", quote_text_values(args.settings, TranslateConfig))
             config = cast(TranslateConfig, OmegaConf.to_object(settings))
             build.check_settings(config)
+            if config.segment or config.output or config.data != InputConfig():
+                raise InputError("SimulEval reads and writes: leave out data, segment and output")
             setup = build.setup(config, build.card(config.model), config.cache)
             self.translator = build.translator(config, setup)
         self._stream: Stream = self.translator.open()

@@ -56,7 +56,8 @@ class Evaluation:
         ranks.wait_for_all()
         own = todo[ranks.rank :: ranks.count]
         instances = self.translate(translator, self.corpus, own, ranks.count)
-        bar = tqdm(instances, total=len(own), unit=" lines", leave=False, disable=not ranks.leads)
+        is_hidden = not (ranks.leads and sys.stderr.isatty())
+        bar = tqdm(instances, total=len(own), unit=" lines", leave=False, disable=is_hidden)
         self.writer.append(bar, ranks.rank)
         ranks.wait_for_all()
 
