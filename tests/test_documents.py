@@ -1,6 +1,7 @@
 """Whole talks: how they are read, cut back into sentences and scored."""
 
 import json
+import os
 import random
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -153,3 +154,9 @@ def test_subtitles_bring_their_own_times(simulmask, small):
     assert (logged.source_ms[6], logged.source_ms[-1]) == (3500, 66000)
     assert logged.segments[0]["span"] == [0, 12]
     assert scores["StreamLAAL_ms"] is not None
+
+
+def test_resegmenting_is_quiet_and_gives_stderr_back(capfd):
+    Document(flawed_talk(0, random.Random(0)), Unit.WORD)
+    os.write(2, b"later")
+    assert capfd.readouterr() == ("", "later")

@@ -43,6 +43,15 @@ def test_a_kernel_is_as_exact_as_float32(published, scale):
 
 
 @on_x86
+@pytest.mark.parametrize("shape", [(15,), (17,), (1, 31), (131, 1), (3, 67)])
+def test_padded_rows_leave_no_trace(shape):
+    torch.manual_seed(0)
+    weight, bias, inputs = torch.randn(70, 96), torch.randn(70), torch.randn(*shape, 96)
+    outputs = kernels.exact_kernel(weight, bias)(inputs)
+    torch.testing.assert_close(outputs, inputs @ weight.T + bias, atol=1e-4, rtol=0)
+
+
+@on_x86
 def test_int8_is_close_and_the_same_in_any_batch():
     torch.manual_seed(0)
     weight, bias = torch.randn(70, 96), torch.randn(70)

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
@@ -270,3 +271,11 @@ def test_simuleval_drives_the_engine_to_the_same_words(simulmask):
     assert ("Bonjour,", 1) in held
     assert all(later > 0 for _, later in held)
     assert len(held) < sum(len(one.delays) for one in ours) / 3
+
+
+def test_the_simuleval_agent_refuses_settings_that_it_would_ignore(capsys):
+    from simulmask import SimulEvalAgent
+
+    with pytest.raises(SystemExit):
+        SimulEvalAgent(Namespace(settings=["segment=auto"]))
+    assert "leave out data, segment and output" in capsys.readouterr().err

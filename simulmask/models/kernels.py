@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
+from torch.nn.functional import linear, pad
 
 from simulmask.models.hardware import has_native_bfloat16
 
@@ -14,6 +14,7 @@ Kernel = Callable[[Tensor], Tensor]
 _FLOAT32_ROUNDING = 2.0**-24
 _INT8_INPUT_STEPS = 63  # seven bits: with eight, AVX2 overflows in its 16-bit sums
 _USUAL_ROWS = 64
+_ROW_BITS = 4  # significant ones: eight sizes per doubling
 
 
 def is_x86_float32(device: torch.device, dtype: torch.dtype) -> bool:
@@ -67,7 +68,16 @@ def _half_stored(weight: Tensor, bias: Tensor | None) -> Kernel:
 def _blocked(weight: Tensor, bias: Tensor | None) -> Kernel:
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
     product = torch.ops.mkldnn._linear_pointwise.default
-    return lambda inputs: product(inputs, packed, bias, "none", [], "")
+
+    def kernel(inputs: Tensor) -> Tensor:
+        # oneDNN builds and keeps code for each number of rows, so only a few numbers may occur.
+        rows = inputs.numel() // inputs.shape[-1]
+        if not (extra := -rows % (1 << max(rows.bit_length() - _ROW_BITS, 0))):
+            return product(inputs, packed, bias, "none", [], "")
+        outputs = kernel(pad(inputs.reshape(rows, -1), (0, 0, 0, extra)))
+        return outputs[:rows].view(*inputs.shape[:-1], -1)
+
+    return kernel
 
 
 def _largest(rows: Tensor) -> Tensor:

@@ -1,9 +1,11 @@
 """A document's output, cut where it best matches the reference sentences."""
 
 import logging
+import os
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import accumulate, count, pairwise
 from unittest.mock import patch
@@ -106,5 +108,18 @@ def _least_error_lengths(output: Sequence[str], references: Sequence[Sequence[st
     # It gives meaning to `###` and `</s>`, so it gets a number for each word.
     numbers: dict[str, int] = defaultdict(count().__next__)
     *lines, joined = (" ".join(str(numbers[one]) for one in line) for line in (*filled, output))
-    lengths = (len(line.split()) for line in align_texts("\n".join(lines), joined).split("\n"))
+    with _native_stderr_muted():
+        aligned = align_texts("\n".join(lines), joined)
+    lengths = (len(line.split()) for line in aligned.split("\n"))
     return [next(lengths, 0) if reference else 0 for reference in references]
+
+
+@contextmanager
+def _native_stderr_muted() -> Iterator[None]:
+    """mweralign's C++ reports on every call, and has no switch for that."""
+    with open(os.dup(2), "wb") as saved, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved.fileno(), 2)
