@@ -145,6 +145,16 @@ def test_running_text_needs_no_aligned_lines(simulmask, talk):
     assert scores["LAAL"] is not None
 
 
+@pytest.mark.parametrize("padded", ["fr", "ids", "prose"])
+def test_empty_lines_at_the_end_of_loose_files_do_not_count(simulmask, talk, padded):
+    Path("prose").write_text(f"{' '.join(ENGLISH[:3])}\n{ENGLISH[3]}")
+    with open(padded, "a") as file:
+        file.write("\n \n\n")
+    assert simulmask(*talk, "data.source=prose", "data.docids=ids").status == 0
+    logged = read_instances(Path("run", "instances.log"))
+    assert [len(one.segments) for one in logged] == [3, 1]
+
+
 def test_subtitles_bring_their_own_times(simulmask, small):
     Path("en.srt").write_text(SRT)
     Path("fr.srt").write_text("1\n00:00:01,000 --> 00:01:06,000\nLa maison est petite.\n")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 
-from simulmask.data.corpus import Corpus, Segment, read_lines
+from simulmask.data.corpus import Corpus, Segment
 from simulmask.data.files import read_text
 from simulmask.data.subtitles import is_subtitle_file, parse_cues, timed_words
 from simulmask.data.timestamps import parse_timestamps
@@ -50,7 +50,9 @@ def read_subtitle_source(file: str, language: Language) -> Corpus:
     return Corpus(file, [text], timestamps=[" ".join(f"{end:.3f}" for end in ends)])
 
 
-def with_loose_references(corpus: Corpus, files: list[str], target: Language) -> Corpus:
+def with_loose_references(
+    corpus: Corpus, files: list[str], docids: str | None, target: Language
+) -> Corpus:
     """References whose lines do not match the source's. Subtitles at least say when they apply."""
     if len(files) > 1:
         raise InputError("several references need a source that is aligned with them line by line")
@@ -59,10 +61,9 @@ def with_loose_references(corpus: Corpus, files: list[str], target: Language) ->
         cues = parse_cues(read_text(path), path, target)
         segments = [Segment(references=[cue.text], span=_span(corpus, *cue.moment)) for cue in cues]
     else:
-        segments = [Segment(references=[line], span=None) for line in read_lines(path)]
-    if corpus.docids and len(corpus.docids) != len(segments):
-        raise InputError(f"{path} has {len(segments)} lines but data.docids {len(corpus.docids)}")
-    runs = document_lines(corpus.docids or [""] * len(segments))
+        segments = [Segment(references=[line], span=None) for line in Corpus.read(path).sources]
+    referenced = Corpus(str(path), [one["references"][0] for one in segments])
+    runs = document_lines(referenced.aligned_lines(docids) if docids else [""] * len(segments))
     if len(runs) != len(corpus.sources):
         raise InputError(
             f"{corpus.name} holds {len(corpus.sources)} documents but data.docids names "
@@ -70,7 +71,7 @@ def with_loose_references(corpus: Corpus, files: list[str], target: Language) ->
         )
     grouped = [[segments[line] for line in lines] for lines in runs]
     references = [_joined([one["references"][0] for one in own], target) for own in grouped]
-    return replace(corpus, references=references, segments=grouped, docids=None)
+    return replace(corpus, references=references, segments=grouped)
 
 
 def _span(corpus: Corpus, start: float, end: float) -> list[float] | None:

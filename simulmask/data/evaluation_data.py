@@ -51,8 +51,7 @@ class EvaluationData(DataOptions):
             except Misaligned as error:
                 corpus = self._unaligned_text(languages, error)
         if references:
-            corpus = replace(corpus, docids=read_lines(self.docids) if self.docids else None)
-            corpus = with_loose_references(corpus, references, target)
+            corpus = with_loose_references(corpus, references, self.docids, target)
         return corpus.head(self.limit)
 
     def _unaligned_text(self, languages: Languages, error: Misaligned) -> Corpus:
