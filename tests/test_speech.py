@@ -163,6 +163,20 @@ def test_translate_writes_while_the_sound_is_still_coming(tmp_path):
 
 
 @needs_espeak
+def test_a_recording_that_breaks_off_is_translated_up_to_there(simulmask):
+    sound = recording(CLEAR[2], CLEAR[3], CLEAR[2])
+    soundfile.write("a.flac", sound, speech.RATE)
+    data = Path("a.flac").read_bytes()
+    Path("a.flac").write_bytes(data[: len(data) * 3 // 5])
+    settings = "target_lang=de", f"speech.model={TINY}", "speech.step=4"
+    outcome = simulmask("translate", "data.audio=a.flac", *settings)
+    assert outcome.status == 2
+    assert "cannot read a.flac" in outcome.err
+    assert "Tür" in outcome.out
+    assert outcome.out.endswith("\n")
+
+
+@needs_espeak
 def test_simuleval_scores_a_speech_run_and_a_slow_machine_moves_only_ca(simulmask, monkeypatch):
     Path("sound").mkdir()
     for name, text in {"a.flac": CLEAR[2], "b.mp3": CLEAR[3]}.items():

@@ -13,7 +13,7 @@ from simulmask.cli import build
 from simulmask.cli.displays import PlainDisplay, SubtitleDisplay
 from simulmask.cli.schema import TranslateConfig
 from simulmask.cli.terminal import TerminalDisplay, keyboard
-from simulmask.data.audio import STANDARD_INPUT, audio_blocks, check_recording
+from simulmask.data.audio import STANDARD_INPUT, Samples, audio_blocks, check_recording
 from simulmask.data.files import read_text, require_writable_folder, split_lines
 from simulmask.data.live import Inbox, decoded_blocks, fragments
 from simulmask.data.subtitles import (
@@ -55,11 +55,12 @@ def run(settings: DictConfig) -> None:
     translator = build.translator(config, setup)
     talk = Talk(translator, segmenter)
 
+    broken: list[InputError] = []
     with ExitStack() as stack:
         display = _display(config, setup, stack)
         if transcriber and audio:
-            path = str(Path(audio).expanduser())
-            events = talk.follow(transcriber.follow(audio_blocks(path, config.speech.step)))
+            sound = _until_broken(str(Path(audio).expanduser()), config.speech.step, broken)
+            events = talk.follow(transcriber.follow(sound))
         else:
             if isinstance(display, TerminalDisplay) and not name and sys.stdin.isatty():
                 blocks = stack.enter_context(keyboard(blocks, source.unit, display))
@@ -72,6 +73,8 @@ def run(settings: DictConfig) -> None:
             events = follow_inbox(translator, talk, Inbox(pieces))
         noun = "line" if segmenter.keeps_lines else "sentence"
         failures = show(events, display, noun)
+    if broken:
+        raise broken[0]
     if failures:
         raise InputError(f"{failures} {noun}(s) could not be translated in full")
 
@@ -92,6 +95,14 @@ def _check_files(config: TranslateConfig) -> None:
             raise InputError(f"output={output} is the input: choose another name")
         if not config.overwrite:
             raise InputError(f"{output} exists: choose another output, or add overwrite=true")
+
+
+def _until_broken(path: str, step: float, errors: list[InputError]) -> Iterator[Samples]:
+    """So that what came before the damage is still translated to its end."""
+    try:
+        yield from audio_blocks(path, step)
+    except InputError as error:
+        errors.append(error)
 
 
 def _lines(text: str) -> Iterator[str]:
