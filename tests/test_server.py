@@ -15,6 +15,7 @@ from websockets.exceptions import ConnectionClosed
 from simulmask import HoldN, Translator, WaitK
 from simulmask.decoding.engine import Engine
 from simulmask.serving.access import Access
+from simulmask.serving.hub import Client
 from tests.support.models import tiny
 from tests.support.runs import COMMAND, PATIENCE
 from tests.support.server import Site, chunks, serving
@@ -161,7 +162,20 @@ def test_each_limit_is_named_and_frees_its_slot(settings):
                 with pytest.raises(ConnectionClosed):
                     client.until("done")
                 assert client.link.close_code == close
-        assert translate(site, "a " * 20)
+
+
+def test_a_full_queue_can_be_ended_but_not_flooded(settings, monkeypatch):
+    with serving(*settings, "limits.queued_words=20") as site:
+        monkeypatch.setattr(Client, "exchange", lambda _: [])  # nothing leaves the queue
+        with site.client() as client:
+            client.send("text", text="a " * 20)
+            for kind in ("break", "end", "end"):
+                client.send(kind)
+            assert "has ended" in client.error()["message"]
+        with site.client() as client:
+            for _ in range(43):
+                client.send("break")
+            assert client.error()["code"] == "queue_full"
 
 
 def test_an_idle_client_is_let_go(settings):

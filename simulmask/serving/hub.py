@@ -36,17 +36,13 @@ class Client:
         """Before any text. A sentence at a time, so that every client gets the same share."""
         self.talk = Talk(self._translator, segmenter, policy=policy, at_once=1)
 
-    def words_in(self, message: Text | Mark) -> int:
-        """At least one, since even an empty message takes room."""
-        text = message.text if isinstance(message, Text) else ""
-        return max(count_units(text, self._translator.setup.request.source.unit), 1)
-
-    @property
-    def queued_words(self) -> int:
-        return self._posted - self._taken + self.talk.waiting
+    def has_room(self, message: Text | Mark, most_words: int) -> bool:
+        """Wordless messages have room of their own, so that a full queue can still be ended."""
+        queued, words = self._posted - self._taken + self.talk.waiting, self._words_in(message)
+        return queued + words <= (most_words if words else 2 * most_words + 1)
 
     def post(self, message: Text | Mark) -> None:
-        now, words = self._now(), self.words_in(message)
+        now, words = self._now(), max(self._words_in(message), 1)  # an empty one takes room too
         self._posted += words
         self._inbox.append((message, Moment(now, now), words))
 
@@ -65,6 +61,10 @@ class Client:
             self._has_ended = False
             replies.append({"type": "done"})
         return replies
+
+    def _words_in(self, message: Text | Mark) -> int:
+        text = message.text if isinstance(message, Text) else ""
+        return count_units(text, self._translator.setup.request.source.unit)
 
     def _now(self) -> float:
         return perf_counter() - self._opened

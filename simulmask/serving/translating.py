@@ -46,7 +46,7 @@ class Translating:
                 policy = choose_policy(message.policy, self.policies, next(iter(self.policies)))
                 hub.translator.decoder.check_policy(policy)
                 client.start(self._segmenter(message.segment), policy)
-            elif client.queued_words + client.words_in(message) > limits.queued_words:
+            elif not client.has_room(message, limits.queued_words):
                 full = f"at most {limits.queued_words} words may wait: send more as they are read"
                 raise Fatal("queue_full", full)
             else:
