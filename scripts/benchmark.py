@@ -25,6 +25,7 @@ from bench.peers import CTranslate2, GeneratePerWord
 from bench.workload import Pair, Workload
 from tqdm import tqdm
 
+from simulmask.native.norm import rms_norm
 from simulmask.text.chunker import split_chunks
 from simulmask.text.units import unit_chunks
 
@@ -106,7 +107,8 @@ def main() -> None:
     args = arguments()
     device, dtype = Workload.of(args).hardware
     bandwidth, rate = machine.bandwidth(device), machine.matrix_rate(device, dtype)
-    print(f"{args.model}, {dtype}, {device}, {torch.get_num_threads()} threads")
+    kernels = "C" if rms_norm(torch.ones(1, device=device, dtype=dtype), 0) else "torch's"
+    print(f"{args.model}, {dtype}, {device}, {torch.get_num_threads()} threads, {kernels} kernels")
     print(f"bandwidth {bandwidth / 1e9:.1f} GB/s, matrix rate {rate / 1e9:.0f} GFLOP/s")
     if PEER in args.systems and (device.type != "cpu" or not find_spec(PEER)):
         print("CTranslate2 is left out: it needs a CPU run and pip install ctranslate2")

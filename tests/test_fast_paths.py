@@ -124,6 +124,13 @@ def test_every_token_finds_itself_in_its_tile(seed, bucketed):
     ]
     numbers = packing.labels[0].tolist()
     assert set(numbers) == set(range(len(tokens)))
+    real = [
+        row
+        for tile in packing.tiles
+        for rows, count in zip(tile.rows.tolist(), tile.counts, strict=True)
+        for row in rows[:count]
+    ]
+    assert sorted(real) == list(range(len(tokens)))
     expected = [(*tokens[number], number) for number in numbers]
     assert [cells[cell] for cell in packing.cells] == expected
     assert (
@@ -148,15 +155,21 @@ class Tracer:
         return replay
 
 
-def traced(translator):
-    setup, tracer = translator.setup, Tracer()
-    assert setup.family.can_replay(setup.card.config)
-    translator.engine.runner = setup.family.runner(translator.model, setup.plan, tracer)
-    return tracer
+@pytest.fixture
+def traced(monkeypatch):
+    monkeypatch.setenv("SIMULMASK_NATIVE", "0")  # as on a GPU
+
+    def trace(translator):
+        setup, tracer = translator.setup, Tracer()
+        assert setup.family.can_replay(setup.card.config)
+        translator.engine.runner = setup.family.runner(translator.model, setup.plan, tracer)
+        return tracer
+
+    return trace
 
 
 @pytest.mark.parametrize("name", REPLAYABLE)
-def test_a_recorded_step_serves_other_tokens_and_slots(name):
+def test_a_recorded_step_serves_other_tokens_and_slots(traced, name):
     translator = tiny(name, layers=1).translator(weights="stock")
     plain, tracer = translator.engine.runner, traced(translator)
     for slot, word in [(2, " is"), (3, " the"), (2, " a")]:
@@ -167,7 +180,7 @@ def test_a_recorded_step_serves_other_tokens_and_slots(name):
     assert tracer.replayed == 2
 
 
-def test_replayed_steps_equal_plain_ones():
+def test_replayed_steps_equal_plain_ones(traced):
     model = tiny("llama", layers=1)
     options = {"setup": model.setup(cache="keep", positions="contiguous"), "batch_size": 3}
     _, plain, _ = force(model, PAIRS, **options)
@@ -181,7 +194,7 @@ def test_replayed_steps_equal_plain_ones():
     assert_same_logits(kept_logits(recording), kept_logits(plain))
 
 
-def test_replays_survive_a_cache_that_grows():
+def test_replays_survive_a_cache_that_grows(traced):
     model = tiny("llama", layers=1).wordy
     options = {"search": Beam(2), "weights": "stock", "max_target_tokens": 8}
     translator, plain = model.translator(**options), model.translator(**options)

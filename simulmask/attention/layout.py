@@ -12,6 +12,7 @@ from transformers import AttentionInterface
 from simulmask.attention.packing import Packing
 from simulmask.attention.sight import LayerOptions, Sight
 from simulmask.attention.slot_cache import SlotCache
+from simulmask.native.attention import Attention
 
 IMPLEMENTATION = "simulmask"
 
@@ -75,6 +76,7 @@ class Layout:
     ) -> None:
         self._packing = packing
         self._tiles = list(zip(packing.tiles, sights, strict=True))
+        self._widest = max(tile.width for tile in packing.shape.tiles)
         self._memory = memory
         self._probe = probe
 
@@ -83,6 +85,12 @@ class Layout:
         read = self._memory.store(layer.index, key, value)
         if self._probe and layer.index in self._probe.layers:
             self._probe.weights[layer.index] = self._last_weights(query, read, layer)
+        is_plain = not layer.dropout and all(sight.is_plain(layer) for _, sight in self._tiles)
+        if is_plain and (native := Attention.of(query, self._widest)):
+            for tile, sight in self._tiles:
+                stored, mask = read(tile.slots, sight.key_count), sight.mask(layer.window)
+                native.fill(tile.rows, tile.counts, *stored, mask, layer.scale)
+            return native.output
         outputs = [
             sight.attend(_take(query, tile.rows), *read(tile.slots, sight.key_count), layer)
             for tile, sight in self._tiles

@@ -30,6 +30,7 @@ class Run(NamedTuple):
 @dataclass(frozen=True)
 class Tile:
     slots: slice | Tensor  # a slice reads the cache without copying it
+    counts: Tensor  # [streams] of queries that are no padding
     rows: Tensor  # [streams, queries] index into the packed row
     places: Tensor  # [streams, queries] index into the stream's tape
     end: int  # the longest tape in the tile
@@ -59,7 +60,7 @@ class Packing:
         self.shape, self.indices, self.device = shape, indices, indices.device
         self.slot_count = shape.slot_count
         self.end = max(tile.end for tile in shape.tiles)
-        sizes = [tile.streams * (1 + 2 * tile.width) for tile in shape.tiles]
+        sizes = [tile.streams * (2 + 2 * tile.width) for tile in shape.tiles]
         per_token, self.last_rows, *tiles = indices.split_with_sizes(
             [(3 + shape.labels) * shape.tokens, shape.runs, *sizes]
         )
@@ -77,7 +78,8 @@ class Packing:
     ) -> "Packing":
         """`labels` hold a value per token, such as its id.
 
-        `bucketed` pads every size, so that most steps have a shape that was met before.
+        `bucketed` pads every size, so that most steps have a shape that was met before. It is for
+        a GPU: the CPU's attention kernel would leave the padding's rows unset.
         """
         shape, indices = (_BucketedPlan if bucketed else _Plan)(runs).lay_out(labels)
         return cls(shape, torch.from_numpy(indices).to(device))
@@ -87,9 +89,10 @@ class Packing:
 
 
 def _view_tile(shape: TileShape, indices: Tensor) -> Tile:
-    rows, places = indices[shape.streams :].view(2, shape.streams, shape.width)
-    slots = slice(shape.span.start, shape.span.stop) if shape.span else indices[: shape.streams]
-    return Tile(slots, rows, places, shape.end)
+    listed, counts = indices[: 2 * shape.streams].view(2, shape.streams)
+    rows, places = indices[2 * shape.streams :].view(2, shape.streams, shape.width)
+    slots = slice(shape.span.start, shape.span.stop) if shape.span else listed
+    return Tile(slots, counts, rows, places, shape.end)
 
 
 class _Plan:
@@ -144,12 +147,12 @@ class _Plan:
 
     def _tile(self, shape: TileShape, members: Indices, lines: Indices) -> Indices:
         """An idle line has the row's first token look at the first key of some slot."""
-        slots, first_rows, starts, last_steps = table = np.zeros((4, shape.streams), np.int64)
-        known = self.slots, self.first_rows, self.starts, self.lengths - 1
+        slots, first_rows, starts, counts = table = np.zeros((4, shape.streams), np.int64)
+        known = self.slots, self.first_rows, self.starts, self.lengths
         table[:, lines] = [column[members] for column in known]
-        steps = np.minimum(np.arange(shape.width), last_steps[:, None])
+        steps = np.minimum(np.arange(shape.width), counts.clip(1)[:, None] - 1)
         rows, places = first_rows[:, None] + steps, starts[:, None] + steps
-        return np.concatenate([slots, rows.ravel(), places.ravel()])
+        return np.concatenate([slots, counts, rows.ravel(), places.ravel()])
 
     def _padded(self, values: Indices) -> Indices:
         size = values.shape[-1]

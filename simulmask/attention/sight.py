@@ -57,17 +57,28 @@ class Sight:
         self._measure = distances
         self._bias = bias
         self._masks: dict[int | None, Tensor] = {}
+        self._folded_masks: dict[int | None, Tensor] = {}
 
     @property
     def key_count(self) -> int:
         return self.visible.shape[-1]
 
+    def is_plain(self, layer: LayerOptions) -> bool:
+        """True if a score is the scaled product of query and key, plus the mask."""
+        return layer.softcap is None and self._rotation is None
+
+    def mask(self, window: int | None) -> Tensor:
+        """Additive, in float32: [streams, 1 or heads, queries, keys]."""
+        if window not in self._masks:
+            self._masks[window] = self._additive(window, torch.float32).contiguous()
+        return self._masks[window]
+
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerOptions) -> Tensor:
         """query [streams, queries, heads, dim], key and value [streams, kv_heads, keys, dim]"""
         streams, queries, heads, _ = query.shape
-        if layer.softcap is None and self._rotation is None:
+        if self.is_plain(layer):
             folded = _fold(query, key)
-            mask = self._mask(layer.window, folded)
+            mask = self._folded_mask(layer.window, folded)
             output = scaled_dot_product_attention(
                 folded, key, value, mask, dropout_p=layer.dropout, scale=layer.scale
             )
@@ -91,28 +102,30 @@ class Sight:
         scores = scores * layer.scale
         if layer.softcap is not None:
             scores = torch.tanh(scores / layer.softcap) * layer.softcap
-        return (scores + self._mask(layer.window, folded)).softmax(-1, dtype=torch.float32)
+        return (scores + self._folded_mask(layer.window, folded)).softmax(-1, dtype=torch.float32)
 
     @cached_property
     def _distances(self) -> Tensor:
         assert self._measure is not None, "windows and biases need distances"
         return self._measure()
 
-    def _mask(self, window: int | None, query: Tensor) -> Tensor:
-        """Additive, for folded queries: [streams, 1 or kv_heads, folded queries, keys]."""
-        if window not in self._masks:
-            streams, kv_heads, folded, _ = query.shape
-            visible = self.visible
-            if window is not None and window < self.key_count:
-                visible = visible & (self._distances < window)
+    def _additive(self, window: int | None, dtype: torch.dtype) -> Tensor:
+        visible = self.visible
+        if window is not None and window < self.key_count:
+            visible = visible & (self._distances < window)
+        bias = self._bias(self._distances) if self._bias else visible.new_zeros(1)
+        return torch.where(visible[:, None], bias.to(dtype), -torch.inf)
+
+    def _folded_mask(self, window: int | None, query: Tensor) -> Tensor:
+        """For folded queries: [streams, 1 or kv_heads, folded queries, keys]."""
+        if window not in self._folded_masks:
+            streams, _, folded, _ = query.shape
+            mask = self._additive(window, query.dtype)
             if self._bias is None:
-                bias = query.new_zeros(1, folded // visible.shape[1], 1, 1)
-                kv_heads = 1
-            else:
-                bias = self._bias(self._distances).to(query.dtype)
-            mask = torch.where(visible[:, None], bias, -torch.inf)
-            self._masks[window] = mask.reshape(streams, kv_heads, folded, -1).contiguous()
-        return self._masks[window]
+                mask = mask.expand(-1, folded // mask.shape[2], -1, -1)
+            mask = mask.reshape(streams, -1, folded, self.key_count)
+            self._folded_masks[window] = mask.contiguous()
+        return self._folded_masks[window]
 
 
 def _fold(query: Tensor, key: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import linear, pad
 
 from simulmask.models.hardware import has_native_bfloat16
+from simulmask.native.linear import linear as native_linear
 
 Kernel = Callable[[Tensor], Tensor]
 
@@ -30,7 +31,7 @@ def exact_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
     if is_x86_float32(weight.device, weight.dtype):
         return (_half_stored if _fits_half(weight) else _blocked)(weight, bias)
     if is_x86_bfloat16(weight.device, weight.dtype):
-        return _blocked(weight, bias)
+        return native_linear(weight, bias) or _blocked(weight, bias)
     return lambda inputs: linear(inputs, weight, bias)
 
 

@@ -1,9 +1,10 @@
-"""A model's linear layers, exchanged for ones that only decode, and faster."""
+"""A model's linear layers and norms, exchanged for ones that only decode, and faster."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from enum import StrEnum
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,7 @@ from simulmask.models.kernels import (
     is_x86_bfloat16,
     is_x86_float32,
 )
+from simulmask.native.norm import rms_norm
 
 # By their parent's name: layers that take the same input, so that one product serves them all.
 _SIBLINGS = {
@@ -26,6 +28,9 @@ _SIBLINGS = {
     "SelfAttention": ("q", "k", "v"),
     "EncDecAttention": ("k", "v"),
 }
+# Those that scale by their weight as it is. Gemma's adds one to it.
+_PLAIN_NORMS = {f"{name}RMSNorm" for name in ("Llama", "Mistral", "Qwen2", "Qwen3")}
+_PLAIN_NORMS |= {"T5LayerNorm", "MT5LayerNorm"}
 
 
 class Weights(StrEnum):
@@ -57,6 +62,9 @@ def pack_weights(model: nn.Module, weights: str = "auto") -> None:
         for names in list(_groups(model)):
             _pack(model, names, int8_kernel if kind is Weights.INT8 else exact_kernel)
         model.requires_grad_(False)
+        for norm in model.modules():
+            if type(norm).__name__ in _PLAIN_NORMS:
+                _fuse_norm(norm)
         settle_heap()
 
 
@@ -115,6 +123,10 @@ def _pack(
         kernels = [partial(fused.part, index) for index in range(len(names))]
     for name, kernel in zip(names, kernels, strict=True):
         model.set_submodule(name, PackedLinear(kernel))
+
+
+def _fuse_norm(norm: Any) -> None:
+    norm.forward = rms_norm(norm.weight, norm.variance_epsilon) or norm.forward
 
 
 def _parameters(layer: nn.Module) -> tuple[Tensor, Tensor | None]:

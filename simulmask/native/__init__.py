@@ -1,0 +1,1 @@
+"""CPU kernels in C, for the small and ragged shapes of a decoding step."""

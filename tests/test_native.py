@@ -1,0 +1,164 @@
+"""The C kernels, against torch in float64. The exactness tests run through them too."""
+
+import shutil
+from copy import deepcopy
+
+import pytest
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+from transformers.models.llama.modeling_llama import LlamaRMSNorm
+
+from simulmask import WaitK, pack_weights
+from simulmask.native import compiler
+from simulmask.native.attention import Attention
+from simulmask.native.linear import linear
+from simulmask.native.norm import rms_norm
+from tests.support.models import ALL, tiny
+from tests.support.tokenizers import ENGLISH
+
+pytestmark = pytest.mark.skipif(
+    not (compiler.is_wanted() and shutil.which("gcc")), reason="needs gcc on x86 Linux"
+)
+HAS = torch.cpu.get_capabilities()
+with_product = pytest.mark.skipif(
+    not HAS.get("avx512_bf16") or HAS.get("amx_bf16", False), reason="needs AVX-512 bfloat16"
+)
+ROUNDING = {torch.float32: 2e-5, torch.bfloat16: 2**-8}
+
+
+@pytest.fixture
+def rebuilt(monkeypatch):
+    """Kernels are built afresh, and forgotten afterwards."""
+    for name in ("_build", "_warn_once"):
+        monkeypatch.setattr(compiler, name, compiler.cache(getattr(compiler, name).__wrapped__))
+
+
+def assert_rounded(found, exact):
+    torch.testing.assert_close(found.double(), exact, rtol=ROUNDING[found.dtype], atol=2e-5)
+
+
+def attend(query, counts, key, value, mask, scale=0.3):
+    """Shuffles query [streams, queries, heads, dim]. Returns the output, and the shuffled query."""
+    streams, width = query.shape[:2]
+    rows = torch.randperm(streams * width).view(streams, width)
+    spaced = query.flatten(0, 1).repeat_interleave(2, 1)[:, ::2]
+    with torch.no_grad():
+        native = Attention.of(spaced, width)
+    native.output.fill_(7)
+    native.fill(rows, counts, key, value, mask, scale)
+    return native.output[rows], native.query[rows]
+
+
+@pytest.mark.usefixtures("rebuilt")
+@pytest.mark.parametrize(
+    ("dim", "dtype", "flags"),
+    [
+        (64, torch.float32, []),
+        (20, torch.bfloat16, []),
+        (20, torch.float32, ["-mno-avx512f"]),
+        (8, torch.bfloat16, ["-mno-avx2"]),
+    ],
+)
+def test_attention_equals_torchs(monkeypatch, dim, dtype, flags):
+    monkeypatch.setattr(compiler, "_FLAGS", [*compiler._FLAGS, *flags])
+    for seed, length in enumerate([1, 2, 7, 8, 9, 15, 16, 17, 33, 700] * 3):
+        torch.manual_seed(seed)
+        streams, width, kv_heads, sharing = torch.randint(1, 5, [4]).tolist()
+        heads, counts = kv_heads * sharing, torch.randint(width + 1, [streams])
+        key, value = torch.randn(2, streams, length + 3, kv_heads, dim).to(dtype).transpose(2, 3)
+        key, value = key[:, :, :length], value[:, :, :length]
+        shape = streams, heads if seed % 2 else 1, width, length
+        mask = (torch.randn(shape) * 30 ** (seed % 3 - 1)).where(
+            torch.rand(shape) < 0.6, -torch.inf
+        )
+        query = torch.randn(streams, width, heads, dim).to(dtype)
+
+        found, query = attend(query, counts, key, value, mask)
+        exact = scaled_dot_product_attention(
+            *(one.double() for one in (query.transpose(1, 2), key, value, mask)),
+            scale=0.3,
+            enable_gqa=True,
+        ).transpose(1, 2)
+        is_real = torch.arange(width) < counts[:, None]
+        assert_rounded(found[is_real], exact[is_real])
+        assert (found[~is_real] == 7).all()
+
+
+def test_a_stream_that_overflows_shows_it_and_spoils_no_other():
+    torch.manual_seed(0)
+    key, value = torch.randn(2, 3, 1, 5, 8)
+    key[1, 0, 2, 0] = torch.nan
+    counts, mask = torch.ones(3, dtype=torch.long), torch.zeros(3, 1, 1, 5)
+    found, _ = attend(torch.randn(3, 1, 1, 8), counts, key, value, mask)
+    assert found.isnan().flatten(1).sum(1).tolist() == [0, 8, 0]
+
+
+@pytest.mark.parametrize("dtype", ROUNDING)
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3, 37), (70, 576)])
+def test_the_norm_equals_the_stock_layer(dtype, shape):
+    torch.manual_seed(0)
+    stock = LlamaRMSNorm(shape[-1], eps=0.1).to(dtype).requires_grad_(False)
+    stock.weight.normal_()
+    inputs = torch.randn(*shape, 2).to(dtype)[..., 0]
+    found, expected = rms_norm(stock.weight, 0.1)(inputs), stock(inputs)
+    torch.testing.assert_close(found, expected)
+    if dtype is torch.bfloat16:
+        assert (found == expected).float().mean() > 0.999
+
+
+@with_product
+@pytest.mark.parametrize("biased", [False, True])
+@pytest.mark.parametrize(("width", "depth"), [(1, 2), (64, 96), (70, 34), (191, 576)])
+def test_the_product_is_rounded_once_and_the_same_in_any_batch(width, depth, biased):
+    torch.manual_seed(0)
+    weight, inputs = (torch.randn(depth, size).bfloat16().T for size in (width, 500))
+    weight, bias = weight / 16, torch.randn(width).bfloat16()
+    layer = linear(weight, bias if biased else None)
+    found = layer(inputs)
+    assert_rounded(found, inputs.double() @ weight.double().T + bias * biased)
+    for rows in (*range(14), 239, 240, 241):
+        assert torch.equal(layer(inputs[None, 3 : 3 + rows]), found[None, 3 : 3 + rows])
+
+
+@with_product
+def test_an_odd_depth_is_left_to_torch():
+    assert linear(torch.ones(4, 3).bfloat16(), None) is None
+
+
+@pytest.mark.parametrize("inputs", [torch.ones(2, 3), torch.ones(2, 4).bfloat16()])
+def test_a_tensor_of_another_kind_never_reaches_c(inputs):
+    with pytest.raises(AssertionError, match="a kernel for 4 x"):
+        rms_norm(torch.ones(4), 0.1)(inputs)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_bfloat16_is_no_less_exact_than_with_torchs_kernels(monkeypatch, name):
+    model = tiny(name)
+
+    def logits(dtype):
+        pack_weights(copy := deepcopy(model.stock).to(dtype))
+        setup = model.setup()
+        tape = setup.plan.new_tape()
+        tape.slot = 0
+        tape.read(" The museum is open")
+        with torch.no_grad():
+            return setup.family.runner(copy, setup.plan, None).step([tape]).float()
+
+    native = logits(torch.bfloat16)
+    monkeypatch.setenv("SIMULMASK_NATIVE", "0")
+    exact = logits(torch.float32)
+    assert (native - exact).norm() < 2 * (logits(torch.bfloat16) - exact).norm()
+
+
+def translations():
+    return tiny("llama").wordy.translator(policy=WaitK(2)).translate(ENGLISH[:3])
+
+
+@pytest.mark.parametrize(("switch", "warnings"), [("", 1), ("0", 0)])
+def test_without_a_compiler_the_result_is_the_same(request, monkeypatch, caplog, switch, warnings):
+    expected = translations()
+    request.getfixturevalue("rebuilt")
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("SIMULMASK_NATIVE", switch)
+    assert translations() == expected
+    assert caplog.text.count("Install gcc") == warnings
