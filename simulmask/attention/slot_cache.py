@@ -25,6 +25,11 @@ class SlotTensor:
         self._reserve(packing.slot_count, packing.end, values.shape[1:], values, shared)
         self.data[packing.slots, ..., packing.places, :] = values
 
+    def read(self, slots: slice | Tensor, end: int) -> Tensor:
+        used = self.data[..., :end, :]
+        # index_select takes a third of the time that indexing with a tensor does.
+        return used[slots] if isinstance(slots, slice) else used.index_select(0, slots)
+
     def copy(self, sources: list[int], targets: list[int], shared: int = 0) -> None:
         entry = torch.Size([*self.data.shape[1:-2], self.data.shape[-1]])
         self._reserve(max(targets) + 1, 0, entry, self.data, shared)
@@ -68,4 +73,4 @@ class SlotCache:
     def read(self, layer: int, slots: slice | Tensor, end: int) -> tuple[Tensor, Tensor]:
         """-> keys, values [streams, kv_heads, end, head_dim]"""
         keys, values = self._layers[layer]
-        return keys.data[slots, :, :end], values.data[slots, :, :end]
+        return keys.read(slots, end), values.read(slots, end)

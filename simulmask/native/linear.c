@@ -7,7 +7,7 @@
 #define VECTORS 4  // across a panel
 #define PANEL (VECTORS * LANES)
 #define ROWS 6     // with these, the sums fill 24 of the 32 registers
-#define BAND 240   // rows that meet every panel while they are in the cache
+#define BAND 240   // the most rows that meet every panel while they are in the cache
 
 // `rows` is a constant wherever this is inlined. Meanwhile, what lies `ahead` is fetched.
 static inline __attribute__((always_inline)) void
@@ -40,25 +40,26 @@ block(int rows, long pairs, long width, long columns, const number *inputs, cons
 
 void linear(long threads, long rows, long pairs, long width, const number *inputs,
             const __m512bh *weights, const float *bias, number *outputs) {
-#pragma omp parallel for collapse(2) schedule(static) num_threads(threads)
-    for (long band = 0; band < rows; band += BAND)
-        for (long column = 0; column < width; column += PANEL) {
-            const __m512bh *panel = weights + column / LANES * pairs;
-            const long end = band + BAND < rows ? band + BAND : rows;
-            for (long row = band; row < end; row += ROWS) {
-                // Each of the first blocks fetches a quarter of the next panel.
-                const __m512bh *ahead = panel + (VECTORS + (row - band) / ROWS % VECTORS) * pairs;
-#define BLOCK(count)                                                                  \
-    block(count, pairs, width, width - column, inputs + 2 * row * pairs, panel,       \
+    // Bands of one size, so that each thread has the same work.
+    const long bands = rows / BAND + 1, blocks = (rows + bands * ROWS - 1) / (bands * ROWS);
+#pragma omp parallel for collapse(3) schedule(static) num_threads(threads)
+    for (long band = 0; band < bands; band++)
+        for (long column = 0; column < width; column += PANEL)
+            for (long i = 0; i < blocks; i++) {
+                const long row = (band * blocks + i) * ROWS;
+                const __m512bh *panel = weights + column / LANES * pairs;
+                // Each block fetches a quarter of the next panel.
+                const __m512bh *ahead = panel + (VECTORS + i % VECTORS) * pairs;
+#define BLOCK(count)                                                            \
+    block(count, pairs, width, width - column, inputs + 2 * row * pairs, panel, \
           bias + column, outputs + row * width + column, ahead)
-                switch (end - row) {
+                switch (rows - row < ROWS ? rows - row : ROWS) {
                     case 1: BLOCK(1); break;
                     case 2: BLOCK(2); break;
                     case 3: BLOCK(3); break;
                     case 4: BLOCK(4); break;
                     case 5: BLOCK(5); break;
-                    default: BLOCK(ROWS);
+                    case ROWS: BLOCK(ROWS);
                 }
             }
-        }
 }
