@@ -7,6 +7,7 @@ import pytest
 
 from simulmask import InputError
 from simulmask.cli.terminal import edit_words
+from simulmask.data import files
 from simulmask.data.corpus import Corpus
 from simulmask.data.live import fragments
 from simulmask.text.units import Unit
@@ -81,3 +82,21 @@ def test_typing():
     keys = ["thw\x7fe ", "\x7f\x1b[Dcat\n", "next\x04ignored"]
     assert list(edit_words(keys, Unit.WORD, typed)) == ["the ", "cat\n", "next"]
     assert list(typed) == ["the cat\n", "next"]
+
+
+@pytest.mark.parametrize("block", [1, 2, 3, 7, 1 << 20])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_file_reads_the_same_wherever_its_blocks_end(write, monkeypatch, block, ending):
+    monkeypatch.setattr(files, "_BLOCK_BYTES", block)
+    lines = ["café", "", "\ufeff日本語", "", "", "last"]
+    path = write("\ufeff" + ending.join(lines))
+    assert files.read_text(path) == ending.join(lines)
+    assert [line.rstrip("\r") for line in files.read_records(path)] == lines
+
+
+@pytest.mark.parametrize("block", [1, 5, 1 << 20])
+@pytest.mark.parametrize("wrong", [b"\xe9", b"\0"])
+def test_bad_bytes_in_a_later_block_are_reported_by_line(write, monkeypatch, block, wrong):
+    monkeypatch.setattr(files, "_BLOCK_BYTES", block)
+    with pytest.raises(InputError, match=r"not UTF-8 text \(line 5\)"):
+        files.read_text(write(b"one\ntwo\n\nfour\nfi" + wrong + b"ve\nsix\n"))

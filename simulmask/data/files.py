@@ -4,9 +4,7 @@ import gzip
 import json
 import os
 import zlib
-from collections.abc import Iterable
-from functools import partial
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from simulmask.errors import InputError
@@ -17,24 +15,36 @@ _BLOCK_BYTES = 1 << 20
 
 def read_text(path: Path) -> str:
     """A name that ends in .gz is unpacked."""
+    return "".join(_blocks(path))
+
+
+def read_records(path: Path) -> Iterator[str]:
+    """The lines of a JSON Lines file, without ever holding all of it."""
+    for block in _blocks(path):
+        yield from split_lines(block)
+
+
+def _blocks(path: Path) -> Iterator[str]:
+    """Each ends with a whole line, so no character is cut in two."""
+    too_large = InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB: split it")
+    size, line, encoding = 0, 1, "utf-8-sig"
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
-            is_huge = path.stat().st_size > MAX_FILE_BYTES
-            data = b"" if is_huge else b"".join(islice(blocks, MAX_FILE_BYTES // _BLOCK_BYTES))
-            if next(blocks, None):
-                raise InputError(
-                    f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB: split it"
-                )
-        text = data.decode("utf-8-sig")
+            if path.stat().st_size > MAX_FILE_BYTES:
+                raise too_large
+            while data := file.read(_BLOCK_BYTES) + file.readline(MAX_FILE_BYTES):
+                if (size := size + len(data)) > MAX_FILE_BYTES:
+                    raise too_large
+                text = data.decode(encoding)
+                if "\0" in text:  # UTF-16 without a byte order mark can pass as UTF-8
+                    raise not_utf8(path, line + text.count("\n", 0, text.index("\0")))
+                yield text
+                line, encoding = line + text.count("\n"), "utf-8"
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or "it is not a whole gzip file"
         raise InputError(f"cannot read {path}: {cause}") from error
     except UnicodeDecodeError as error:
-        raise not_utf8(path, error.object.count(b"\n", 0, error.start) + 1) from error
-    if "\0" in text:  # UTF-16 without a byte order mark can pass as UTF-8
-        raise not_utf8(path, text.count("\n", 0, text.index("\0")) + 1)
-    return text
+        raise not_utf8(path, line + error.object.count(b"\n", 0, error.start)) from error
 
 
 def write_whole(path: Path, parts: Iterable[str]) -> None:

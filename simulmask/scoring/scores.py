@@ -186,8 +186,9 @@ def _totals(instances: Sequence[Instance], lines: Sequence[Instance]) -> dict[st
         totals[f"{kind}_tokens_per_sentence"] = sum(counts) / len(lines) if counts else None
     words, seconds = sum(len(instance.delays) for instance in instances), sum(known("seconds"))
     totals["words_per_second"] = words / seconds if seconds else None
-    times = word_times(instances)
+    times = np.fromiter(word_times(instances), np.float64)
     for percent in (50, 95):
-        totals[f"ms_per_word_p{percent}"] = float(np.percentile(times, percent)) if times else None
+        value = float(np.percentile(times, percent)) if times.size else None
+        totals[f"ms_per_word_p{percent}"] = value
     totals["streams"] = max(known("streams"), default=None)
     return totals

@@ -1,6 +1,6 @@
 """Lag in milliseconds: from when the source words arrive, and how long the computing took."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
@@ -40,7 +40,7 @@ def timed_traces(
     return ideal, replace(ideal, delays=aware)
 
 
-def word_times(instances: Sequence[Instance]) -> list[float]:
+def word_times(instances: Sequence[Instance]) -> Iterator[float]:
     """The computing time between one written word and the next."""
     clocks = ([0.0, *one.write_clock_ms] for one in instances if one.write_clock_ms)
-    return [later - earlier for clock in clocks for earlier, later in pairwise(clock)]
+    return (later - earlier for clock in clocks for earlier, later in pairwise(clock))
