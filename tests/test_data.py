@@ -91,7 +91,7 @@ def test_a_file_reads_the_same_wherever_its_blocks_end(write, monkeypatch, block
     lines = ["café", "", "\ufeff日本語", "", "", "last"]
     path = write("\ufeff" + ending.join(lines))
     assert files.read_text(path) == ending.join(lines)
-    assert [line.rstrip("\r") for line in files.read_records(path)] == lines
+    assert [line.rstrip("\r") for line in files.stream_lines(path)] == lines
 
 
 @pytest.mark.parametrize("block", [1, 5, 1 << 20])

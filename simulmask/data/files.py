@@ -18,7 +18,7 @@ def read_text(path: Path) -> str:
     return "".join(_blocks(path))
 
 
-def read_records(path: Path) -> Iterator[str]:
+def stream_lines(path: Path) -> Iterator[str]:
     """The lines of a JSON Lines file, without ever holding all of it."""
     for block in _blocks(path):
         yield from split_lines(block)

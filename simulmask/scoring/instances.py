@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simulmask.data.corpus import Segment
-from simulmask.data.files import read_records
+from simulmask.data.files import stream_lines
 from simulmask.errors import InputError
 from simulmask.scoring.latency import Trace
 from simulmask.text.units import Unit, clean, count_units
@@ -82,7 +82,7 @@ _CHECKS = {
 
 
 def read_instances(path: Path) -> list[Instance]:
-    if not (instances := parse_instances(read_records(path), path)):
+    if not (instances := parse_instances(stream_lines(path), path)):
         raise InputError(f"{path} is empty")
     return instances
 
