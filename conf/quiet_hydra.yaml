@@ -9,7 +9,7 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${oc.select:output_dir,.}
+    dir: ${sweep_folder:${oc.select:output_dir,null}}
     subdir: .
   help:
     template: |
@@ -17,7 +17,7 @@ hydra:
 
       Groups, chosen as GROUP=NAME:
 
-      $APP_CONFIG_GROUPS
+      ${groups:${hydra.runtime.choices}}
       Settings, changed as KEY=VALUE or SECTION.KEY=VALUE:
 
       $CONFIG

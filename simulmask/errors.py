@@ -1,8 +1,16 @@
 """The error for anything a user can mend."""
 
 import operator
+import os
+import re
 from importlib.util import find_spec
 from math import isfinite
+from traceback import TracebackException
+
+# The files through which a user's code is called.
+_CALLERS = re.compile(
+    rf"{re.escape(os.path.dirname(__file__) + os.sep)}|<frozen |.*[/\\](hydra|importlib)[/\\]"
+)
 
 
 class InputError(ValueError):
@@ -46,3 +54,19 @@ def require_extra(extra: str, *modules: str) -> None:
 def first_line(error: BaseException) -> str:
     """The gist of another library's error, which may run to a page."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def summary(error: BaseException) -> str:
+    """One line, with the error's type unless it is an `InputError`."""
+    kind, line = type(error).__name__, first_line(error)
+    return line if isinstance(error, InputError) or line == kind else f"{kind}: {line}"
+
+
+def users_traceback(error: BaseException) -> str | None:
+    """From where the error's way left this package. None if it never did, or is an `InputError`."""
+    trace = TracebackException.from_exception(error)
+    while trace.stack and _CALLERS.match(trace.stack[0].filename):
+        del trace.stack[0]
+    if isinstance(error, InputError) or not (trace.stack or isinstance(error, SyntaxError)):
+        return None
+    return "".join(trace.format(chain=False))

@@ -79,10 +79,14 @@ class Translator:
         weights: str = "auto",
         trust_remote_code: bool = False,
         ignore_checkpoint: bool = False,
+        override: Sequence[str] = (),
     ) -> "Translator":
         """Load a model by hub id or folder."""
         card = ModelCard.load(
-            name, trust_remote_code=trust_remote_code, ignore_checkpoint=ignore_checkpoint
+            name,
+            trust_remote_code=trust_remote_code,
+            ignore_checkpoint=ignore_checkpoint,
+            override=override,
         )
         setup = Setup.resolve(
             card,

@@ -17,6 +17,7 @@ class Outcome(NamedTuple):
 def simulmask(monkeypatch, capfd, tmp_path):
     """Runs the command in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())  # the command adds its working folder
 
     def run(*arguments, stdin=b""):
         capfd.readouterr()

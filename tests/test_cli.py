@@ -16,7 +16,8 @@ from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
 from simulmask import Policy, Translator
-from simulmask.cli.conf_folder import CONFIG_DIR
+from simulmask.cli.conf_folder import CONFIG_DIR, options
+from simulmask.cli.main import COMMANDS
 from simulmask.cli.overrides import quote_text_values
 from simulmask.cli.schema import EvalConfig
 from simulmask.decoding.search import Search
@@ -323,3 +324,52 @@ def test_a_terminal_shows_both_sides_while_one_types():
         process.kill()
         os.close(keyboard)
         os.close(terminal)
+
+
+def test_a_sweeps_folders_can_be_named_in_any_setting(simulmask, small):
+    simulmask("eval", "-m", *small, "policy.k=1,2", "data.limit=1", "output_dir=s")
+    one, other = (str(path) for path in Path("s").glob("*,*"))
+    assert simulmask("score", f"run={one}", f"baseline={other}").status == 0
+    assert simulmask("score", "-m", f"run={one},{other}").out.count("LAAL") == 2
+    for runs, count in [(f"[{one}, {other}]", 2), (one, 1)]:
+        assert f"{count} run(s)" in simulmask("report", f"runs={runs}", f"baseline={one}").out
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_lists_just_the_groups_that_a_command_takes(simulmask, name):
+    listed = simulmask(name, "--help").out.split("Settings, changed")[0]
+    for group in (path.name for path in CONFIG_DIR.iterdir() if path.is_dir()):
+        is_taken = simulmask(name, f"{group}={options(group)[0]}", "--cfg", "job").status == 0
+        assert (f"\n{group}: " in listed) == is_taken
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("simulmask tr", ["translate ", "train "]),
+        ("simulmask eval policy=wa", ["wait_k "]),
+        ("simulmask eval policy=confidence policy.t", ["policy.threshold="]),
+        ("simulmask train meth", ["method._target_=", "method="]),
+        ("simulmask eval meth", []),
+        ("simulmask eval data.source=te", []),
+    ],
+)
+def test_tab_completion(simulmask, monkeypatch, line, offered):
+    monkeypatch.setenv("COMP_LINE", line)
+    assert simulmask("-sc", "query=bash", "simulmask").out.splitlines() == offered
+    assert "simulmask -sc query=bash" in simulmask("eval", "-sc", "install=bash").out
+
+
+@pytest.mark.parametrize(
+    ("typed", "prefix"),
+    [
+        (r"a\nb", "a\nb"),
+        ("It costs ${5}, ${x} or ${", "It costs ${5}, ${x} or ${"),
+        ("'It costs ${5}'", "It costs ${5}"),
+        ("In ${target_lang}, ${oc.select:nothing,1}", "In fr, 1"),
+    ],
+)
+def test_a_prompt_stays_as_typed(simulmask, small, typed, prefix):
+    prompt = f"prompt.system={typed}", "prompt.template=: {source} ="
+    assert simulmask("eval", *small, *prompt, "data.limit=1", "output_dir=run").err == ""
+    assert record("run")["prompt"]["prefix"] == f"{prefix}\n:"

@@ -10,7 +10,14 @@ from simulmask.policies import Action
 from simulmask.text.chunker import split_chunks
 from tests.support import oracles
 from tests.support.models import ALIBI, ALL, ENCODER_DECODER, POSITIONED, tiny
-from tests.support.streaming import assert_same_logits, force, target_ids, token_ids
+from tests.support.streaming import (
+    assert_same_logits,
+    criteria,
+    force,
+    logits_after_rollback,
+    target_ids,
+    token_ids,
+)
 from tests.support.tokenizers import ENGLISH, FRENCH
 
 # Of unlike lengths, with a source shorter than k and a target that ends before its source does.
@@ -21,7 +28,7 @@ CACHES = ["keep", "recompute"]
 def wait_k_schedule(translator, source, target, k):
     """Words seen by the row that predicts each token. The end token sees them all."""
     length = len(source.split())
-    chunks = split_chunks(target, translator.decoder.criteria)
+    chunks = split_chunks(target, criteria(translator))
     return [min(k + t, length) for t, chunk in enumerate(chunks) for _ in chunk.ids] + [length]
 
 
@@ -57,6 +64,27 @@ def test_gap_free_schemes_give_stock_distances(name, positions, layers, policy):
     model = tiny(name, layers)
     setup = model.setup(cache="keep", positions=positions)
     assert_rows_equal_fresh_passes(model, setup=setup, policy=policy)
+
+
+@pytest.mark.parametrize(("name", "positions"), GAP_FREE)
+def test_gap_free_schemes_equal_the_stock_model_on_a_spliced_cache(name, positions):
+    """Several layers, and source that earlier target tokens never saw."""
+    model = tiny(name)
+    setup = model.setup(cache="keep", positions=positions)
+    translator, recording, _ = force(model, PAIRS[:2], setup=setup, policy=WaitK(2))
+    for source, text in PAIRS[:2]:
+        target, words = target_ids(model, text), oracles.word_ids(translator, source)
+        seen = wait_k_schedule(translator, source, target, 2)
+        expected = oracles.spliced_cache(model.stock, setup.plan.prompt, words, target, seen)
+        assert_same_logits(torch.stack([row.logits for row in recording.kept(source)]), expected)
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf, -torch.inf])
+def test_the_comparison_fails_on_a_logit_that_is_not_finite(bad):
+    ours = torch.tensor([*[0.0] * 50, bad])
+    for expected in (torch.zeros(51), ours):
+        with pytest.raises(AssertionError):
+            assert_same_logits(ours, expected)
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -119,20 +147,12 @@ def test_an_unread_word_changes_nothing(name, cache):
 def test_rollback_equals_a_fresh_pass(name, dropped):
     model = tiny(name)
     translator = model.translator(cache="recompute")
-    plan, runner = translator.setup.plan, translator.engine.runner
-    tape = plan.new_tape()
-    tape.slot = 0
-    for word in ENGLISH[0].split():
-        tape.read(f" {word}")
-    target = target_ids(model, FRENCH[0])[:14]
-    for token in target:
-        tape.write(token)
-    runner.step([tape])
-    tape.mark_cached()
-    tape.rewind(14 - dropped)
+    target, kept = target_ids(model, FRENCH[0])[:14], 14 - dropped
     words = oracles.word_ids(translator, ENGLISH[0])
-    expected = oracles.fresh_pass(model.stock, plan.prompt, words, target[: 14 - dropped])
-    assert_same_logits(runner.step([tape])[0], expected)
+    expected = oracles.fresh_pass(model.stock, translator.setup.plan.prompt, words, target[:kept])
+    assert_same_logits(
+        logits_after_rollback(translator, ENGLISH[0].split(), target, kept), expected
+    )
 
 
 class Erratic(Policy):

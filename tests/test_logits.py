@@ -11,7 +11,7 @@ from simulmask.data.glossary import read_glossary
 from simulmask.text.languages import Language
 from tests.support import oracles
 from tests.support.models import tiny
-from tests.support.streaming import Recording, assert_same_logits, force, token_ids
+from tests.support.streaming import Recording, assert_same_scores, force, token_ids
 from tests.support.tokenizers import ENGLISH
 
 LLAMA = tiny("llama")
@@ -73,7 +73,7 @@ def test_each_control_equals_generate(control, name):
     for source, ids in zip(sources, token_ids(translator, sources)[0], strict=True):
         (expected,), output = oracles.generate(model.stock, translator, source, [processor])
         assert ids == expected
-        ours = torch.stack([row.logits for row in recording.kept(source)])
+        ours = torch.stack([row.scores for row in recording.kept(source)])
         torch.testing.assert_close(ours, torch.cat(output.scores), atol=2e-4, rtol=0)
     translator = model.translator(logits=logits, search=Beam(2), **OFFLINE)
     expected, _ = oracles.generate(model.stock, translator, sources[0], [processor], num_beams=2)
@@ -107,7 +107,9 @@ def test_guidance_follows_reads_and_rollbacks(name):
             ).log_softmax(-1)
             for read in (row.words_read, 0)
         )
-        assert_same_logits(row.logits, 3 * (seen - blind) + blind, 1e-3)
+        assert_same_scores(
+            row.scores, 3 * (seen - blind) + blind, translator.setup.vocabulary, 1e-3
+        )
 
 
 def changes(logits, source="a b c", target="de la le", **options):
@@ -119,7 +121,7 @@ def changes(logits, source="a b c", target="de la le", **options):
     ids = VOCABULARY.encode(target)
     rows = []
     for before, after in zip(plain, changed, strict=True):
-        gaps = (after.logits - before.logits).masked_fill(before.logits.isneginf(), 0)
+        gaps = (after.scores - before.scores).masked_fill(before.scores.isneginf(), 0)
         moved = {
             VOCABULARY.decode([i]): round(gaps[i].item(), 3) for i in gaps.nonzero()[:, 0].tolist()
         }
@@ -183,7 +185,7 @@ def test_the_order_can_be_changed():
         recording = Recording()
         logits = Logits(top_k=1, bias=[Bias(" de", logit=50)], **options)
         LLAMA.translator(search=recording, logits=logits, max_target_tokens=1).translate(["a"])
-        return VOCABULARY.decode(recording.rows["a"][0].logits.isfinite().nonzero()[:, 0].tolist())
+        return VOCABULARY.decode(recording.rows["a"][0].scores.isfinite().nonzero()[:, 0].tolist())
 
     assert allowed().strip() == "de" != allowed(order=["top_k"]).strip()
 
@@ -192,7 +194,7 @@ def test_top_p_keeps_the_least_number_of_tokens():
     recording = Recording()
     logits = Logits(top_p=0.001, min_tokens_to_keep=3)
     LLAMA.translator(search=recording, logits=logits).translate(["a"])
-    assert {row.logits.isfinite().sum().item() for row in recording.rows["a"]} == {3}
+    assert {row.scores.isfinite().sum().item() for row in recording.rows["a"]} == {3}
 
 
 def test_no_newline_after_a_colon_in_the_prompt_or_the_target():

@@ -156,7 +156,7 @@ def test_a_draft_has_the_stock_models_probability_and_attention(name):
     translator, recording, _ = force(model, [(source, text)], cache="recompute", policy=spy)
     prompt, target = translator.setup.plan.prompt, target_ids(model, text)
     pieces = split_chunks(target, translator.decoder.criteria)
-    rows = {(row.words_read, row.written): row.logits for row in recording.rows[source]}
+    rows = {(row.words_read, row.written): row.scores for row in recording.rows[source]}
     attended = set()
     for progress, chunks in spy.seen:
         words = oracles.word_ids(translator, source)[: progress.words_read]

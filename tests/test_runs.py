@@ -126,10 +126,10 @@ def test_a_failing_sentence_is_recorded_and_tried_again(evaluate, whole, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr(CausalRunner, "step", fragile)
         done = evaluate("run", "data.source=source")
-    assert (done.status, "line 1 of source: no museums" in done.err) == (0, True)
+    assert (done.status, "line 1 of source: RuntimeError: no museums" in done.err) == (0, True)
     instances, scores = outcome("run")
     assert ([one.error for one in instances], scores["failed_outputs"]) == (
-        ["no museums", None, None],
+        ["RuntimeError: no museums", None, None],
         1,
     )
     evaluate("run", "data.source=source")
@@ -163,10 +163,10 @@ def test_one_process_resumes_what_several_left(evaluate, whole):
     shutil.copytree("whole", "cut")
     lines = Path("whole/instances.log").read_text().splitlines(keepends=True)
     Path("cut/instances.log").write_text("".join(lines[4:0:-2]))
-    Path("cut/instances.1.log").write_text("".join(lines[1:6:2])[:-30])
+    Path("cut/.simulmask/instances.1.log").write_text("".join(lines[1:6:2])[:-30])
     assert "12 of 16" in evaluate("cut").err
     assert outcome("cut") == whole
-    assert not Path("cut/instances.1.log").exists()
+    assert not Path("cut/.simulmask/instances.1.log").exists()
 
 
 def test_untidy_files_score_as_the_clean_ones(evaluate, whole):

@@ -108,7 +108,7 @@ def test_without_references_latency_takes_the_outputs_length():
 def folder(tmp_path):
     folder = RunFolder(tmp_path)
     writer = RunWriter(folder)
-    writer.start({"target_lang": "fr", "sentences": 30}, overwrite=False)
+    writer.start({"target_lang": "fr", "sentences": 30})
     writer.append(random_instances(1))
     return folder
 

@@ -12,7 +12,7 @@ from simulmask.decoding.round import Shape
 from simulmask.decoding.search import Search
 from tests.support import oracles
 from tests.support.models import ALL, tiny
-from tests.support.streaming import assert_same_logits, token_ids
+from tests.support.streaming import assert_same_scores, token_ids
 from tests.support.tokenizers import ENGLISH
 
 LLAMA = tiny("llama").wordy
@@ -81,7 +81,7 @@ def test_every_fork_of_a_kept_cache_equals_a_masked_pass():
         positions = torch.where(is_target, offset + is_target.cumsum(0), (~is_target).cumsum(0)) - 1
         mask = oracles.stock_masks(LLAMA.stock.config, (is_target[:, None] | ~is_target).tril())
         output = LLAMA.stock(torch.tensor([tape.ids]), mask, positions[None])
-        assert_same_logits(row, output.logits[0, -1].log_softmax(-1))
+        assert_same_scores(row, output.logits[0, -1].log_softmax(-1), translator.setup.vocabulary)
 
 
 def test_forks_survive_a_step_that_leaves_them_out(monkeypatch):

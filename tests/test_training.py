@@ -160,7 +160,7 @@ def test_a_folder_is_never_overwritten_unasked(train, simulmask, llama_folder):
     for more, message in [
         (["output_dir=ck"], "trained with lora.rank=2, not None"),
         (["output_dir=ck", "lora.rank=2", "data.limit=3"], "trained with data=16 lines"),
-        (["output_dir=other"], "already holds a model"),
+        (["output_dir=other"], "simulmask did not write it"),
         ([f"output_dir={llama_folder}", "overwrite=true"], "holds the model to be tuned"),
     ]:
         assert message in simulmask(*arguments(llama_folder, *more)).err

@@ -10,8 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
+from simulmask.cli.output import warn
 from simulmask.cli.schema import DecodingConfig, ModelConfig, PresetConfig, TaskConfig
-from simulmask.errors import InputError, first_line, require_count
+from simulmask.data.corpus import Corpus
+from simulmask.data.doubts import doubts
+from simulmask.data.identity import leaves
+from simulmask.errors import InputError, require_count, summary, users_traceback
 from simulmask.policies import Policy
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
@@ -37,7 +41,11 @@ def component(name: str, settings: Any, kind: type[T]) -> T:
     try:
         built = instantiate(settings, _convert_="all")
     except InstantiationException as error:
-        raise InputError(f"{name}: {first_line(error.__cause__ or error)}") from error
+        cause: BaseException = error
+        while cause.__cause__ and isinstance(cause, InstantiationException | ImportError):
+            cause = cause.__cause__
+        print(users_traceback(cause) or "", end="", file=sys.stderr)
+        raise InputError(f"{name}: {summary(cause)}") from error
     if not isinstance(built, kind):
         raise InputError(f"{name}._target_ must name a subclass of {kind.__name__}")
     return built
@@ -94,6 +102,7 @@ def card(model: ModelConfig) -> "ModelCard":
     _quieten_transformers()
     name = model_name(model)
     options = {key: getattr(model, key) for key in ("trust_remote_code", "ignore_checkpoint")}
+    options["override"] = tuple(model.override)
     return _latest(_CARDS, (name, *options.values()), lambda: ModelCard.load(name, **options))
 
 
@@ -112,8 +121,8 @@ def languages_and_wording(config: TaskConfig) -> tuple[str | None, str | None, W
     model = config.model
     preset = model.preset if model.preset.name == model.name else PresetConfig()
     given = {key: value for key, value in asdict(config.prompt).items() if value is not None}
-    if "template" in given:  # a line break is hard to type in a shell
-        given["template"] = given["template"].replace("\\n", "\n")
+    for key in given.keys() & {"template", "system"}:  # a line break is hard to type in a shell
+        given[key] = given[key].replace("\\n", "\n")
     return (
         config.source_lang or preset.source_lang,
         config.target_lang or preset.target_lang,
@@ -164,6 +173,20 @@ def translator(config: DecodingConfig, setup: "Setup") -> "Translator":
         lambda: load_weights(name, setup.card, device=device, dtype=dtype, weights=weights),
     )
     return Translator(model, setup, policy=policy, batch_size=config.batch_size, **decoding)
+
+
+def named_files(config: Any) -> list[Path]:
+    """Every file that a setting names, which makes it an input."""
+    texts = (value for _, value in leaves(asdict(config)) if isinstance(value, str))
+    return [Path(name) for name in map(os.path.expanduser, texts) if os.path.isfile(name)]
+
+
+def warn_of_doubts(corpus: Corpus, setup: "Setup") -> None:
+    if lines := corpus.half_empty_lines():
+        warn(f"{len(lines)} line(s) are empty on one side only, the first being line {lines[0]}")
+    references = [] if corpus.is_speech else corpus.references or []
+    for doubt in doubts(corpus.sources, references, setup.request.source, setup.request.target):
+        warn(doubt)
 
 
 def model_name(model: ModelConfig) -> str:

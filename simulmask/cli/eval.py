@@ -1,9 +1,10 @@
 """simulmask eval"""
 
+import json
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -14,9 +15,9 @@ from simulmask.data.audio import content_digest
 from simulmask.data.corpus import Corpus
 from simulmask.data.files import require_writable_folder
 from simulmask.data.glossary import read_glossary
-from simulmask.data.settings import digest, flatten
+from simulmask.data.identity import Identity, code_digests, digest, flatten
 from simulmask.errors import InputError
-from simulmask.experiments.tracking import log_evaluation
+from simulmask.experiments.tracking import TrackingOptions, crashes_logged, log_evaluation
 from simulmask.scoring.run_folder import RunFolder
 from simulmask.scoring.run_writer import RunWriter
 from simulmask.scoring.scores import check_source_rate
@@ -55,37 +56,42 @@ def run(settings: DictConfig) -> None:
         raise InputError("eval translates lines apart: segment.context needs segment=auto")
     read = config.data.sentences if segmenter.keeps_lines else config.data.documents
     corpus = read(lambda: build.languages(config))
-    folder = RunFolder(Path(config.output_dir).expanduser())
-    require_writable_folder(folder.path)
+    require_writable_folder(Path(config.output_dir).expanduser())
 
     from simulmask.experiments.corpus_decoding import check_corpus
     from simulmask.experiments.evaluation import Evaluation
     from simulmask.experiments.ranks import join_ranks
 
     ranks = join_ranks()
-    config = replace(config, device=ranks.device(config.device))
+    output_dir = ranks.from_leader(config.output_dir)  # by default it is named by the clock
+    config = replace(config, device=ranks.device(config.device), output_dir=output_dir)
+    folder = RunFolder(Path(output_dir).expanduser(), build.named_files(config))
     setup = build.setup(config, build.card(config.model), config.cache)
     check_corpus(corpus, setup, segmenter)
-    if ranks.leads and (lines := corpus.half_empty_lines()):
-        warn(f"{len(lines)} line(s) are empty on one side only, the first being line {lines[0]}")
+    if ranks.leads:
+        build.warn_of_doubts(corpus, setup)
     notes = {"source_rate": config.source_rate, "config": asdict(config)}
     identity, translate = _identity(config, setup, corpus), _way(config, setup, segmenter)
     job = Evaluation(corpus, RunWriter(folder), identity, notes, ranks, translate)
-    translated = job.run(lambda: build.translator(config, setup), overwrite=config.overwrite)
+    tracking = config.wandb if ranks.leads else TrackingOptions()
+    with crashes_logged(tracking, folder.path, asdict(config)):
+        translated = job.run(lambda: build.translator(config, setup), overwrite=config.overwrite)
     if not ranks.leads:
         return
 
     finished = folder.score(source_rate=config.source_rate, comet=config.comet)
-    log_evaluation(config.wandb, finished, asdict(config), is_new=translated > 0)
+    failed = sum(bool(one.error) for one in finished.logged)
+    has_failed = failed == sum(map(bool, corpus.sources))
+    log_evaluation(config.wandb, finished, asdict(config), has_failed=has_failed)
     request = setup.request
     print(f"{config.model.name}, {request.source.code} to {request.target.code}, {corpus.name}")
     print_scores(finished.scores)
     print(f"{'Saved' if translated else 'Already finished'} in {folder.path}")
-    if failed := [one for one in finished.logged if one.error]:
-        first = f"{corpus.label(failed[0].index)}: {failed[0].error}"
-        if len(failed) == sum(map(bool, corpus.sources)):
+    if failed:
+        first = job.first_failure(finished.logged)
+        if has_failed:
             raise InputError(f"every sentence failed; {first}")
-        warn(f"{len(failed)} sentence(s) failed, and are tried again on a rerun; {first}")
+        warn(f"{failed} sentence(s) failed, and are tried again on a rerun; {first}")
 
 
 def _way(config: EvalConfig, setup: "Setup", segmenter: Segmenter) -> "Translate":
@@ -98,9 +104,9 @@ def _way(config: EvalConfig, setup: "Setup", segmenter: Segmenter) -> "Translate
     return partial(translate_corpus, segmenter=None if segmenter.keeps_lines else segmenter)
 
 
-def _identity(config: EvalConfig, setup: "Setup", corpus: Corpus) -> dict[str, Any]:
+def _identity(config: EvalConfig, setup: "Setup", corpus: Corpus) -> Identity:
     """All that decides the output, with `auto` and `null` resolved."""
-    from simulmask.models.fingerprint import fingerprint
+    from simulmask.models.fingerprint import fingerprint, part_fingerprints
     from simulmask.models.hardware import choose_device, choose_dtype
 
     request, glossary = setup.request, config.logits.glossary
@@ -109,12 +115,18 @@ def _identity(config: EvalConfig, setup: "Setup", corpus: Corpus) -> dict[str, A
     segmenter = build.segmenter(config, is_timed=config.data.is_timed)
     if corpus.is_speech:
         corpus = replace(corpus, sources=list(map(content_digest, corpus.sources)))
-    return {
+    name = build.model_name(config.model)
+    digests = part_fingerprints(name, setup.card) | code_digests(asdict(config))
+    if code_digests(config.segment):  # it need not keep its arguments as fields
+        digests["the segmenter's settings"] = digest([json.dumps(config.segment, sort_keys=True)])
+    if corpus.is_speech:
+        digests["the speech model"] = fingerprint(config.speech.model)
+    settings = {
         "segment._target_": type(segmenter).__name__,
         **flatten({"segment": asdict(segmenter)}),
         **flatten({"speech": asdict(config.speech)} if corpus.is_speech else {}),
         "data": corpus.digest(),
-        "model": fingerprint(build.model_name(config.model)),
+        "model": fingerprint(name),
         "model.dtype": str(dtype).removeprefix("torch."),
         "model.weights": "int8" if config.model.weights.lower() == "int8" else "exact",
         "model.ignore_checkpoint": config.model.ignore_checkpoint,
@@ -126,3 +138,4 @@ def _identity(config: EvalConfig, setup: "Setup", corpus: Corpus) -> dict[str, A
         **flatten(asdict(config), without=(*_FREE_SETTINGS, *_RESOLVED_SETTINGS)),
         "logits.glossary": terms and digest(map(str, terms)),
     }
+    return Identity(settings, digests)

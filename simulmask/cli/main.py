@@ -1,5 +1,6 @@
 """Entry point: pick the command, let Hydra compose its settings, and report errors in a line."""
 
+import argparse
 import os
 import sys
 import warnings
@@ -11,14 +12,14 @@ from importlib import import_module
 import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from simulmask import __version__
-from simulmask.cli import build, schema, sweeps
-from simulmask.cli.conf_folder import CONFIG_DIR
+from simulmask.cli import build, completion, schema, sweeps
+from simulmask.cli.conf_folder import CONFIG_DIR, describe_groups
 from simulmask.cli.output import warn
-from simulmask.cli.overrides import explain, quote_text_values
+from simulmask.cli.overrides import explain, quote_text_values, unread_settings
 from simulmask.errors import InputError, first_line
 
 
@@ -43,6 +44,8 @@ COMMANDS = {
 }
 for _name, _command in COMMANDS.items():
     ConfigStore.instance().store(f"{_name}_schema", _command.schema)
+OmegaConf.register_new_resolver("groups", describe_groups)
+OmegaConf.register_new_resolver("sweep_folder", sweeps.sweep_folder)
 
 
 def usage() -> str:
@@ -61,6 +64,9 @@ def main() -> None:
         return
 
     with errors_in_a_line(name):
+        if completion.FLAGS & {name, *arguments}:
+            print(answer := completion.answer(arguments, COMMANDS), end="\n" * bool(answer))
+            return
         if name not in COMMANDS:
             raise InputError(f"unknown command {name!r}: use {', '.join(COMMANDS)}")
         arguments, swept = sweeps.prepare(quote_text_values(arguments, COMMANDS[name].schema))
@@ -72,6 +78,8 @@ def main() -> None:
         sys.argv = [f"simulmask {name}", *arguments]
         os.environ["HYDRA_FULL_ERROR"] = "1"
         warnings.formatwarning = lambda message, *_, **__: f"simulmask: {message}\n"
+        # From Python 3.14, argparse refuses the lazy help text of one of Hydra 1.3's flags.
+        argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
         try:
             hydra.main(str(CONFIG_DIR), name, version_base="1.3")(task)()
         finally:
@@ -81,6 +89,8 @@ def main() -> None:
 def _run(name: str, config: DictConfig, swept: set[str]) -> None:
     """One setting. In a sweep, one that fails lets the others go on, and is raised at the end."""
     command = import_module(f"simulmask.cli.{name}")
+    for warning in unread_settings(config, COMMANDS[name].schema):
+        warn(warning)
     if not (sweeps.is_sweep() and "wandb" in config):
         with errors_in_a_line(name):  # here too, or Hydra would add a line of its own
             command.run(config)

@@ -40,7 +40,7 @@ def print_scores(scores: "Scores") -> None:
         interval = "[{:.2f}, {:.2f}]".format(*intervals[name]) if name in intervals else ""
         print(f"  {name:<{width}}{shown:>9}  {interval:<18}  {note}".rstrip())
     print()
-    for name in ("intervals", "latency", "timing", "segments"):
+    for name in ("intervals", "latency", "timing", "segments", "decoding"):
         if name in scores.signatures:
             print(f"  {name:<11}{scores.signatures[name]}")
     print()

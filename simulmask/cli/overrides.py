@@ -1,23 +1,29 @@
 """Between what people type and Hydra's override grammar."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import fields, is_dataclass
-from os.path import expanduser
+from difflib import SequenceMatcher
+from functools import partial
+from os.path import exists, expanduser
 from typing import Any, get_origin
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
 from simulmask.cli.conf_folder import options
+from simulmask.data.identity import flatten
 from simulmask.data.options import ONE_OR_MORE
 from simulmask.errors import InputError, first_line
 
+_MOST_COMMAS = 40  # in a path
 _ONE_OR_MORE = str | list[str]
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _PLAIN_LIST = re.compile(r"""\[((?:(?:(?<=\[)|,)(?!\s*["'])[^][,]+)+)\]""")  # no word is quoted
+_INTERPOLATION = re.compile(r"(?<!\\)\$\{(?=(?P<name>[\w.]*)(?P<after>.?))")
 
 
 def quote_text_values(arguments: list[str], schema: type) -> list[str]:
@@ -27,6 +33,8 @@ def quote_text_values(arguments: list[str], schema: type) -> list[str]:
     """
     is_sweep = bool({"-m", "--multirun"} & {*arguments})
     kinds = dict(_settings(schema))
+    added = (match[2] for match in map(_OVERRIDE.fullmatch, arguments) if match)
+    known = {key.partition(".")[0] for key in (*kinds, *added, "hydra")}
     flags, overrides = [], []
     for argument in arguments:
         if match := _OVERRIDE.fullmatch(argument):
@@ -35,12 +43,16 @@ def quote_text_values(arguments: list[str], schema: type) -> list[str]:
             if key == "output_dir":  # Hydra would make a folder called ~ for a sweep
                 value = expanduser(value)
             if kind in (list[str], _ONE_OR_MORE) and (words := _PLAIN_LIST.fullmatch(value)):
-                value = f"[{','.join(_quoted(word.strip()) for word in words[1].split(','))}]"
+                value = f"[{','.join(_quoted(word.strip()) for word in _split(words[1]))}]"
             elif kind in (str, str | None) or (kind == _ONE_OR_MORE and value[:1] != "["):
-                if not _is_meant_for_hydra(argument, is_sweep):
-                    value = ",".join(map(_quoted, value.split(",") if is_sweep else [value]))
+                values = _split(value) if is_sweep else [value]
+                names_a_path = any("," in one and exists(expanduser(one)) for one in values)
+                if names_a_path or not _is_meant_for_hydra(argument, is_sweep):
+                    value = ",".join(map(_quoted, values))
             elif get_origin(kind) is list:
                 value = value.replace("\\n", "\n")  # a line break is hard to type in a shell
+            if kind in (str, str | None, list[str], _ONE_OR_MORE):
+                value = _INTERPOLATION.sub(partial(_escape_unless_meant, known), value)
             overrides.append(f"{sign}{key}={value}")
         elif argument.startswith("--") and (key := argument[2:].replace("-", "_")) in kinds:
             raise InputError(f"write {key}=VALUE, not {argument}")
@@ -69,6 +81,40 @@ def explain(error: Exception, command: str) -> str:
         return f"{message}: add -m to sweep over several values"
     cause = error.__cause__ or error.__context__
     return f"{message}: {first_line(cause)}" if cause else message
+
+
+def unread_settings(config: DictConfig, schema: type) -> Iterator[str]:
+    """A warning for each key that was added with `+`, or in a file, and that nothing reads."""
+    given: Any = OmegaConf.to_container(config)
+    flat, kinds = flatten(given), dict(_settings(schema))
+    if "parallel" in kinds:  # untyped, and no class takes its keys
+        kinds["parallel.fsdp"] = kinds.pop("parallel")
+    real = [key for key in flat if any(f"{key}.".startswith(f"{one}.") for one in kinds)]
+    for key in flat:
+        section = re.escape(key.rpartition(".")[0] or key)
+        is_referred_to = re.search(rf"\$\{{\.*({re.escape(key)}|{section})\}}", str(given))
+        if key not in real and not is_referred_to:
+            likeness = {one: SequenceMatcher(None, key, one).ratio() for one in real}
+            nearest = (one for one in real if likeness[one] == max(likeness.values()))
+            yield f"nothing reads {key}; the nearest setting is {' or '.join(nearest)}"
+
+
+def _split(text: str) -> list[str]:
+    """At commas, but for those within the path of something that exists, as a sweep's runs have."""
+    parts, values = text.split(","), []
+    while parts:
+        ends = range(min(len(parts), _MOST_COMMAS), 1, -1)
+        end = next((end for end in ends if exists(expanduser(",".join(parts[:end]).strip()))), 1)
+        values.append(",".join(parts[:end]))
+        del parts[:end]
+    return values
+
+
+def _escape_unless_meant(known: Collection[str], opening: re.Match[str]) -> str:
+    """`${` stays text, unless a setting or a resolver follows."""
+    name, is_call = opening["name"], opening["after"] == ":"
+    is_meant = OmegaConf.has_resolver(name) if is_call else name.lstrip(".").split(".")[0] in known
+    return opening[0] if is_meant else "\\${"
 
 
 def _quoted(text: str) -> str:

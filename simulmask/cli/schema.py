@@ -40,6 +40,7 @@ class ModelConfig:
     weights: str = "auto"  # when decoding
     trust_remote_code: bool = False
     ignore_checkpoint: bool = False
+    override: list[str] = field(default_factory=list)  # settings that may contradict a checkpoint
     preset: PresetConfig = field(default_factory=PresetConfig)
 
 
@@ -135,11 +136,13 @@ class VerifyConfig(TaskConfig):
     data: DataOptions = field(default_factory=DataOptions)
     tolerance: float = MISSING
     picture: str | None = MISSING
+    overwrite: bool = MISSING
 
 
 @dataclass
 class ScoreConfig:
     run: str = MISSING
+    output_dir: str | None = MISSING
     target_lang: str | None = MISSING
     source_rate: float | None = MISSING
     baseline: str | None = MISSING

@@ -1,20 +1,30 @@
 """simulmask score"""
 
+from pathlib import Path
 from typing import cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from simulmask.cli.output import print_comparison, print_scores
+from simulmask.cli.output import print_comparison, print_scores, warn
 from simulmask.cli.schema import ScoreConfig
+from simulmask.data.doubts import doubts
 from simulmask.errors import InputError
 from simulmask.scoring.run_folder import RunFolder
 from simulmask.scoring.scores import check_source_rate
+from simulmask.text.languages import Language
 
 
 def run(settings: DictConfig) -> None:
     config = cast(ScoreConfig, OmegaConf.to_object(settings))
     check_source_rate(config.source_rate)
-    scored = RunFolder.at(config.run).score(config.target_lang, config.source_rate, config.comet)
+    into = RunFolder(Path(config.output_dir).expanduser()) if config.output_dir else None
+    folder = RunFolder.at(config.run)
+    scored = folder.score(config.target_lang, config.source_rate, config.comet, into)
+    codes = scored.record.get("source_lang"), scored.record.get("target_lang", config.target_lang)
+    source, target = (Language.from_code(code) if code else None for code in codes)
+    sources = [one.source if isinstance(one.source, str) else "" for one in scored.logged]
+    for doubt in doubts(sources, [one.reference or "" for one in scored.logged], source, target):
+        warn(doubt)
     print_scores(scored.scores)
     if config.baseline:
         baseline = RunFolder.at(config.baseline).load(config.target_lang, config.source_rate)

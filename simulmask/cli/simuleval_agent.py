@@ -12,7 +12,8 @@ from simuleval.agents.actions import ReadAction, WriteAction
 from simulmask.cli import build
 from simulmask.cli.conf_folder import CONFIG_DIR
 from simulmask.cli.main import errors_in_a_line
-from simulmask.cli.overrides import quote_text_values
+from simulmask.cli.output import warn
+from simulmask.cli.overrides import quote_text_values, unread_settings
 from simulmask.cli.schema import InputConfig, TranslateConfig
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
@@ -28,6 +29,8 @@ class SimulEvalAgent(TextToTextAgent):
             initialize_config_dir(str(CONFIG_DIR), version_base="1.3"),
         ):
             settings = compose("translate", quote_text_values(args.settings, TranslateConfig))
+            for warning in unread_settings(settings, TranslateConfig):
+                warn(warning)
             config = cast(TranslateConfig, OmegaConf.to_object(settings))
             build.check_settings(config)
             if config.segment or config.output or config.data != InputConfig():

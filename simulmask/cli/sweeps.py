@@ -10,7 +10,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from simulmask.data.settings import digest
+from simulmask.data.identity import digest
+from simulmask.data.outputs import HIDDEN
 
 # They say where and how fast a run goes, or what it is run on, and name it only when swept.
 _UNNAMED = (
@@ -37,6 +38,14 @@ def prepare(arguments: list[str]) -> tuple[list[str], set[str]]:
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     return flags + overrides, {one.key_or_group for one in parsed if one.is_sweep_override()}
+
+
+def sweep_folder(output_dir: str | None) -> str:
+    """Hydra writes a multirun.yaml there, which must not replace anyone else's."""
+    folder = Path(output_dir or ".").expanduser()
+    record = folder / "multirun.yaml"
+    is_free = not record.exists() or b"usage: simulmask " in record.read_bytes()
+    return str(folder if is_free else folder / HIDDEN)
 
 
 def is_sweep() -> bool:

@@ -1,5 +1,6 @@
 """simulmask train"""
 
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from simulmask.cli import build
 from simulmask.cli.schema import TrainConfig
 from simulmask.data.corpus import Corpus
-from simulmask.data.settings import flatten
+from simulmask.data.identity import Identity, code_digests, flatten
 from simulmask.errors import InputError, require_count
 from simulmask.experiments.tracking import TrackingOptions, track
 from simulmask.policies import Policy
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 # They leave the trained weights as they are, so a resumed run may change them.
 _FREE_SETTINGS = (
     *("output_dir", "overwrite", "device", "wandb.", "parallel.", "policy.", "model.preset."),
+    "model.override",
     *("data.", "train.accumulation", "train.gradient_checkpointing"),
     *("train.log_every", "train.save_every", "train.validate_every"),
 )
@@ -39,11 +41,12 @@ def run(settings: DictConfig) -> None:
 
     from simulmask.decoding.decoder import Decoder
     from simulmask.experiments.fine_tuning import FineTuning, Validation
+    from simulmask.models.fingerprint import fingerprint, part_fingerprints
     from simulmask.models.hardware import choose_device, choose_dtype
     from simulmask.models.loading import load_weights
-    from simulmask.training.dataset import Examples
+    from simulmask.training.dataset import Examples, RunDataset
+    from simulmask.training.folder import TrainingFolder
     from simulmask.training.methods import Method
-    from simulmask.training.output_folder import OutputFolder
     from simulmask.training.pairs import Pairs
     from simulmask.training.schedules import Schedule
     from simulmask.training.trainer import training_arguments
@@ -53,11 +56,18 @@ def run(settings: DictConfig) -> None:
     if schedule.needs_alignments != (corpus.alignments is not None):
         raise InputError("schedule=alignment and data.alignment go together")
     name = build.model_name(config.model)
-    folder = OutputFolder(Path(config.output_dir).expanduser())
-    if Path(name).resolve().is_relative_to(folder.path.resolve()) and Path(name).is_dir():
-        raise InputError("output_dir holds the model to be tuned: choose another")
-    fixed = flatten(asdict(config), without=_FREE_SETTINGS) | {"data": corpus.digest()}
-    folder.check(fixed, overwrite=config.overwrite)
+    card = build.card(config.model)
+    folder = TrainingFolder(Path(config.output_dir).expanduser(), build.named_files(config))
+    for tuned in map(Path, filter(None, (name, card.base))):
+        if tuned.is_dir() and tuned.resolve().is_relative_to(folder.path.resolve()):
+            raise InputError("output_dir holds the model to be tuned: choose another")
+    identity = Identity(
+        flatten(asdict(config), without=_FREE_SETTINGS) | {"data": corpus.digest()},
+        {"the model": fingerprint(name)}
+        | part_fingerprints(name, card)
+        | code_digests([config.method, config.schedule]),
+    )
+    folder.check(identity, overwrite=config.overwrite)
     if folder.is_finished and not config.overwrite:
         print(f"{folder.path} is already trained with these settings")
         return
@@ -67,13 +77,14 @@ def run(settings: DictConfig) -> None:
     device = choose_device(config.device)
     dtype = choose_dtype(config.model.dtype, device)
     arguments = training_arguments(
-        folder.path, config.train, config.batch_size, device, dtype, config.parallel.get("fsdp")
+        config.train, config.batch_size, device, dtype, config.parallel.get("fsdp")
     )
     is_main = arguments.process_index == 0
 
     def examples(corpus: Corpus) -> Examples:
         pairs = Pairs(corpus, setup, config.train.max_length)
         if is_main:
+            build.warn_of_doubts(corpus, setup)
             print(f"{corpus.name}: {pairs.summary()}", flush=True)
         return Examples(pairs, method, schedule)
 
@@ -85,8 +96,13 @@ def run(settings: DictConfig) -> None:
         lora=config.lora,
         arguments=arguments,
         folder=folder,
-        settings=fixed,
+        identity=identity,
     )
+    steps, every = (
+        RunDataset(job.examples, config.batch_size, config.train).steps,
+        config.train.save_every,
+    )
+    folder.check_room(card.tokenizer, range(every, steps, every))
     model = load_weights(
         name,
         setup.card,
@@ -94,12 +110,13 @@ def run(settings: DictConfig) -> None:
         dtype=dtype if config.lora.rank else torch.float32,  # weights that learn need the precision
         load_in_4bit=config.lora.load_in_4bit,
     )
-    with track(
-        config.wandb if is_main else TrackingOptions(), folder.path, asdict(config)
-    ) as tracker:
-        job.run(model, tracker, overwrite=config.overwrite)
+    tracking = config.wandb if is_main else TrackingOptions()
+    with folder.outputs.locked() if is_main else nullcontext():
+        folder.check(identity, overwrite=config.overwrite)  # now that it cannot change
+        with track(tracking, folder.path, asdict(config)) as tracker:
+            job.run(model, tracker, overwrite=config.overwrite)
     if is_main:
-        print(f"Saved in {folder.path}")
+        print(f"Saved in {folder.path}: {method.name}, {setup.summary}")
 
 
 def _read_corpora(config: TrainConfig) -> tuple[Corpus, Corpus | None]:

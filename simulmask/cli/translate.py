@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -11,11 +12,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
 from simulmask.cli.displays import PlainDisplay, SubtitleDisplay
+from simulmask.cli.output import warn
 from simulmask.cli.schema import TranslateConfig
 from simulmask.cli.terminal import TerminalDisplay, keyboard
-from simulmask.data.audio import STANDARD_INPUT, Samples, audio_blocks, check_recording
-from simulmask.data.files import read_text, require_writable_folder, split_lines
+from simulmask.data.audio import Samples, audio_blocks, check_recording
+from simulmask.data.files import read_text, split_lines
 from simulmask.data.live import Inbox, decoded_blocks, fragments
+from simulmask.data.outputs import check_output_file, output_file
 from simulmask.data.subtitles import (
     CueFormatter,
     is_subtitle_file,
@@ -73,10 +76,10 @@ def run(settings: DictConfig) -> None:
             events = follow_inbox(translator, talk, Inbox(pieces))
         noun = "line" if segmenter.keeps_lines else "sentence"
         failures = show(events, display, noun)
-    if broken:
-        raise broken[0]
-    if failures:
-        raise InputError(f"{failures} {noun}(s) could not be translated in full")
+        if broken:
+            raise broken[0]
+        if failures:
+            raise InputError(f"{failures} {noun}(s) could not be translated in full")
 
 
 def _check_files(config: TranslateConfig) -> None:
@@ -85,16 +88,16 @@ def _check_files(config: TranslateConfig) -> None:
         raise InputError("set data.source or data.audio, not both")
     if audio:
         check_recording(str(Path(audio).expanduser()))
-    if not config.output:
-        return
-    output = Path(config.output).expanduser()
-    require_writable_folder(output.parent)
-    if output.exists():
-        given = audio or source
-        if given and given != STANDARD_INPUT and output.samefile(Path(given).expanduser()):
-            raise InputError(f"output={output} is the input: choose another name")
-        if not config.overwrite:
-            raise InputError(f"{output} exists: choose another output, or add overwrite=true")
+    if config.output:
+        inputs = *build.named_files(replace(config, output=None)), sys.stdin.fileno()
+        check_output_file(Path(config.output).expanduser(), inputs, overwrite=config.overwrite)
+
+
+def _keep_part(draft: Path) -> None:
+    if draft.stat().st_size:
+        warn(f"the output is not whole, so it stays in {draft}")
+    else:
+        draft.unlink()
 
 
 def _until_broken(path: str, step: float, errors: list[InputError]) -> Iterator[Samples]:
@@ -137,8 +140,7 @@ def _display(config: TranslateConfig, setup: "Setup", stack: ExitStack) -> "Disp
             return stack.enter_context(TerminalDisplay(source, target))
         return PlainDisplay(sys.stdout.buffer)
     path = Path(config.output).expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file = stack.enter_context(path.open("wb"))
+    file = stack.enter_context(output_file(path, _keep_part))
     if is_subtitle_file(path):
         return SubtitleDisplay(
             file, CueFormatter(target.unit, webvtt=path.suffix.lower() == ".vtt")

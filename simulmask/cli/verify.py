@@ -11,6 +11,7 @@ from simulmask.cli import build
 from simulmask.cli.output import warn
 from simulmask.cli.schema import VerifyConfig
 from simulmask.data.corpus import Corpus
+from simulmask.data.outputs import check_output_file
 from simulmask.errors import InputError
 from simulmask.policies import Policy
 from simulmask.text.languages import Language
@@ -36,12 +37,16 @@ def run(settings: DictConfig) -> None:
             Language.from_code("en"), Language.from_code("fr"), config.data.limit
         )
 
+    from simulmask.experiments.mask_picture import draw_mask, is_mask_picture
     from simulmask.experiments.verification import verify
     from simulmask.models.loading import load_weights
     from simulmask.training.examples import replay
     from simulmask.training.pairs import Pairs
     from simulmask.training.schedules import reads_under
 
+    if picture:
+        inputs = build.named_files(replace(config, picture=None))
+        check_output_file(picture, inputs, overwrite=config.overwrite or is_mask_picture(picture))
     card = build.card(config.model)
     if not (card.record or build.languages_and_wording(config)[1]):
         config = replace(config, target_lang=getattr(card.tokenizer, "target_lang", None) or "fr")
@@ -52,8 +57,6 @@ def run(settings: DictConfig) -> None:
     usable = Pairs(corpus, setup)
     pairs = [usable[index] for index in range(len(usable))]
     if picture:
-        from simulmask.experiments.mask_picture import draw_mask
-
         example = replay(setup.plan.new_tape(), pairs[0], reads_under(policy, pairs[0]))
         draw_mask(example, setup, picture)
         print(f"Drew {picture}")
@@ -62,7 +65,7 @@ def run(settings: DictConfig) -> None:
     verdict = verify(
         load_weights(name, card, device=config.device, dtype="float32"), setup, policy, pairs
     )
-    print(f"{name}, {setup.request.positions} positions, float32: {usable.summary()}\n")
+    print(f"{name}, {setup.summary}, float32: {usable.summary()}\n")
     for label, value, tokens in [
         (
             f"{'stock' if is_stock else 'training'} pass against streaming",

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypedDict, TypeVar
 
 from simulmask.data.files import read_text, split_lines
-from simulmask.data.settings import digest
+from simulmask.data.identity import digest
 from simulmask.errors import InputError, require_count
 from simulmask.text.languages import Language
 from simulmask.text.units import clean

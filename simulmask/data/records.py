@@ -10,7 +10,7 @@ from typing import Any
 
 from simulmask.data.corpus import Corpus
 from simulmask.data.files import read_text, split_lines
-from simulmask.data.settings import flatten
+from simulmask.data.identity import flatten
 from simulmask.data.tables import Table, find_name, name_key, usual_names
 from simulmask.errors import InputError
 from simulmask.text.languages import Language, names_one_language

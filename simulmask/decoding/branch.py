@@ -18,8 +18,9 @@ CHUNKS_PER_WORD = {Unit.WORD: 4, Unit.CHARACTER: 16}
 
 class Choice(NamedTuple):
     token: int
-    score: float  # its log-probability
+    score: float  # its log-probability after the controls, by which beams are ranked
     attended_word: int | None = None
+    log_probability: float = 0.0  # the model's own, before the controls; the engine sets it
 
 
 class _Boundary(NamedTuple):
@@ -146,7 +147,7 @@ class Branch:
         if piece is None:
             return
         attended = [one.attended_word for one in choices if one.attended_word is not None]
-        probability = exp(min(sum(one.score for one in choices), 0))
+        probability = exp(min(sum(one.log_probability for one in choices), 0))
         self.draft += (DraftChunk(piece.text, probability, max(attended, default=None)),)
         self._boundaries += (
             _Boundary(len(self.target_ids), self.chunker.unwritable, is_whole_word),

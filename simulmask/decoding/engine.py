@@ -40,9 +40,14 @@ class Engine:
             self.runner.copy(sources, targets)
         probe = Probe({one.attention_layer for one in streams if one.attention_layer is not None})
 
-        logits = self.runner.step(tapes, probe)
-        scores = self.pipeline(self.search.prepare(logits.float()), branches)
-        choices = iter(_with_attention(self.search.propose(scores, branches), probe, streams))
+        logits = self.runner.step(tapes, probe).float()
+        own = self.pipeline.untouched(logits, branches)
+        scores = self.pipeline(self.search.prepare(logits), branches)
+        proposed = [
+            [one._replace(log_probability=own[row, one.token].item()) for one in candidates]
+            for row, candidates in enumerate(self.search.propose(scores, branches))
+        ]
+        choices = iter(_with_attention(proposed, probe, streams))
 
         for tape in tapes:
             tape.mark_cached()

@@ -7,8 +7,9 @@ from simulmask.attention.tape import Tape
 from simulmask.decoding.branch import Branch, Choice
 from simulmask.decoding.results import Chunk, Hypothesis, Timing, Translation
 from simulmask.decoding.round import Round, Shape
-from simulmask.errors import InputError
-from simulmask.policies import Action, Policy, Progress
+from simulmask.errors import InputError, require_number
+from simulmask.policies import Policy, Progress
+from simulmask.policies.base import start_of_a_draft, writes
 from simulmask.text.units import unit_chunks
 
 
@@ -130,7 +131,7 @@ class Stream:
     def _policy_writes(self) -> bool:
         if self._must_read:
             return False
-        self._must_read = self.policy.decide(self._progress) is not Action.WRITE
+        self._must_read = not writes(self.policy, self._progress)
         return not self._must_read
 
     def _start_round(self) -> None:
@@ -139,7 +140,9 @@ class Stream:
         if self._source_has_ended:
             horizon = inf if shape.to_the_end else 1
         else:
-            self._shown = max(self.policy.horizon(self._progress), shape.commit)
+            asked = self.policy.horizon(self._progress)
+            require_number("a policy's horizon()", asked)
+            self._shown = max(asked, shape.commit)
             horizon = self._shown + shape.look_ahead
         self._round = Round(trunk, shape, horizon)
         if trunk.look_ahead and shape.beams == 1:
@@ -179,8 +182,7 @@ class Stream:
         if self._source_has_ended:
             return ranked[0], len(ranked[0].draft)
         drafts = [branch.draft[: self._shown] for branch in ranked]
-        chosen = tuple(self.policy.select(self._progress, drafts))
-        for branch, draft in zip(ranked, drafts, strict=True):
-            if draft[: len(chosen)] == chosen:
-                return branch, len(chosen)
-        raise InputError("a policy's select() must return the start of one of the drafts")
+        index, count = start_of_a_draft(
+            self.policy.select(self._progress, drafts), drafts, "select"
+        )
+        return ranked[index], count

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from time import perf_counter
+from traceback import clear_frames
 
 import torch
 
@@ -13,7 +14,7 @@ from simulmask.data.corpus import Corpus
 from simulmask.data.documents import word_count
 from simulmask.data.timestamps import parse_timestamps
 from simulmask.decoding.results import Translation
-from simulmask.errors import first_line
+from simulmask.errors import summary, users_traceback
 from simulmask.models.setup import Setup
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.quality import quality_metrics
@@ -78,7 +79,8 @@ def _survive(
                 yield index, result
             return
         except Exception as error:
-            failure = error.with_traceback(None)  # which would hold on to the step's tensors
+            clear_frames(error.__traceback__)  # or they would hold on to the step's tensors
+            failure = error
         suspects, batch_size = sorted(started), translator.engine.scheduler.batch_size
         streams = min(len(translator.engine.scheduler.streams), batch_size)
         started.clear()
@@ -113,7 +115,8 @@ def as_instance(corpus: Corpus, index: int, result: Translation, seconds: float)
         backtracked_tokens=result.backtracked_tokens,
         more_references=[column[index] for column in corpus.more_references] or None,
         hypotheses=list(map(asdict, result.hypotheses)) or None,
-        error=first_line(result.error) if result.error else None,
+        error=summary(result.error) if result.error else None,
+        traceback=users_traceback(result.error) if result.error else None,
         segments=corpus.segments[index] if corpus.segments else None,
         source_ms=_arrivals(corpus, index, result.source_length),
         read_clock_ms=milliseconds(result.timing.reads),

@@ -2,7 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -12,9 +12,12 @@ from tqdm import tqdm
 
 from simulmask import __version__
 from simulmask.data.corpus import Corpus
+from simulmask.data.identity import Identity
+from simulmask.errors import InputError
 from simulmask.experiments.corpus_decoding import translate_corpus
 from simulmask.experiments.ranks import Ranks
-from simulmask.scoring.instances import Instance
+from simulmask.scoring.instances import Instance, read_instances
+from simulmask.scoring.run_folder import LOG
 from simulmask.scoring.run_writer import RunWriter
 from simulmask.translator import Translator
 
@@ -25,32 +28,37 @@ Translate = Callable[[Translator, Corpus, list[int], int], Iterator[Instance]]
 class Evaluation:
     corpus: Corpus
     writer: RunWriter
-    settings: Mapping[str, Any]  # those that a resumed run must share
+    identity: Identity
     notes: Mapping[str, Any]  # further entries for run.yaml
     ranks: Ranks = Ranks()  # noqa: RUF009
     translate: Translate = translate_corpus
 
     def run(self, load: Callable[[], Translator], *, overwrite: bool = False) -> int:
         """Complete the log. Returns how many sentences that took; with none, no model loads."""
-        writer, ranks, total = self.writer, self.ranks, len(self.corpus.sources)
-        writer.check(self.settings, overwrite=overwrite)
+        ranks, total, outputs = self.ranks, len(self.corpus.sources), self.writer.folder.outputs
+        self.writer.check(self.identity, overwrite=overwrite)
         # A new folder is made only once the model has loaded.
-        translator = None if ranks.from_leader(writer.folder.path.exists()) else load()
-        with writer.locked() if ranks.leads else nullcontext():
-            todo = list(range(total))
-            if ranks.leads and not overwrite:
-                writer.check(self.settings, overwrite=False)  # again, now that it cannot change
-                todo = writer.missing(total)
-            if todo := ranks.from_leader(todo):
-                self._translate(translator or load(), todo, overwrite)
+        translator = None if ranks.from_leader(outputs.path.exists()) else load()
+        with outputs.locked() if ranks.leads else nullcontext():
+            writer, todo = self.writer, []
             if ranks.leads:
-                writer.gather()
+                writer.check(self.identity, overwrite=overwrite)  # now that it cannot change
+                if overwrite and outputs.written():
+                    writer = writer.successor(self.identity)
+                todo = writer.missing(total)
+            writer, todo = ranks.from_leader((writer, todo))
+            if todo:
+                self._translate(translator or load(), writer, todo)
+            if ranks.leads:
+                writer.finish()
+                if writer.folder.path != outputs.path:
+                    self._replace_by(writer)
         return len(todo)
 
-    def _translate(self, translator: Translator, todo: list[int], overwrite: bool) -> None:
+    def _translate(self, translator: Translator, writer: RunWriter, todo: list[int]) -> None:
         ranks, total = self.ranks, len(self.corpus.sources)
         if ranks.leads:
-            self.writer.start(self._record(translator), overwrite=overwrite)
+            writer.start(self._record(translator))
             if len(todo) < total:
                 print(f"Resuming: {len(todo)} of {total} sentences are left", file=sys.stderr)
         ranks.wait_for_all()
@@ -58,8 +66,22 @@ class Evaluation:
         instances = self.translate(translator, self.corpus, own, ranks.count)
         is_hidden = not (ranks.leads and sys.stderr.isatty())
         bar = tqdm(instances, total=len(own), unit=" lines", leave=False, disable=is_hidden)
-        self.writer.append(bar, ranks.rank)
+        writer.append(bar, ranks.rank)
         ranks.wait_for_all()
+
+    def _replace_by(self, successor: RunWriter) -> None:
+        logged = read_instances(successor.folder.path / LOG)
+        if all(one.error for one in logged if one.source):
+            raise InputError(
+                f"every sentence failed, so the earlier run stays; {self.first_failure(logged)}"
+            )
+        self.writer.folder.outputs.succeed()
+
+    def first_failure(self, logged: Sequence[Instance]) -> str:
+        """Names it. If a user's code raised it, their traceback is printed."""
+        first = next(one for one in logged if one.error)
+        print(first.traceback or "", end="", file=sys.stderr)
+        return f"{self.corpus.label(first.index)}: {first.error}"
 
     def _record(self, translator: Translator) -> dict[str, Any]:
         setup = translator.setup
@@ -79,6 +101,6 @@ class Evaluation:
                 "python": platform.python_version(),
                 **{name: version(name) for name in ("torch", "transformers", "sacrebleu")},
             },
-            "settings": dict(self.settings),
+            **self.identity.to_record(),
             **self.notes,
         }

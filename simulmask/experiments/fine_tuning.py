@@ -2,13 +2,15 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from math import isfinite
-from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate.utils import broadcast_object_list
 from tqdm import tqdm
 from transformers import (
     PreTrainedModel,
@@ -19,16 +21,16 @@ from transformers import (
     set_seed,
 )
 
+from simulmask.data.identity import Identity
 from simulmask.errors import InputError
 from simulmask.experiments.corpus_decoding import translate_corpus
 from simulmask.experiments.tracking import Tracker
-from simulmask.models.checkpoint import Record
 from simulmask.policies import Policy
 from simulmask.scoring.scores import score
 from simulmask.training.dataset import Examples, RunDataset
+from simulmask.training.folder import TrainingFolder
 from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.options import LoraOptions, TrainOptions
-from simulmask.training.output_folder import OutputFolder
 from simulmask.training.trainer import (
     PackedTrainer,
     collate,
@@ -70,14 +72,28 @@ class FineTuning:
     options: TrainOptions
     lora: LoraOptions
     arguments: TrainingArguments
-    folder: OutputFolder
-    settings: Mapping[str, Any]  # those that a resumed run must share
+    folder: TrainingFolder
+    identity: Identity
 
     def run(self, model: PreTrainedModel, tracker: Tracker, *, overwrite: bool = False) -> None:
-        pairs, folder = self.examples.pairs, self.folder
-        is_main = self.arguments.process_index == 0
+        """The main process holds the folder's lock."""
+        folder, is_main = self.folder, self.arguments.process_index == 0
+        if is_main and overwrite and folder.outputs.written():
+            folder = folder.successor(self.identity)
+        (folder,) = broadcast_object_list([folder])
+        try:
+            self._train(model, tracker, folder)
+        finally:
+            if is_main:
+                folder.outputs.tidy()
+        if is_main and folder != self.folder:
+            self.folder.outputs.succeed()
+
+    def _train(self, model: PreTrainedModel, tracker: Tracker, folder: TrainingFolder) -> None:
+        pairs, is_main = self.examples.pairs, self.arguments.process_index == 0
         record = pairs.setup.record(self.examples.method.name, load_in_4bit=self.lora.load_in_4bit)
-        report = {"pairs": len(pairs), "skipped": dict(pairs.skipped)}
+        run = self.identity.to_record() | {"pairs": len(pairs), "skipped": dict(pairs.skipped)}
+        self.arguments.output_dir = str(folder.outputs.draft)
         if self.options.gradient_checkpointing:
             enable_gradient_checkpointing(model)
         set_seed(self.options.seed)  # the adapters start at random
@@ -91,39 +107,40 @@ class FineTuning:
         trainer.masked_pass = MaskedPass(model, pairs.setup)
         wait_for_all = trainer.accelerator.wait_for_everyone
         trainer.remove_callback(PrinterCallback)
-        trainer.add_callback(_Steps(self, model, record, tracker, wait_for_all))
+        steps = _Steps(
+            self, model, partial(folder.publish_state, record=record), tracker, wait_for_all
+        )
+        trainer.add_callback(steps)
 
         if is_main:
-            if overwrite:
-                folder.clear()
-            folder.write_run(self.settings, report)
+            folder.start(run)
         wait_for_all()
         state = folder.latest_state()
         if state and is_main:
             print(f"Resuming from {state}", file=sys.stderr)
-        trainer.train(resume_from_checkpoint=str(state) if state else None)
+        with closing(steps):
+            trainer.train(resume_from_checkpoint=str(state) if state else None)
         trainer.save_model()
         wait_for_all()
         if is_main:
-            folder.write_run(self.settings, {**report, "history": trainer.state.log_history})
-            record.write(folder.path)
-            folder.remove_states()
+            folder.publish_model({**run, "history": trainer.state.log_history}, record)
 
 
 class _Steps(TrainerCallback):
-    """Progress, validation, and the record that makes a saved state a checkpoint."""
+    """Progress, validation, and publishing each state that is saved."""
 
     def __init__(
         self,
         job: FineTuning,
         model: PreTrainedModel,
-        record: Record,
+        publish_state: Callable[[int], None],
         tracker: Tracker,
         wait_for_all: Callable[[], None],
     ) -> None:
+        self._bar: tqdm[Any] = tqdm(disable=True)
         self._job = job
         self._model = model
-        self._record = record
+        self._publish_state = publish_state
         self._tracker = tracker
         self._wait_for_all = wait_for_all
 
@@ -166,7 +183,8 @@ class _Steps(TrainerCallback):
     def on_save(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
         self._wait_for_all()
         if state.is_world_process_zero:
-            self._record.write(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+            self._publish_state(state.global_step)
+        self._wait_for_all()
 
-    def on_train_end(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+    def close(self) -> None:
         self._bar.close()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from simulmask.data.live import Inbox
-from simulmask.errors import first_line
+from simulmask.errors import summary, users_traceback
 from simulmask.talks.events import Event, Finished, Read, Written
 from simulmask.talks.talk import Talk
 from simulmask.translator import Translator
@@ -52,8 +52,9 @@ def show(events: Iterable[Event], display: Display, noun: str) -> int:
             display.finish(event)
             result, name = event.translation, f"{noun} {event.sentence + 1}"
             if result.error:
+                trace = None if failures else users_traceback(result.error)
                 failures += 1
-                display.warn(f"{name} failed: {first_line(result.error)}")
+                display.warn(f"{name} failed: {summary(result.error)}\n{trace or ''}".rstrip())
             elif result.capped:
                 display.warn(f"{name} was cut off by the cap on output length")
             if lost := result.unwritable_tokens:

@@ -11,12 +11,18 @@ from torch import Tensor
 
 from simulmask.attention.tape import Group
 from simulmask.attention.visibility import visible
+from simulmask.data.outputs import output_file
 from simulmask.models.setup import Setup
 from simulmask.training.examples import Example
 
 _COLOURS = ("#9aa5b1", "#0072b2", "#e69f00", "#009e73")  # by Group
 _INCHES_PER_TOKEN = 0.16
 _MAX_INCHES = 40
+_MARK = "simulmask verify"
+
+
+def is_mask_picture(path: Path) -> bool:
+    return path.is_file() and _MARK.encode() in path.read_bytes()
 
 
 def reading_order_mask(example: Example, *, source_sees_target: bool) -> tuple[list[int], Tensor]:
@@ -48,7 +54,6 @@ def draw_mask(example: Example, setup: Setup, path: Path) -> None:
     axes.set(xlabel="is seen", ylabel="sees", aspect="equal")
     axes.invert_yaxis()
     axes.legend(handles=[Patch(color=_COLOURS[group], label=group.name.lower()) for group in Group])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), output_file(path) as file:
         warnings.filterwarnings("ignore", "Glyph")  # a script that the font lacks shows as boxes
-        figure.savefig(path, dpi=110)
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=110, metadata={"Creator": _MARK})

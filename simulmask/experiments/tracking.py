@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from simulmask.data.files import read_text
+from simulmask.data.identity import digest
 from simulmask.errors import InputError, first_line
 
 if TYPE_CHECKING:
@@ -43,28 +44,48 @@ class Tracker:
 
 @contextmanager
 def track(options: TrackingOptions, folder: Path, config: Mapping[str, Any]) -> Iterator[Tracker]:
-    run = None
+    run, exit_code = None, 1
     if options.mode != "disabled":
         with _survived():
-            run = _start(options, folder, config)
+            run = _start(options, _usable_mode(options), folder, config)
     try:
         yield Tracker(run)
+        exit_code = 0
     finally:
         if run is not None:
             with _survived():
-                run.finish()
+                run.finish(exit_code=exit_code)
+
+
+@contextmanager
+def crashes_logged(
+    options: TrackingOptions, folder: Path, config: Mapping[str, Any]
+) -> Iterator[None]:
+    """For a job that is otherwise logged only at its end. Refused settings are no crash."""
+    try:
+        yield
+    except InputError:
+        raise
+    except BaseException:
+        with track(options, folder, config):
+            raise
 
 
 def log_evaluation(
-    options: TrackingOptions, run: "Run", config: Mapping[str, Any], *, is_new: bool
+    options: TrackingOptions, run: "Run", config: Mapping[str, Any], *, has_failed: bool
 ) -> None:
-    """A finished run that is met again is logged only if it has not been yet."""
-    mark = run.path / "wandb" / f"logged-{options.mode}"
-    if options.mode == "disabled" or (mark.exists() and not is_new):
+    """The same scores go to the same place only once."""
+    if options.mode == "disabled":
         return
-    with _survived(), _start(options, run.path, config) as tracked:
-        tracked.log(run.scores.metrics | run.scores.totals | _charts(run, options))
-        mark.touch()
+    with _survived():
+        mode, values = _usable_mode(options), run.scores.metrics | run.scores.totals
+        logged = digest(map(str, [options.entity, options.project, values]))
+        mark = run.path / "wandb" / f"logged-{mode}-{logged}"
+        if not mark.exists():
+            with _start(options, mode, run.path, config) as tracked:
+                tracked.log(values | _charts(run, options))
+                tracked.finish(exit_code=int(has_failed))
+            mark.touch()
 
 
 def _charts(run: "Run", options: TrackingOptions) -> dict[str, Any]:
@@ -95,13 +116,9 @@ def _charts(run: "Run", options: TrackingOptions) -> dict[str, Any]:
     return charts
 
 
-def _start(options: TrackingOptions, folder: Path, config: Mapping[str, Any]) -> Any:
+def _start(options: TrackingOptions, mode: Any, folder: Path, config: Mapping[str, Any]) -> Any:
     import wandb
 
-    mode: Any = options.mode
-    if mode == "online" and not _has_key():
-        warnings.warn("wandb has no key, so it logs offline: run 'wandb login'", stacklevel=1)
-        mode = "offline"
     folder.mkdir(parents=True, exist_ok=True)
     return wandb.init(
         mode=mode,
@@ -116,10 +133,13 @@ def _start(options: TrackingOptions, folder: Path, config: Mapping[str, Any]) ->
     )
 
 
-def _has_key() -> bool:
+def _usable_mode(options: TrackingOptions) -> str:
     import wandb
 
-    return bool(wandb.login(prompt=False, verify=False))
+    if options.mode == "online" and not wandb.login(prompt=False, verify=False):
+        warnings.warn("wandb has no key, so it logs offline: run 'wandb login'", stacklevel=1)
+        return "offline"
+    return options.mode
 
 
 @contextmanager

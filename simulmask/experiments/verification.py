@@ -76,9 +76,8 @@ def _other(word: str) -> str:
 
 
 def _difference(one: Tensor, other: Tensor) -> float:
-    """Streaming may stop at the length cap, and gives -inf to the tokens that it rules out."""
-    one, other = one[: len(other)], other[: len(one)]
-    gaps = (one - other).abs().masked_fill(one.isneginf() | other.isneginf(), 0)
+    """Streaming may stop at the length cap. A logit that is not finite differs without bound."""
+    gaps = (one[: len(other)] - other[: len(one)]).abs()
     return gaps.nan_to_num(nan=torch.inf, posinf=torch.inf).max().item()
 
 
@@ -111,8 +110,12 @@ class _Recorder(Forced):
         super().__init__({source: target})
         self.rows: dict[int, Tensor] = {}
 
+    def prepare(self, logits: Tensor) -> Tensor:
+        self._logits = logits[0].clone()  # before any token is ruled out
+        return logits
+
     def choose(self, scores: Tensor, branches: Sequence[Branch]) -> list[int]:
-        self.rows[len(branches[0].target_ids)] = scores[0]
+        self.rows[len(branches[0].target_ids)] = self._logits
         return super().choose(scores, branches)
 
 

@@ -11,6 +11,7 @@ from simulmask.text.prompt import PromptText, Wording
 RECORD_FILE = "simulmask.json"
 RUN_FILE = "training.json"  # there from the start of a run; the record comes at its end
 FORMAT_VERSION = 1
+OVERRIDABLE = ("source_lang", "target_lang", "prompt", "positions", "position_offset")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,19 @@ class Record:
     position_offset: int | None
     source_sees_target: bool
     load_in_4bit: bool
+
+    @property
+    def summary(self) -> str:
+        names = (
+            "source_lang",
+            "target_lang",
+            "cache",
+            "positions",
+            "position_offset",
+            "load_in_4bit",
+        )
+        told = [f"{name}={value}" for name in names if (value := getattr(self, name))]
+        return f"{', '.join(told)} and its prompt"
 
     def write(self, folder: Path) -> None:
         write_json(folder / RECORD_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})

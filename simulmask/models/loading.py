@@ -1,8 +1,9 @@
 """Fetching a model from the hub or a folder: first its description, later its weights."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +25,7 @@ from transformers.utils import cached_file
 
 from simulmask.data.files import read_text
 from simulmask.errors import InputError, first_line, require_extra
-from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, Record
+from simulmask.models.checkpoint import OVERRIDABLE, RECORD_FILE, RUN_FILE, Record
 from simulmask.models.families import family_of
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.weights import Weights, choose_weights, pack_weights
@@ -40,6 +41,7 @@ class ModelCard:
     tokenizer: PreTrainedTokenizerBase
     record: Record | None = None  # if simulmask trained it
     base: str | None = None  # if it is a peft adapter: the model that it adapts
+    override: Collection[str] = ()  # settings that may contradict the record
 
     @classmethod
     def of(cls, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> "ModelCard":
@@ -47,14 +49,24 @@ class ModelCard:
 
     @classmethod
     def load(
-        cls, name: str | Path, *, trust_remote_code: bool = False, ignore_checkpoint: bool = False
+        cls,
+        name: str | Path,
+        *,
+        trust_remote_code: bool = False,
+        ignore_checkpoint: bool = False,
+        override: Collection[str] = (),
     ) -> "ModelCard":
+        if not set(override) <= set(OVERRIDABLE):
+            raise InputError(f"model.override takes a list of {', '.join(OVERRIDABLE)}")
         if Path(name, RUN_FILE).exists() and not Path(name, RECORD_FILE).exists():
             raise InputError(f"the training in {name} is unfinished: run its command again")
         with explained(name):
             adapter = optional_file(name, "adapter_config.json")
             base = json.loads(read_text(adapter))["base_model_name_or_path"] if adapter else None
-            record = None if ignore_checkpoint else optional_file(name, RECORD_FILE)
+            record = optional_file(name, RECORD_FILE)
+        if record and ignore_checkpoint:
+            _warn_of_ignoring(record)
+            record = None
         with explained(base or name):
             config = AutoConfig.from_pretrained(base or name, trust_remote_code=trust_remote_code)
             family_of(config)
@@ -69,7 +81,8 @@ class ModelCard:
             generation = GenerationConfig.from_pretrained(base or name)
         except OSError:
             generation = GenerationConfig.from_model_config(config)
-        return cls(config, generation, tokenizer, Record.read(record) if record else None, base)
+        trained = Record.read(record) if record else None
+        return cls(config, generation, tokenizer, trained, base, tuple(override))
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -130,6 +143,16 @@ def load_weights(
         model = adapted.get_base_model() if load_in_4bit else adapted.merge_and_unload()
     pack_weights(model.to(device).eval(), Weights.STOCK if load_in_4bit else weights)
     return model
+
+
+def _warn_of_ignoring(path: Path) -> None:
+    stored = "all that it stores"
+    with suppress(InputError):  # a damaged record is one reason to ignore it
+        stored = Record.read(path).summary
+    warnings.warn(
+        f"ignore_checkpoint drops {stored}; model.override=[NAME] changes one setting alone",
+        stacklevel=1,
+    )
 
 
 def _four_bit_options(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:

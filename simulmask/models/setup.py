@@ -1,9 +1,11 @@
 """A model and a language pair, settled before any weights load."""
 
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
 
 from simulmask.errors import InputError, require_count
-from simulmask.models.checkpoint import Record
+from simulmask.models.checkpoint import OVERRIDABLE, Record
 from simulmask.models.families import family_of
 from simulmask.models.family import Cache, Family, Plan, Request
 from simulmask.models.loading import ModelCard
@@ -40,6 +42,7 @@ class Setup:
         record = card.record
         family = family_of(card.config)
         schemes = family.schemes(card.config)
+        asked = {"positions": positions, "position_offset": position_offset}
         if record:
             source_lang = source_lang or record.source_lang
             target_lang = target_lang or record.target_lang
@@ -73,15 +76,27 @@ class Setup:
             position_offset=position_offset,
             turns=turns,
         )
-        if record and request.wording in (Wording(), record.wording):
-            request = replace(request, wording=record.wording, prompt=record.prompt)
+        if record:
+            request = _with_trained_prompt(request, record, card.override)
         vocabulary = card.vocabulary
         setup = cls(
             card, family, vocabulary, request, family.plan(card.config, vocabulary, request)
         )
         if record:
             setup._check_against(record)
+        used = {"positions": request.positions, "position_offset": setup._offset}
+        for name, value in asked.items():
+            if value not in (None, used[name]):
+                warnings.warn(f"{name}={value} has no effect with {setup.summary}", stacklevel=1)
         return setup
+
+    @property
+    def summary(self) -> str:
+        return f"cache={self.request.cache}, positions={self.request.positions}"
+
+    @property
+    def _offset(self) -> int | None:
+        return getattr(self.plan.positions, "offset", None)
 
     def record(self, method: str, *, load_in_4bit: bool = False) -> Record:
         """What a model trained under this setup has to remember."""
@@ -95,7 +110,7 @@ class Setup:
             prompt=plan.prompt_text,
             prompt_ids=[*plan.prompt.prefix, *plan.prompt.separator],
             positions=request.positions,
-            position_offset=getattr(plan.positions, "offset", None),
+            position_offset=self._offset,
             source_sees_target=plan.source_sees_target,
             load_in_4bit=load_in_4bit,
         )
@@ -116,14 +131,28 @@ class Setup:
 
     def _check_against(self, trained: Record) -> None:
         asked = self.record(trained.method)
-        names = ["source_lang", "target_lang", "prompt", "prompt_ids"]
-        if asked.cache == trained.cache:
-            names += ["positions", "position_offset"]
-        for name in names:
-            if (value := getattr(trained, name)) != getattr(asked, name):
+        free = set(self.card.override)
+        if asked.cache != trained.cache or "positions" in free:
+            free |= {"positions", "position_offset"}
+        if asked.prompt != trained.prompt and free & {"prompt", "source_lang", "target_lang"}:
+            free |= {"prompt_ids", *["prompt"] * (asked.wording == trained.wording)}
+        for name in (*OVERRIDABLE, "prompt_ids"):
+            if name not in free and (value := getattr(trained, name)) != getattr(asked, name):
                 shown = value.opening if name == "prompt" else value
-                what = "another tokenizer" if name == "prompt_ids" else f"{name}={shown!r}"
+                what, way = f"{name}={shown!r}", f"model.override=[{name}]"
+                if name == "prompt_ids":
+                    what, way = "another tokenizer", "model.ignore_checkpoint=true"
                 raise InputError(
-                    f"this checkpoint was trained with {what}; "
-                    "model.ignore_checkpoint=true runs it with other settings"
+                    f"this checkpoint was trained with {what}; {way} runs it otherwise"
                 )
+
+
+def _with_trained_prompt(request: Request, record: Record, override: Collection[str]) -> Request:
+    """As it was rendered, unless an override changes its words."""
+    if "prompt" in override:
+        given = {key: value for key, value in asdict(request.wording).items() if value is not None}
+        request = replace(request, wording=replace(record.wording, **given))
+    if request.wording not in (Wording(), record.wording):
+        return request
+    is_same = (request.source.code, request.target.code) == (record.source_lang, record.target_lang)
+    return replace(request, wording=record.wording, prompt=record.prompt if is_same else None)

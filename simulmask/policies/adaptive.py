@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from simulmask.errors import require_count
-from simulmask.policies.base import Action, Draft, Policy, Progress
+from simulmask.policies.base import Action, Draft, Policy, Progress, start_of_a_draft
 
 _LEAST_LAG = -1000  # a target may have far more chunks than its source has words
 
@@ -34,7 +34,6 @@ class Adaptive(Policy):
         return Action.WRITE if self.allowed(progress) else Action.READ
 
     def select(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
-        trusted = self.trusted(progress, drafts)
+        index, trusted = start_of_a_draft(self.trusted(progress, drafts), drafts, "trusted")
         overdue = 0 if self.max_lag is None else progress.lag - self.max_lag + 1
-        draft = next(draft for draft in drafts if draft[: len(trusted)] == trusted)
-        return draft[: min(max(len(trusted), overdue), self.allowed(progress))]
+        return drafts[index][: min(max(trusted, overdue), self.allowed(progress))]

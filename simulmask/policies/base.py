@@ -1,9 +1,11 @@
 """What a policy is told, and what it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+
+from simulmask.errors import InputError
 
 
 class Action(Enum):
@@ -59,10 +61,30 @@ class Policy(ABC):
         """The start of one of the drafts, which come best first. Less than all of it means READ."""
         best = drafts[0]
         count = 1
-        while count < len(best) and self.decide(progress.after(count)) is Action.WRITE:
+        while count < len(best) and writes(self, progress.after(count)):
             count += 1
         return best[:count]
 
     def attention_layer(self, layers: int) -> int | None:
         """The layer, from 0, whose attention gives `DraftChunk.attended_word`."""
         return None
+
+
+def writes(policy: Policy, progress: Progress) -> bool:
+    """The policy's decision, which must be an `Action`."""
+    if not isinstance(action := policy.decide(progress), Action):
+        raise InputError(
+            f"{type(policy).__name__}.decide must return Action.READ or Action.WRITE, "
+            f"not {action!r}"
+        )
+    return action is Action.WRITE
+
+
+def start_of_a_draft(answer: object, drafts: Sequence[Draft], method: str) -> tuple[int, int]:
+    """Which draft a policy's answer is the start of, and how many chunks it has."""
+    if isinstance(answer, Iterable) and not isinstance(answer, str):
+        chosen = tuple(answer)
+        for index, draft in enumerate(drafts):
+            if draft[: len(chosen)] == chosen:
+                return index, len(chosen)
+    raise InputError(f"a policy's {method}() must return the start of one of the drafts")

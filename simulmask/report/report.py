@@ -2,8 +2,9 @@
 
 import base64
 import io
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import isnan
 from pathlib import Path
@@ -14,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from simulmask import __version__
 from simulmask.data.files import write_whole
+from simulmask.data.outputs import OutputFolder
 from simulmask.errors import InputError
 from simulmask.report import tables
 from simulmask.report.comparison import Comparison
@@ -22,6 +24,9 @@ from simulmask.report.systems import Point, as_points
 from simulmask.scoring.run_folder import Run
 
 PAGE, FILES = "report.html", "report"
+_RELEASED_NAME = re.compile(
+    r"(scores|cost|matched)(-\d+)?\.(csv|md|tex)|quality(_and_cost)?(-\d+)?\.(pdf|png)"
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,14 @@ class Report:
     def write(self, runs: Sequence[Run], folder: Path, notes: Sequence[str] = ()) -> Path:
         """Runs on different sentences get a section each."""
         comparisons = self._comparisons(runs)
-        (folder / FILES).mkdir(parents=True, exist_ok=True)
+        outputs = OutputFolder(folder, "report", _released_files)
+        outputs.check([PAGE])
+        with outputs.locked(), outputs.drafting(removing=outputs.written()) as draft:
+            self._write(comparisons, draft, notes)
+        return folder / PAGE
+
+    def _write(self, comparisons: Sequence[Comparison], folder: Path, notes: Sequence[str]) -> None:
+        (folder / FILES).mkdir()
         sections = [
             self._section(one, folder / FILES, f"-{number}" if len(comparisons) > 1 else "")
             for number, one in enumerate(comparisons, start=1)
@@ -48,7 +60,6 @@ class Report:
             title=self.title, sections=sections, notes=notes, version=__version__
         )
         write_whole(folder / PAGE, page)
-        return folder / PAGE
 
     def _comparisons(self, runs: Sequence[Run]) -> list[Comparison]:
         names = {name.lower(): name for run in runs for name in run.scores.metrics}
@@ -125,6 +136,13 @@ class Report:
                 for row, one in enumerate(point.run.instances[: self.browse])
             ],
         }
+
+
+def _released_files(folder: Path) -> Iterator[str]:
+    if (folder / PAGE).is_file() and b"<footer>Made by simulmask " in (folder / PAGE).read_bytes():
+        yield PAGE
+        names = (path.name for path in (folder / FILES).glob("*"))
+        yield from (f"{FILES}/{name}" for name in names if _RELEASED_NAME.fullmatch(name))
 
 
 def _save_figures(comparison: Comparison, folder: Path, suffix: str) -> str:

@@ -8,7 +8,8 @@ from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.settings import flatten
+from simulmask.data.identity import flatten
+from simulmask.data.outputs import HIDDEN
 from simulmask.errors import InputError
 from simulmask.scoring.run_folder import LOG, Run
 
@@ -34,7 +35,7 @@ def find_runs(roots: Sequence[Path]) -> list[Path]:
     for root in roots:
         if not root.is_dir():
             raise InputError(f"{root} is not a folder")
-        if not (logs := sorted(root.rglob(LOG))):
+        if not (logs := sorted(log for log in root.rglob(LOG) if HIDDEN not in log.parts)):
             raise InputError(f"there is no {LOG} in or under {root}")
         found |= {log.parent.resolve(): log.parent for log in logs}
     return list(found.values())

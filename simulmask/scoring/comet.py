@@ -31,7 +31,7 @@ class Comet:
         columns = {
             "sources": [str(one.source or "") for one in instances],
             "translations": [one.prediction for one in instances],
-            "references": [one.reference or "" for one in instances],
+            "references": [next(iter(one.references), "") for one in instances],
         }
         with TemporaryDirectory() as folder:
             output = Path(folder, "scores.json")

@@ -11,7 +11,7 @@ from simulmask.data.corpus import Segment
 from simulmask.data.files import stream_lines
 from simulmask.errors import InputError
 from simulmask.scoring.latency import Trace
-from simulmask.text.units import Unit, clean, count_units
+from simulmask.text.units import Unit
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Instance:
     more_references: list[str] | None = None
     hypotheses: list[dict[str, Any]] | None = None  # text and score
     error: str | None = None
+    traceback: str | None = field(default=None, compare=False)  # if a user's code raised it
     segments: list[Segment] | None = None  # of a whole document
     transcript: str | None = None  # of a recording
     elapsed: list[float] | None = field(default=None, compare=False)  # its delays, with computing
@@ -39,14 +40,23 @@ class Instance:
     write_clock_ms: list[float] | None = field(default=None, compare=False)
     streams: int | None = field(default=None, compare=False)  # the most that shared its steps
     seconds: float | None = field(default=None, compare=False)  # its part of the decoding time
+    line: int | None = field(default=None, compare=False)  # in the log that it was read from
+
+    @property
+    def references(self) -> list[str]:
+        """Those that are there: a gap in one of several files is no reference."""
+        return [
+            one for one in (self.reference, *(self.more_references or ())) if one and one.strip()
+        ]
 
     def to_json(self) -> str:
         record = {key: value for key, value in vars(self).items() if value is not None}
+        record.pop("line", None)
         record |= {"reference": self.reference, "prediction_length": len(self.delays)}
         return json.dumps(record)  # ASCII only: other tools read it in the platform's encoding
 
     @classmethod
-    def from_json(cls, line: str) -> "Instance":
+    def from_json(cls, line: str, number: int | None = None) -> "Instance":
         record = json.loads(line)
         if not isinstance(record, dict):
             raise ValueError("it is not a JSON object")
@@ -54,18 +64,16 @@ class Instance:
             if not is_valid(record.get(key)):
                 raise ValueError(f"{key!r} is {'not valid' if key in record else 'missing'}")
         known = {key: record[key] for key in cls.__dataclass_fields__ if key in record}
-        return cls(
-            source=known.pop("source", None), reference=known.pop("reference", None), **known
-        )
+        return cls(**{"source": None, "reference": None, **known, "line": number})
 
     def trace(self, unit: Unit) -> Trace | None:
         """None for an empty output. Without a reference, the output's length stands in."""
         if not self.delays or not self.source_length:
             return None
-        reference = clean(self.reference or "")
-        # SimulEval and OmniSTEval count a reference's inner spaces among its characters.
-        length = len(reference) if unit is Unit.CHARACTER else count_units(reference, unit)
-        return Trace(self.delays, self.source_length, length or len(self.delays))
+        reference = next(iter(self.references), "")
+        # As SimulEval counts: words part at U+0020 alone, and inner spaces are characters.
+        length = len(reference.strip() if unit is Unit.CHARACTER else reference.split(" "))
+        return Trace(self.delays, self.source_length, length if reference else len(self.delays))
 
 
 def _is_amount(value: object) -> bool:
@@ -76,6 +84,7 @@ _CHECKS = {
     "index": lambda value: isinstance(value, int),
     "prediction": lambda value: isinstance(value, str),
     "reference": lambda value: isinstance(value, str | None),
+    "more_references": lambda value: all(isinstance(one, str | None) for one in value or ()),
     "source_length": _is_amount,
     "delays": lambda value: isinstance(value, list) and all(map(_is_amount, value)),
 }
@@ -94,7 +103,7 @@ def parse_instances(lines: Iterable[str], path: Path, first_line: int = 1) -> li
         if not line.strip():
             continue
         try:
-            instance = Instance.from_json(line)
+            instance = Instance.from_json(line, number)
         except ValueError as error:
             cause = "it is not whole JSON" if isinstance(error, json.JSONDecodeError) else error
             raise InputError(f"{path}, line {number}: {cause}") from error

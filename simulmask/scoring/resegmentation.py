@@ -76,7 +76,7 @@ class Document:
         block: list[list[str]] = []
         done = size = 0
         for segment in self._segments:
-            block.append(_units(segment["references"][0], self._unit))
+            block.append(_units(next(filter(None, segment["references"]), ""), self._unit))
             size += len(block[-1])
             if size >= BLOCK_UNITS and segment["span"] and segment is not self._segments[-1]:
                 end = max(bisect_right(self.whole.delays, segment["span"][1]), done)

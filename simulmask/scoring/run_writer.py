@@ -4,95 +4,111 @@ Each process appends to a log of its own, in the order in which sentences finish
 finishing both gather all logs into one, in order.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from simulmask.data.files import require_writable_folder, write_whole
-from simulmask.data.settings import first_difference
+from simulmask.data.files import write_whole
+from simulmask.data.identity import Identity
 from simulmask.errors import InputError
 from simulmask.scoring import run_folder as files
 from simulmask.scoring.instances import Instance, parse_instances
 from simulmask.scoring.run_folder import RunFolder
 
 _SCORE_FILES = files.SCORES, files.TABLE, files.SENTENCES
-_ALL_FILES = *_SCORE_FILES, files.COMET, files.LOG, files.SIMULEVAL, files.RECORD
+_RANK_LOG = re.compile(r"instances\.[1-9]\d{0,3}\.log")
 
 
 @dataclass(frozen=True)
 class RunWriter:
+    """The log of one run. But for `append`, use it under the lock of `folder.outputs`."""
+
     folder: RunFolder
 
-    def check(self, settings: Mapping[str, Any], *, overwrite: bool) -> None:
-        """Refuse a folder in which a run with these settings would destroy or mix something."""
-        path = self.folder.path
-        require_writable_folder(path)
+    def difference(self, identity: Identity) -> str | None:
+        record = self.folder.record()
+        return identity.difference_from(record) if "settings" in record else None
+
+    def check(self, identity: Identity, *, overwrite: bool) -> None:
+        """Refuse a folder in which this run would destroy or mix something."""
+        outputs, path = self.folder.outputs, self.folder.path
+        outputs.check([files.LOG, files.RECORD, files.SIMULEVAL, *_SCORE_FILES, *outputs.written()])
         if overwrite:
             return
         advice = "choose another output_dir, or add overwrite=true"
-        stored = self.folder.record().get("settings")
-        if stored is None:
-            if present := [name for name in _ALL_FILES if (path / name).exists()]:
-                raise InputError(f"{path / present[0]} exists: {advice}")
-        elif difference := first_difference(stored, settings):
+        if outputs.written() and "settings" not in self.folder.record():
+            raise InputError(f"{path / min(outputs.written())} exists: {advice}")
+        if difference := self.difference(identity):
             raise InputError(f"{path} was made with {difference}: {advice}")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system frees the lock if the process dies."""
-        path = self.folder.path
-        path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"another process is writing {path}") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def successor(self, identity: Identity) -> "RunWriter":
+        """The run that will overwrite this one. If an equal one was begun, it goes on."""
+        outputs = self.folder.outputs
+        successor = RunWriter(replace(self.folder, path=outputs.successor.path))
+        successor.folder.outputs.tidy()
+        if successor.difference(identity):
+            outputs.discard_successor()
+        return successor
 
     def missing(self, sentences: int) -> list[int]:
         """The indices still to be translated. Sentences that failed get another try."""
-        done = {index for index, _ in self._lines(with_failures=False)}
+        done = {one.index for one, _ in self._lines() if one.error is None}
         return [index for index in range(sentences) if index not in done]
 
-    def start(self, record: Mapping[str, Any], *, overwrite: bool) -> None:
-        path = self.folder.path
-        stale = [path / name for name in (_ALL_FILES if overwrite else _SCORE_FILES)]
-        for file in (*(self._logs() if overwrite else ()), *stale):
-            file.unlink(missing_ok=True)
-        self.folder.write_record(record)
-        self.gather(with_failures=False)
+    def start(self, record: Mapping[str, Any]) -> None:
+        self._gather(record)
+
+    def finish(self) -> None:
+        self._gather(None)
 
     def append(self, instances: Iterable[Instance], rank: int = 0) -> None:
-        name = f"instances.{rank}.log" if rank else files.LOG
-        with (self.folder.path / name).open("a", encoding="utf-8", buffering=1) as file:
+        hidden = self.folder.outputs.hidden
+        log = hidden / f"instances.{rank}.log" if rank else self.folder.path / files.LOG
+        with log.open("a", encoding="utf-8", buffering=1) as file:
             for instance in instances:
                 file.write(f"{instance.to_json()}\n")
 
-    def gather(self, *, with_failures: bool = True) -> None:
-        lines = dict(self._lines(with_failures=with_failures))
-        main = self.folder.path / files.LOG
-        write_whole(main, (lines[index] for index in sorted(lines)))
-        for log in self._logs():
-            if log != main:
-                log.unlink()
+    def _gather(self, record: Mapping[str, Any] | None) -> None:
+        """With a record more is to come, so failures and scores go."""
+        lines = {one.index: line for one, line in self._lines() if not (record and one.error)}
+        others = self._rank_logs()
+        with self.folder.outputs.drafting(removing=_SCORE_FILES if record else ()) as draft:
+            write_whole(draft / files.LOG, (lines[index] for index in sorted(lines)))
+            if record:
+                files.write_record(draft, record)
+        for log in others:
+            log.unlink()
 
-    def _logs(self) -> list[Path]:
-        path = self.folder.path
-        return [*path.glob(files.LOG), *path.glob("instances.[0-9]*.log")]
+    def _rank_logs(self) -> list[Path]:
+        hidden = self.folder.outputs.hidden
+        return [*hidden.glob("instances.*.log"), *self._released_rank_logs()]
 
-    def _lines(self, *, with_failures: bool) -> Iterator[tuple[int, str]]:
-        for log in self._logs():
-            with log.open(encoding="utf-8-sig", errors="replace") as file:
-                for number, line in enumerate(file, start=1):
-                    if not line.endswith("\n"):
-                        break  # torn by a kill or a full disk
-                    for instance in parse_instances([line], log, first_line=number):
-                        if with_failures or instance.error is None:
-                            yield instance.index, line
+    def _released_rank_logs(self) -> Iterator[Path]:
+        """0.1.0 kept them beside the log. They hold only sentences that the log lacks."""
+        record = self.folder.record()
+        if "settings" not in record or "digests" in record:
+            return
+        lacking = set(range(record["sentences"]))
+        lacking -= {one.index for one, _ in _whole_lines(self.folder.path / files.LOG)}
+        for log in sorted(self.folder.path.iterdir()):
+            if _RANK_LOG.fullmatch(log.name) and not self.folder.outputs.is_input(log):
+                with suppress(InputError):
+                    if lacking >= (own := {one.index for one, _ in _whole_lines(log)}) and own:
+                        lacking -= own
+                        yield log
+
+    def _lines(self) -> Iterator[tuple[Instance, str]]:
+        for log in (self.folder.path / files.LOG, *self._rank_logs()):
+            yield from _whole_lines(log)
+
+
+def _whole_lines(log: Path) -> Iterator[tuple[Instance, str]]:
+    if not log.is_file():
+        return
+    with log.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, start=1):
+            if line.endswith("\n"):  # or it was torn by a kill or a full disk
+                yield from ((one, line) for one in parse_instances([line], log, number))

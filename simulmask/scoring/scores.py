@@ -74,9 +74,13 @@ def score(
     source_rate: float | None = None,
     *,
     is_speech: bool = False,
+    unit: Unit | None = None,
 ) -> Scores:
-    """`source_rate`, in words per minute, stands in for the instances' own arrival times."""
-    unit = target.unit if target else Unit.WORD
+    """`source_rate`, in words per minute, stands in for the instances' own arrival times.
+
+    `unit` is what there is one delay for, by default that of the target language.
+    """
+    unit = unit or (target.unit if target else Unit.WORD)
     documents = [Document(instance, unit) for instance in instances]
     scores = Scores("millisecond" if is_speech else str(unit), lines=list(instances))
     if any(instance.segments for instance in instances):
@@ -84,7 +88,7 @@ def score(
         scores.lines = [replace(line, index=index) for index, line in enumerate(lines)]
         scores.signatures["segments"] = f"mweralign:{version('mweralign')}|unit:{unit}|case:lc"
     scores.totals = _totals(instances, scores.lines)
-    has_references = any(instance.reference for instance in instances)
+    has_references = any(instance.references for instance in instances)
     if has_references:
         for name, metric in quality_metrics(target).items():
             scores.add(name, quality_statistic(metric, scores.lines))

@@ -95,6 +95,7 @@ def _offer(translating: Translating) -> Mapping[str, Any]:
         "source": asdict(request.source),
         "target": asdict(request.target),
         "cache": request.cache,
+        "positions": request.positions,
         "policies": {name: one.defaults for name, one in translating.policies.items()},
         "limits": asdict(translating.limits),
         "sample": sample,

@@ -10,8 +10,10 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
+from simulmask.errors import InputError
 from simulmask.policies import Policy
 from simulmask.serving.protocol import Close, Fatal, Mark, Reply, Text, describe
+from simulmask.talks.events import Finished
 from simulmask.talks.talk import Talk
 from simulmask.text.segmenter import Segmenter
 from simulmask.text.timed import Moment
@@ -56,7 +58,11 @@ class Client:
                 self.talk.end_sentence(moment)
                 self._has_ended = message.type == "end"
             self._taken += words
-        replies = [describe(event, self._now()) for event in self.talk.advance()]
+        events = self.talk.advance()
+        for error in (one.translation.error for one in events if isinstance(one, Finished)):
+            if error and not isinstance(error, InputError):
+                _log.error("a sentence failed", exc_info=error)
+        replies = [describe(event, self._now()) for event in events]
         if self._has_ended and self.talk.is_idle:
             self._has_ended = False
             replies.append({"type": "done"})

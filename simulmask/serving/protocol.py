@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from simulmask.errors import InputError, first_line, require_number
+from simulmask.errors import InputError, require_number, summary
 from simulmask.policies import Policy
 from simulmask.talks.events import Event, Read, Written
 
@@ -114,5 +114,5 @@ def describe(event: Event, now: float) -> Reply:
         "text": result.text,
         "capped": result.capped,
         "unwritable_tokens": result.unwritable_tokens,
-        "error": result.error and first_line(result.error),
+        "error": result.error and summary(result.error),
     }

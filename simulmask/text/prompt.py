@@ -22,7 +22,7 @@ PLAIN_TEMPLATE = (
 )
 CHAT_TEMPLATE = "Translate from {source_lang} to {target_lang}: {source}"
 CHAT_SYSTEM = "You are a translator. Reply with the {target_lang} translation only."
-_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_PLACEHOLDER = re.compile(r"(?<!\$)\{([^\W\d]\w*)\}")  # `{5}` and `${x}` are text
 
 
 @dataclass(frozen=True)

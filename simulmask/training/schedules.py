@@ -8,7 +8,8 @@ from itertools import accumulate
 from random import Random
 
 from simulmask.errors import InputError, require_count
-from simulmask.policies import Action, Policy, Progress, ReadWrite, WaitK
+from simulmask.policies import Policy, Progress, ReadWrite, WaitK
+from simulmask.policies.base import writes
 from simulmask.training.pairs import Pair
 
 
@@ -26,7 +27,7 @@ def reads_under(policy: Policy, pair: Pair) -> list[int]:
     reads = []
     read = 1
     for written in range(len(pair.chunks)):
-        while read < len(pair.words) and policy.decide(Progress(read, written)) is Action.READ:
+        while read < len(pair.words) and not writes(policy, Progress(read, written)):
             read += 1
         reads.append(read)
     return reads

@@ -1,6 +1,7 @@
 """The transformers Trainer, on packed masked passes."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +38,32 @@ class PackedTrainer(Trainer):
         # Gradients are averaged over the processes.
         return loss * self.accelerator.num_processes / num_items_in_batch
 
+    def save_model(self, *arguments: Any, **options: Any) -> None:
+        with _saving():
+            super().save_model(*arguments, **options)
+
+    def _save_checkpoint(self, *arguments: Any, **options: Any) -> None:
+        with _saving():
+            super()._save_checkpoint(*arguments, **options)
+
+
+@contextmanager
+def _saving() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # torch, safetensors and tokenizers each hide a full disk their way
+        raise InputError(
+            f"cannot save ({first_line(error)}): is the disk full? The same command resumes"
+        ) from error
+
 
 def collate(examples: list[Example]) -> dict[str, list[Example]]:
     return {"examples": examples}
 
 
 def training_arguments(
-    folder: Path,
     options: TrainOptions,
     batch_size: int,
     device: torch.device,
@@ -58,7 +78,6 @@ def training_arguments(
     if dtype is torch.float16 and device.type == "cpu":
         raise InputError("a CPU cannot train in float16: use float32 or bfloat16")
     arguments = TrainingArguments(
-        output_dir=str(folder),
         use_cpu=device.type == "cpu",
         bf16=dtype is torch.bfloat16,
         fp16=dtype is torch.float16,
@@ -74,7 +93,6 @@ def training_arguments(
         logging_steps=options.log_every,
         logging_nan_inf_filter=False,
         save_steps=options.save_every,
-        save_total_limit=2,  # the newer one may be cut short
         use_cache=True,  # only reaches the saved config, where generate() looks for it
         remove_unused_columns=False,
         dataloader_pin_memory=False,

@@ -92,6 +92,38 @@ def step_by_step(model, prompt, words, target, words_seen):
     return torch.stack(rows)
 
 
+@torch.no_grad()
+def spliced_cache(model, prompt, words, target, words_seen, start=100):
+    """Gap-free distances, a token at a time.
+
+    The target side keeps its keys, at positions from `start`. The source read so far is encoded
+    afresh so that it ends just before that, and the two caches are joined.
+    """
+
+    def feed(ids, first, cache):
+        positions = {"position_ids": torch.arange(first, first + len(ids))[None]}
+        return model(
+            input_ids=torch.tensor([ids]),
+            attention_mask=torch.ones(1, cache.get_seq_length() + len(ids), dtype=torch.long),
+            past_key_values=cache,
+            use_cache=True,
+            **positions if model.config.model_type != "bloom" else {},
+        ).logits[0, -1]
+
+    seen = [words_seen[0]] * (len(prompt.separator) - 1) + list(words_seen)
+    kept, rows = [], []
+    for place, (token, count) in enumerate(zip([*prompt.separator, *target], seen, strict=False)):
+        source, cache = [*prompt.prefix, *flat(words[:count])], DynamicCache()
+        feed(source, start - len(source), cache)
+        for layer, (keys, values) in enumerate(kept):
+            cache.update(keys, values, layer)
+        rows.append(feed([token], start + place, cache))
+        kept = [
+            (one.keys[:, :, len(source) :], one.values[:, :, len(source) :]) for one in cache.layers
+        ]
+    return torch.stack(rows[-len(target) :])
+
+
 def generate(model, translator, source, processors=(), **options):
     """Stock generate() on the engine's prompt ids, with processors that see target ids only.
 

@@ -12,7 +12,8 @@ from simulmask.decoding.search import Forced, Greedy, OnePath
 class Row(NamedTuple):
     written: int
     words_read: int
-    logits: torch.Tensor
+    logits: torch.Tensor  # the model's
+    scores: torch.Tensor  # after the controls
 
 
 class Recording(OnePath):
@@ -22,10 +23,14 @@ class Recording(OnePath):
         self.search = search or Greedy()
         self.rows = defaultdict(list)
 
+    def prepare(self, logits):
+        self._logits = logits.clone()
+        return logits
+
     def choose(self, scores, branches):
-        for row, branch in zip(scores, branches, strict=True):
+        for logits, row, branch in zip(self._logits, scores, branches, strict=False):
             source = "".join(branch.source.words).lstrip()
-            self.rows[source].append(Row(branch.tape.written, branch.words_read, row))
+            self.rows[source].append(Row(branch.tape.written, branch.words_read, logits, row))
         return self.search.choose(scores, branches)
 
     def kept(self, source):
@@ -45,10 +50,35 @@ def force(model, pairs, **options):
 
 
 def assert_same_logits(ours, expected, tolerance=1e-4):
-    """Tokens that the engine ruled out are skipped."""
-    allowed = ours.isfinite()
-    assert allowed.sum() > 20
-    torch.testing.assert_close(ours[allowed], expected[allowed], atol=tolerance, rtol=0)
+    assert ours.isfinite().all()
+    torch.testing.assert_close(ours, expected, atol=tolerance, rtol=0)
+
+
+def assert_same_scores(ours, expected, vocabulary, tolerance=1e-4):
+    """`ours` may be -inf, but only for just the tokens that cannot follow a whole word."""
+    ruled_out = ours.isneginf()
+    if ruled_out.any():
+        allowed = {*vocabulary.word_opening_ids, *vocabulary.end_ids}
+        assert set((~ruled_out).nonzero().flatten().tolist()) == allowed
+    assert_same_logits(ours[~ruled_out], expected[~ruled_out], tolerance)
+
+
+def logits_after_rollback(translator, words, target, kept):
+    """Cache a whole target, keep its first tokens, and compute the next logits."""
+    tape, runner = translator.setup.plan.new_tape(), translator.engine.runner
+    tape.slot = 0
+    for word in words:
+        tape.read(f" {word}")
+    for token in target:
+        tape.write(token)
+    runner.step([tape])
+    tape.mark_cached()
+    tape.rewind(kept)
+    return runner.step([tape])[0]
+
+
+def criteria(translator):
+    return translator.decoder.criteria
 
 
 def token_ids(translator, sentences):

@@ -15,10 +15,12 @@ class Pipeline:
 
     def __init__(self, controls: Controls, banned_ids: Collection[int]) -> None:
         self._options = controls.options
-        self._controls: list[Control] = [
-            _TokenRules(controls.vocabulary, banned_ids),
-            *controls.build(),
-        ]
+        self._rules = _TokenRules(controls.vocabulary, banned_ids)
+        self._controls: list[Control] = [self._rules, *controls.build()]
+
+    def untouched(self, logits: Tensor, branches: Sequence[Branch]) -> Tensor:
+        """The model's own log-probabilities, among the tokens that may come next."""
+        return self._rules(logits[: len(branches)], branches).log_softmax(-1)
 
     def __call__(self, scores: Tensor, branches: Sequence[Branch]) -> Tensor:
         """[tapes, vocabulary] -> [branches, vocabulary]"""

@@ -1,0 +1,119 @@
+"""A run's identity: all that decides its result, as a stored run remembers it."""
+
+import ast
+import hashlib
+import site
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+from typing import Any
+
+_LIBRARIES = {"simulmask", "torch", "transformers", *sys.stdlib_module_names}
+_UNSET = "<unset>"
+_CODE = "the code of"
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Two runs with equal identities give the same result, so one may resume the other."""
+
+    settings: Mapping[str, Any]  # by flat `section.key` names
+    digests: Mapping[str, str] = field(default_factory=dict)  # of what the settings only name
+
+    def to_record(self) -> dict[str, Any]:
+        return {"settings": dict(self.settings), "digests": dict(self.digests)}
+
+    def difference_from(self, record: Mapping[str, Any]) -> str | None:
+        """The first one, in words that follow "was made with"."""
+        stored = record["settings"]
+        for key in {**self.settings, **stored}:
+            earlier, now = stored.get(key, _UNSET), self.settings.get(key, _UNSET)
+            if earlier != now:
+                return f"{key}={earlier}, not {now}"
+        for name, now in self.digests.items():
+            if "digests" not in record and name.startswith(_CODE):  # written by 0.1.0
+                warnings.warn(f"the stored run cannot tell if {name} has changed", stacklevel=1)
+            elif record.get("digests", self.digests).get(name) != now:
+                return f"another version of {name}"
+        return None
+
+
+def flatten(settings: Mapping[str, Any], *, without: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Keys that start with one of `without` are left out."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{name}": one for name, one in flatten(value).items()}
+        else:
+            flat[key] = value
+    return {key: value for key, value in flat.items() if not key.startswith(without)}
+
+
+def leaves(settings: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Every plain value, also within lists, with the last key that leads to it."""
+    if isinstance(settings, Mapping):
+        for name, value in settings.items():
+            yield from leaves(value, name)
+    elif isinstance(settings, list | tuple):
+        for value in settings:
+            yield from leaves(value, key)
+    else:
+        yield key, settings
+
+
+def digest(lines: Iterable[str]) -> str:
+    """Stands in for much text among the settings."""
+    state = hashlib.sha256()
+    for line in lines:
+        state.update(f"{line}\n".encode(errors="replace"))
+    return state.hexdigest()[:12]
+
+
+def code_digests(settings: Any) -> dict[str, str]:
+    """For each `_target_` of a user's own: its module, and their other modules that it imports.
+
+    Comments and layout do not count.
+    """
+    digests = {}
+    for target in (str(value) for key, value in leaves(settings) if key == "_target_"):
+        sources: dict[str, str] = {}
+        _gather(target, target.partition(".")[0], sources)
+        if sources:
+            digests[f"{_CODE} {target}"] = digest(sources[name] for name in sorted(sources))
+    return digests
+
+
+def _gather(dotted: str, home: str, sources: dict[str, str]) -> None:
+    parts = dotted.split(".")
+    for name in (".".join(parts[:end]) for end in range(1, len(parts) + 1)):
+        if name in _LIBRARIES or not (spec := _spec(name)):
+            return
+        places = [spec.origin or "", *(spec.submodule_search_locations or ())]
+        installed = (*site.getsitepackages(), site.getusersitepackages())
+        if parts[0] != home and any(place.startswith(installed) for place in places):
+            return
+        if name not in sources and places[0].endswith(".py"):
+            tree = ast.parse(Path(places[0]).read_bytes())
+            sources[name] = ast.unparse(tree)
+            for imported in _imports(tree, spec.parent):
+                _gather(imported, home, sources)
+
+
+def _spec(name: str) -> ModuleSpec | None:
+    with suppress(ImportError, ValueError):  # it names a class, or `__main__`
+        return find_spec(name)
+    return None
+
+
+def _imports(tree: ast.AST, package: str | None) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)

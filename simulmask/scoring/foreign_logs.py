@@ -1,0 +1,64 @@
+"""Other systems' logs: what their delays count, and whether they can be true."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from simulmask.errors import InputError
+from simulmask.scoring.instances import Instance
+from simulmask.text.languages import Language
+from simulmask.text.units import Unit, count_units
+
+_AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
+# Systems may count an end marker as read, or pad the last segment of sound.
+_SLACK_SHARE, _SLACK_WORDS, _SLACK_MS = 0.1, 1, 2000
+
+
+def holds_speech(instances: Sequence[Instance]) -> bool:
+    """SimulEval logs a recording as a list that starts with its path."""
+    sources = (one.source if isinstance(one.source, list) else [one.source] for one in instances)
+    return all(
+        "".join(map(str, source[:1])).lower().endswith(_AUDIO_SUFFIXES)
+        or "samplerate" in str(source[1:])
+        for source in sources
+    )
+
+
+def delay_unit(instances: Sequence[Instance], target: Language | None, log: Path) -> Unit:
+    """What there is one delay for. Where both would fit, the language decides."""
+    usual = target.unit if target else Unit.WORD
+    misfits = {unit: [one for one in instances if not _fits(one, unit)] for unit in (usual, *Unit)}
+    unit = next((unit for unit in misfits if not misfits[unit]), usual)
+    if misfits[unit]:
+        first = min(misfits[unit], key=lambda one: one.line or 0)
+        warnings.warn(
+            f"{log}, line {first.line}: {len(first.delays)} delays for "
+            f"{count_units(first.prediction, unit)} {unit}s of output; {len(misfits[unit])} "
+            "line(s) differ so, and their lag counts a word for each delay",
+            stacklevel=1,
+        )
+    if target is None and unit is Unit.CHARACTER:
+        raise InputError(f"{log} has a delay per character: set target_lang")
+    return unit
+
+
+def check_delays(instances: Sequence[Instance], log: Path, *, is_speech: bool) -> None:
+    for one in instances:
+        latest = (1 + _SLACK_SHARE) * one.source_length + (_SLACK_MS if is_speech else _SLACK_WORDS)
+        if (last := max(one.delays, default=0)) > latest:
+            cause = f"a delay of {last:g} lies far past the source's end at {one.source_length:g}"
+        elif any(later < earlier for earlier, later in pairwise(one.delays)):
+            cause = "its delays fall, but what has been read cannot shrink"
+        elif is_speech and any(one.elapsed or ()) and len(one.elapsed or ()) != len(one.delays):
+            cause = "'elapsed' and 'delays' differ in length"
+        else:
+            continue
+        raise InputError(f"{log}, line {one.line}: {cause}")
+
+
+def _fits(instance: Instance, unit: Unit) -> bool:
+    """Tools differ in whether any space but U+0020 is one."""
+    words = [word for word in instance.prediction.split(" ") if word]
+    strictly = len(words if unit is Unit.WORD else "".join(words))
+    return len(instance.delays) in (strictly, count_units(instance.prediction, unit))

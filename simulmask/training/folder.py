@@ -1,0 +1,141 @@
+"""The folder of a training run: resumable states while it runs, a checkpoint once it is done."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from transformers import PreTrainedTokenizerBase
+
+from simulmask.data.files import read_text, write_json
+from simulmask.data.identity import Identity
+from simulmask.data.outputs import OutputFolder
+from simulmask.errors import InputError
+from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, Record
+
+FORMAT_VERSION = 1
+_STATES_KEPT = 2  # the older one may be under evaluation
+_STATE = re.compile(r"checkpoint-(\d+)")
+# Beside a model of the other kind, any of these would be loaded in its place.
+_MODEL_FILES = (
+    *(RECORD_FILE, RUN_FILE, "config.json", "generation_config.json", "training_args.bin"),
+    *("model.safetensors", "model.safetensors.index.json"),
+    *("adapter_config.json", "adapter_model.safetensors"),
+)
+_RELEASED_TOKENIZER_FILES = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
+
+
+@dataclass(frozen=True)
+class TrainingFolder:
+    """The Trainer saves into `outputs.draft`, and what is whole gets published from there."""
+
+    path: Path
+    inputs: Collection[Path] = ()
+
+    @property
+    def outputs(self) -> OutputFolder:
+        return OutputFolder(self.path, "training", _released_files, self.inputs)
+
+    @property
+    def is_finished(self) -> bool:
+        return {RUN_FILE, RECORD_FILE} <= self.outputs.written()
+
+    def check(self, identity: Identity, *, overwrite: bool) -> None:
+        """Refuse a folder that holds another run, or a model from elsewhere."""
+        self.outputs.check(_MODEL_FILES)
+        self.outputs.check(sorted(self.outputs.written()))
+        if not overwrite and (difference := self._difference(identity)):
+            raise InputError(
+                f"{self.path} was trained with {difference}: "
+                "choose another output_dir, or add overwrite=true"
+            )
+
+    def check_room(self, tokenizer: PreTrainedTokenizerBase, saved_steps: range) -> None:
+        """Raise now what saving would, hours later."""
+        with TemporaryDirectory() as scratch:
+            tokenizer.save_pretrained(scratch)
+            names = [path.name for path in Path(scratch).iterdir() if path.is_file()]
+        own = self._states()
+        states = filter(None, (_STATE.fullmatch(one.name) for one in self.path.glob("*")))
+        names += [one[0] for one in states if int(one[1]) in saved_steps and int(one[1]) not in own]
+        self.outputs.check(names)
+
+    def successor(self, identity: Identity) -> "TrainingFolder":
+        """The run that will overwrite this one. If an equal one was begun, it goes on."""
+        successor = replace(self, path=self.outputs.successor.path)
+        successor.outputs.tidy()
+        if successor._difference(identity):
+            self.outputs.discard_successor()
+        return successor
+
+    def latest_state(self) -> Path | None:
+        """0.1.0 saved in place, so a state without its record was cut short."""
+        states = (self.path / f"checkpoint-{step}" for step in sorted(self._states(), reverse=True))
+        return next((state for state in states if (state / RECORD_FILE).exists()), None)
+
+    def start(self, run: Mapping[str, Any]) -> None:
+        with self.outputs.drafting() as draft:
+            write_json(draft / RUN_FILE, {"format_version": FORMAT_VERSION, **run})
+
+    def publish_state(self, step: int, record: Record) -> None:
+        self._complete(self.outputs.draft / f"checkpoint-{step}", record)
+        states = self._states()
+        kept = sorted(one for one in states if one < step)[1 - _STATES_KEPT :]
+        self.outputs.publish(
+            removing=[name for one in states.keys() - kept for name in states[one]]
+        )
+
+    def publish_model(self, run: Mapping[str, Any], record: Record) -> None:
+        self._complete(self.outputs.draft, record)
+        write_json(self.outputs.draft / RUN_FILE, {"format_version": FORMAT_VERSION, **run})
+        self.outputs.publish(removing=self.outputs.written())
+
+    def _complete(self, saved: Path, record: Record) -> None:
+        (saved / "README.md").unlink(missing_ok=True)  # peft's blank form
+        record.write(saved)
+
+    def _states(self) -> dict[int, list[str]]:
+        """The files of each, by its step."""
+        states: dict[int, list[str]] = {}
+        for name in self.outputs.written():
+            if match := _STATE.match(name):
+                states.setdefault(int(match[1]), []).append(name)
+        return states
+
+    def _difference(self, identity: Identity) -> str | None:
+        if RUN_FILE not in self.outputs.written():
+            return None
+        if (run := _read_run(self.path)) is None:
+            return f"settings that {RUN_FILE} no longer tells"
+        if run["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{self.path} was written by a newer simulmask: upgrade to resume it")
+        return identity.difference_from(run)
+
+
+def _read_run(folder: Path) -> dict[str, Any] | None:
+    with suppress(ValueError):
+        run = json.loads(read_text(folder / RUN_FILE))
+        if isinstance(run, dict) and {"format_version", "settings"} <= run.keys():
+            return run
+    return None
+
+
+def _released_files(folder: Path) -> Iterator[str]:
+    if (run := _read_run(folder)) is None:
+        return
+    yield RUN_FILE
+    if "history" in run:  # it has saved its model, and removed its states
+        yield from (*_MODEL_FILES, *_RELEASED_TOKENIZER_FILES)
+        yield from (shard.name for shard in folder.glob("model-?????-of-?????.safetensors"))
+        return
+    # Any Trainer's states have such names. Ours have a record, but for one that was cut short.
+    every = {int(m[1]): one for one in folder.glob("*/") if (m := _STATE.fullmatch(one.name))}
+    steps = [step for step, state in every.items() if (state / RECORD_FILE).exists()]
+    if steps:  # they are evenly spaced
+        steps.append(max(steps) + (max(steps) - min(steps) or max(steps)))
+    for state in filter(None, map(every.get, steps)):
+        yield from (f"{state.name}/{file.name}" for file in state.iterdir())
