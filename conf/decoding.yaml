@@ -11,4 +11,5 @@ cache: auto  # keep | recompute | auto
 batch_size: 64
 max_chunk_tokens: 32
 max_target_tokens: null  # null: what the model has room for
+max_cache_tokens: null  # a budget for the KV cache; null: none
 cuda_graphs: false

@@ -23,12 +23,12 @@ from simulmask.policies import (
 )
 
 if TYPE_CHECKING:
-    from simulmask.decoding.results import Chunk, Translation
+    from simulmask.decoding.results import Chunk, Finished, Read, Translation, Written
     from simulmask.decoding.search import Beam, Greedy, Sample
+    from simulmask.decoding.settings import Settings
     from simulmask.models.loading import ModelCard
     from simulmask.models.setup import Setup
     from simulmask.models.weights import pack_weights
-    from simulmask.talks.events import Finished, Read, Written
     from simulmask.talks.talk import Talk
     from simulmask.text.prompt import Wording
     from simulmask.text.segmenter import Auto, Lines
@@ -42,12 +42,13 @@ _LAZY = {
     "Auto": "text.segmenter",
     "Beam": "decoding.search",
     "Chunk": "decoding.results",
-    "Finished": "talks.events",
+    "Finished": "decoding.results",
     "Greedy": "decoding.search",
     "Lines": "text.segmenter",
     "ModelCard": "models.loading",
-    "Read": "talks.events",
+    "Read": "decoding.results",
     "Sample": "decoding.search",
+    "Settings": "decoding.settings",
     "Setup": "models.setup",
     "SimulEvalAgent": "cli.simuleval_agent",  # needs SimulEval, so not in __all__
     "StopTokenCriteria": "text.stop_criteria",
@@ -55,7 +56,7 @@ _LAZY = {
     "Translation": "decoding.results",
     "Translator": "translator",
     "Wording": "text.prompt",
-    "Written": "talks.events",
+    "Written": "decoding.results",
     "pack_weights": "models.weights",
 }
 
@@ -85,6 +86,7 @@ __all__ = [
     "Read",
     "ReadWrite",
     "Sample",
+    "Settings",
     "Setup",
     "StopTokenCriteria",
     "Talk",

@@ -17,6 +17,10 @@ class InputError(ValueError):
     """Bad data or settings. The message is one line that names the cause."""
 
 
+class NoTargetLanguage(InputError):
+    """Neither the settings nor the model name one, though a corpus still may."""
+
+
 def require_count(name: str, value: object, least: int = 1) -> None:
     """Refuse anything but a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, int) or value < least:

@@ -1,9 +1,10 @@
 """The public API."""
 
 import warnings
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,143 +12,225 @@ import torch
 from transformers import PreTrainedModel
 
 from simulmask.decoding.context import NO_CONTEXT, Context
-from simulmask.decoding.decoder import Decoder
-from simulmask.decoding.logits.options import Logits
-from simulmask.decoding.results import Chunk, Translation
-from simulmask.decoding.search import Search
+from simulmask.decoding.engine import Engine
+from simulmask.decoding.results import Chunk, Event, Finished, Translation, Written
+from simulmask.decoding.settings import DEFAULTS, Rulebook, Rules, attention_layer, takes_settings
 from simulmask.decoding.stream import Stream
+from simulmask.errors import InputError, require_count
+from simulmask.models.graphs import CudaGraphs
 from simulmask.models.hardware import choose_device
 from simulmask.models.loading import ModelCard, load_weights
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy, WaitK
-from simulmask.text.prompt import Wording
 from simulmask.text.source import Source
-from simulmask.text.stop_criteria import DEFAULT_CHUNK_TOKENS
 
 DEFAULT_BATCH_SIZE = 64
+Sentence = str | tuple[str, Mapping[str, Any]]  # perhaps with settings of its own
 
 
 class Translator:
-    """Translates sentences while they arrive. Use it from one thread at a time.
+    """Translates sentences while they arrive, many at once. Use it from one thread at a time.
 
-    It takes over `model`'s attention; keep a copy if you also want stock calls.
+    Args:
+        model: a transformers model. Between steps it stays usable as it was.
+        setup: the model's languages, prompt and cache mode.
+        batch_size: the most sentences in a step.
+        max_cache_tokens: a budget for the KV cache. Past it, sentences wait or are encoded again.
+        cuda_graphs: replay steps as CUDA graphs.
+        **settings: the default `Settings` of every sentence.
+
+    Example:
+        >>> sentences = ["Good night", ("Thanks", {"target_lang": "fr"})]
+        >>> [one.text for one in translator.translate(sentences)]
+        ['Gute Nacht', 'Merci']
     """
 
+    @takes_settings
     def __init__(
         self,
         model: PreTrainedModel,
         setup: Setup,
         *,
-        policy: Policy | None = None,
-        search: Search | None = None,
-        logits: Logits | None = None,
-        stop_tokens: Sequence[int | str] = (),
         batch_size: int = DEFAULT_BATCH_SIZE,
-        max_chunk_tokens: int = DEFAULT_CHUNK_TOKENS,
-        max_target_tokens: int | None = None,
+        max_cache_tokens: int | None = None,
         cuda_graphs: bool = False,
+        **settings: Any,
     ) -> None:
         self.model = model.eval()
-        self.setup = setup
-        self.policy = policy or WaitK()
-        self.decoder = Decoder(
-            setup, search, logits, stop_tokens, max_chunk_tokens, max_target_tokens, cuda_graphs
-        )
-        self.engine = self.decoder.engine(model, batch_size)
+        self.settings = DEFAULTS.override(**settings)
+        self._rulebook = Rulebook(setup, model.device)
+        self.setup = self._rulebook[self.settings].setup
+        self._options = max_cache_tokens, cuda_graphs
+        self._numbers = count()
+        _check_engine(self.setup, model.device, batch_size, *self._options)
+        self.engine = self._new_engine(batch_size)
 
     @classmethod
+    @takes_settings
     def from_pretrained(
         cls,
         name: str | Path,
         *,
-        source_lang: str | None = None,
-        target_lang: str | None = None,
-        prompt: Wording | None = None,
         cache: str = "auto",
         positions: str | None = None,
         position_offset: int | None = None,
-        policy: Policy | None = None,
-        search: Search | None = None,
-        logits: Logits | None = None,
-        stop_tokens: Sequence[int | str] = (),
-        batch_size: int = DEFAULT_BATCH_SIZE,
-        max_chunk_tokens: int = DEFAULT_CHUNK_TOKENS,
-        max_target_tokens: int | None = None,
-        cuda_graphs: bool = False,
         device: str | torch.device = "auto",
         dtype: str | torch.dtype = "auto",
         weights: str = "auto",
         trust_remote_code: bool = False,
         ignore_checkpoint: bool = False,
         override: Sequence[str] = (),
+        batch_size: int = DEFAULT_BATCH_SIZE,
+        max_cache_tokens: int | None = None,
+        cuda_graphs: bool = False,
+        **settings: Any,
     ) -> "Translator":
-        """Load a model by hub id or folder."""
+        """Load a model by hub id or folder. Bad settings are refused before its weights load.
+
+        Args:
+            cache, positions, position_offset: as for `Setup.resolve`.
+            device, dtype, weights: where the model runs, in what number format, and how packed.
+            trust_remote_code, ignore_checkpoint, override: as for `ModelCard.load`.
+            batch_size, max_cache_tokens, cuda_graphs, **settings: as for `Translator`.
+        """
         card = ModelCard.load(
             name,
             trust_remote_code=trust_remote_code,
             ignore_checkpoint=ignore_checkpoint,
             override=override,
         )
+        task = {key: settings.pop(key, None) for key in ("source_lang", "target_lang", "prompt")}
         setup = Setup.resolve(
-            card,
-            source_lang=source_lang,
-            target_lang=target_lang,
-            prompt=prompt,
-            cache=cache,
-            positions=positions,
-            position_offset=position_offset,
+            card, cache=cache, positions=positions, position_offset=position_offset, **task
         )
-        decoding: dict[str, Any] = {
-            "search": search,
-            "logits": logits,
-            "stop_tokens": stop_tokens,
-            "max_chunk_tokens": max_chunk_tokens,
-            "max_target_tokens": max_target_tokens,
-            "cuda_graphs": cuda_graphs,
-        }
-        Decoder(setup, **decoding).check(policy or WaitK(), choose_device(device))
-        model = load_weights(name, card, device=device, dtype=dtype, weights=weights)
-        return cls(model, setup, policy=policy, batch_size=batch_size, **decoding)
+        return cls.load(
+            lambda: load_weights(name, card, device=device, dtype=dtype, weights=weights),
+            setup,
+            choose_device(device),
+            batch_size,
+            max_cache_tokens,
+            cuda_graphs,
+            **settings,
+        )
 
-    def stream(self, words: Iterable[str]) -> Iterator[Chunk]:
+    @classmethod
+    def load(
+        cls,
+        weights: Callable[[], PreTrainedModel],
+        setup: Setup,
+        device: torch.device,
+        batch_size: int,
+        max_cache_tokens: int | None,
+        cuda_graphs: bool,
+        **settings: Any,
+    ) -> "Translator":
+        """As the constructor, but `weights` is called only once the rest is known to be sound."""
+        _check_engine(setup, device, batch_size, max_cache_tokens, cuda_graphs)
+        asked = DEFAULTS.override(**settings)
+        attention_layer(asked, Rulebook(setup, device)[asked].setup)
+        settings |= {"max_cache_tokens": max_cache_tokens, "cuda_graphs": cuda_graphs}
+        return cls(weights(), setup, batch_size=batch_size, **settings)
+
+    @property
+    def policy(self) -> Policy:
+        """The default policy. Setting it affects the sentences that are opened afterwards."""
+        return self.settings.policy or WaitK()
+
+    @policy.setter
+    def policy(self, policy: Policy) -> None:
+        self.settings = self.settings.override(policy=policy)
+
+    @property
+    def has_room(self) -> bool:
+        """True if another sentence would join the very next step."""
+        return self.engine.scheduler.has_room
+
+    def rules(self, **settings: Any) -> Rules:
+        """What a sentence with these `Settings` is decoded by. Bad ones raise InputError."""
+        own = self.settings.override(**settings)
+        attention_layer(own, self.setup)
+        return self._rulebook[own]
+
+    decoder = property(rules)  # the default rules, by their name in 0.1.0
+
+    @takes_settings
+    def open(
+        self,
+        source: Source | None = None,
+        *,
+        context: Context = NO_CONTEXT,
+        on_event: Callable[[Event], object] | None = None,
+        **settings: Any,
+    ) -> Stream:
+        """Start a live sentence: feed its `source`, and call `step`.
+
+        Args:
+            source: text that has arrived already; by default it starts empty.
+            context: earlier sentences to keep in view.
+            on_event: called with each `Read` and `Written`, and then `Finished` unless cancelled.
+            **settings: this sentence's own `Settings`.
+
+        Example:
+            >>> live = translator.open(policy=WaitK(1), target_lang="fr")
+            >>> live.source.feed("Hello wor")
+            >>> while translator.step():
+            ...     pass
+            >>> live.chunks
+            [Chunk(text='Bonjour', delay=1)]
+        """
+        own = self.settings.override(**settings)
+        stream = Stream(next(self._numbers), own, self._rulebook[own], source, context, on_event)
+        self.engine.scheduler.streams.append(stream)
+        return stream
+
+    def step(self) -> bool:
+        """One model step for all open sentences. False if every one waits for its source.
+
+        It raises nothing that concerns a sentence: that becomes the sentence's `error`.
+        """
+        return self.engine.step()
+
+    def stream(self, words: Iterable[str], **settings: Any) -> Iterator[Chunk]:
         """Translate one sentence, pulling from `words` only when the policy reads."""
         pieces = iter([words] if isinstance(words, str) else words)
-        gap = self.setup.request.source.unit.gap
-        stream = self.open()
-        written = 0
+        events: deque[Event] = deque()
+        live = self.open(on_event=events.append, **settings)
         try:
-            while True:
-                needs_model = stream.advance()
-                while written < len(stream.chunks):
-                    yield stream.chunks[written]
-                    written += 1
-                if stream.is_finished:
-                    break
-                if needs_model:
-                    self.step()
+            while not (events and isinstance(events[0], Finished)):
+                if events:
+                    if isinstance(event := events.popleft(), Written):
+                        yield Chunk(event.text, event.delay)
+                elif live.has_work:
+                    if live.advance() and not events:
+                        self.step()
                 elif (piece := next(pieces, None)) is None:
-                    stream.source.close()
+                    live.source.close()
                 else:
-                    stream.source.feed(piece + gap)
+                    live.source.feed(piece + live.rules.setup.request.source.unit.gap)
         finally:
-            stream.cancel()
-        if stream.error:
-            raise stream.error
-        if stream.result().capped:
+            live.cancel()
+        if live.error:
+            raise live.error
+        if live.result().capped:
             warnings.warn("the translation was cut off by the cap on output length", stacklevel=2)
 
-    def translate(self, sentences: Iterable[str]) -> list[Translation]:
-        """Translate whole sentences in a batch, each as if its words came one by one."""
+    def translate(self, sentences: Iterable[Sentence], **settings: Any) -> list[Translation]:
+        """Translate whole sentences in a batch, each as if its words came one by one.
+
+        Args:
+            sentences: texts, or pairs of a text and a mapping with `Settings` of its own.
+            **settings: `Settings` for all of them.
+        """
         listed = list(_several(sentences))
-        order = longest_first(listed, range(len(listed)))
-        done = dict(self.completions((index, listed[index]) for index in order))
+        order = longest_first([_parts(one)[0] for one in listed], range(len(listed)))
+        done = dict(self.completions(((index, listed[index]) for index in order), **settings))
         results = [done[index] for index in range(len(listed))]
         if error := next((one.error for one in results if one.error), None):
             raise error
         return results
 
     def translations(
-        self, sentences: Iterable[str], *, keep_going: bool = False
+        self, sentences: Iterable[Sentence], *, keep_going: bool = False, **settings: Any
     ) -> Iterator[Translation]:
         """As `translate`, but lazily: each result is yielded, in order, as soon as it can be.
 
@@ -155,7 +238,7 @@ class Translator:
         """
         early: dict[int, Translation] = {}
         due = 0
-        with closing(self.completions(enumerate(_several(sentences)))) as completions:
+        with closing(self.completions(enumerate(_several(sentences)), **settings)) as completions:
             for index, result in completions:
                 early[index] = result
                 while due in early:
@@ -165,52 +248,54 @@ class Translator:
                     due += 1
 
     def completions(
-        self, numbered: Iterable[tuple[int, str]]
+        self, numbered: Iterable[tuple[int, Sentence]], **settings: Any
     ) -> Generator[tuple[int, Translation], None, None]:
         """(index, sentence) in, (index, result) out, in the order in which they finish."""
         waiting = iter(numbered)
-        live: dict[int, Stream] = {}
+        live: dict[int, tuple[int, Stream]] = {}
+        done: deque[Finished] = deque()
+
+        def listen(event: Event) -> None:
+            if isinstance(event, Finished):
+                done.append(event)
+
         try:
             while True:
-                room = self.engine.scheduler.batch_size - len(live)
-                for index, sentence in islice(waiting, room):
-                    source = self.setup.whole_source(sentence, f"sentence {index + 1}")
-                    live[index] = self.open(source)
+                for index, sentence in islice(
+                    waiting, self.engine.scheduler.batch_size - len(live)
+                ):
+                    text, own = _parts(sentence)
+                    own = {**settings, **own}
+                    source = self.rules(**own).setup.whole_source(text, f"sentence {index + 1}")
+                    stream = self.open(source, on_event=listen, **own)
+                    live[stream.number] = index, stream
                 if not live:
                     return
                 self.step()
-                for index in [index for index, stream in live.items() if stream.is_finished]:
-                    yield index, live.pop(index).result()
+                while done:
+                    event = done.popleft()
+                    yield live.pop(event.sentence)[0], event.translation
         finally:
-            for stream in live.values():
+            for _, stream in live.values():
                 stream.cancel()
 
     def restart(self, batch_size: int) -> None:
-        """Drop every open sentence and the cache, as after running out of memory."""
-        del self.engine  # before the new one needs the room
-        self.engine = self.decoder.engine(self.model, batch_size)
+        """Drop the cache. Every open sentence finishes with an error that says so."""
+        require_count("batch_size", batch_size)
+        for stream in self.engine.scheduler.streams:
+            if not stream.is_finished:
+                stream.fail(InputError("the translator was restarted before this sentence ended"))
+        self.engine.runner.resize(0)  # before the new one needs the room
+        self.engine = self._new_engine(batch_size)
 
-    def open(
-        self,
-        source: Source | None = None,
-        *,
-        policy: Policy | None = None,
-        context: Context = NO_CONTEXT,
-    ) -> Stream:
-        """Start a live sentence. Feed its `source`, call `step`, and collect its `chunks`."""
-        source = source or self.setup.new_source(context.source_tokens)
-        stream = self.decoder.stream(source, policy or self.policy, context)
-        self.engine.scheduler.add(stream)
-        return stream
-
-    def step(self) -> bool:
-        """One model step for all open streams. False if every one waits for its source."""
-        return self.engine.step()
-
-    @property
-    def has_room(self) -> bool:
-        """True if another sentence would join the very next step."""
-        return self.engine.scheduler.has_room
+    def _new_engine(self, batch_size: int) -> Engine:
+        setup, (max_cache_tokens, cuda_graphs) = self.setup, self._options
+        record = CudaGraphs(self.model.device) if cuda_graphs else None
+        engine = Engine(
+            setup.family.runner(self.model, setup.plan, record), batch_size, max_cache_tokens
+        )
+        engine.encode_prefixes([setup.plan.new_tape()])  # or the first sentence would wait for it
+        return engine
 
 
 def longest_first(sentences: Sequence[str], indices: Iterable[int]) -> list[int]:
@@ -218,7 +303,22 @@ def longest_first(sentences: Sequence[str], indices: Iterable[int]) -> list[int]
     return sorted(indices, key=lambda index: -len(sentences[index]))
 
 
-def _several(sentences: Iterable[str]) -> Iterable[str]:
+def _check_engine(
+    setup: Setup, device: torch.device, batch_size: int, budget: int | None, cuda_graphs: bool
+) -> None:
+    require_count("batch_size", batch_size)
+    require_count("max_cache_tokens", 1 if budget is None else budget)
+    if cuda_graphs and not setup.family.can_replay(setup.card.config):
+        raise InputError(f"cuda_graphs cannot record this {setup.card.config.model_type} model")
+    if cuda_graphs and device.type != "cuda":
+        raise InputError("cuda_graphs needs a CUDA device")
+
+
+def _parts(sentence: Sentence) -> tuple[str, Mapping[str, Any]]:
+    return (sentence, {}) if isinstance(sentence, str) else sentence
+
+
+def _several(sentences: Iterable[Sentence]) -> Iterable[Sentence]:
     if isinstance(sentences, str):
         raise TypeError("pass a list of sentences, or use stream() for one")
     return sentences

@@ -5,17 +5,20 @@ import sys
 from copy import deepcopy
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from simulmask import Beam, InputError, Translator, WaitK, pack_weights
-from simulmask.attention.packing import Packing, Run
+from simulmask.attention import cache
+from simulmask.attention.packing import Packing, Span
+from simulmask.decoding.engine import Engine
 from simulmask.decoding.search import Forced
 from simulmask.models import kernels
 from simulmask.models.weights import PackedLinear
 from tests.support.models import POSITIONED, tiny
-from tests.support.streaming import Recording, assert_same_logits, force, target_ids
+from tests.support.streaming import Recording, assert_same_logits, force, next_logits, target_ids
 from tests.support.tokenizers import ENGLISH, FRENCH
 
 CPU = torch.device("cpu")
@@ -107,35 +110,34 @@ def test_int8_results_are_never_mixed_with_exact_ones(simulmask, small):
 @pytest.mark.parametrize("seed", range(25))
 def test_every_token_finds_itself_in_its_tile(seed, bucketed):
     chance = random.Random(seed)
-    slots = chance.sample(range(40), chance.randint(1, 30))
-    runs = [Run(one, chance.randrange(90), chance.choice([1, 1, 2, 4, 5, 16, 17])) for one in slots]
-    tokens = [(run.slot, run.start + step) for run in runs for step in range(run.length)]
-    packing = Packing.of(runs, CPU, range(len(tokens)), bucketed=bucketed)
-    cells = [
-        (slot, place, row)
-        for tile in packing.tiles
-        for slot, places, rows in zip(
-            torch.arange(64)[tile.slots].tolist(),
-            tile.places.tolist(),
-            tile.rows.tolist(),
-            strict=True,
+    sizes = [
+        (chance.randrange(700), chance.choice([1, 1, 2, 4, 5, 16, 17])) for _ in range(seed + 1)
+    ]
+    spans, tokens = [], []
+    for number, (start, length) in enumerate(sizes):
+        ids = range(len(tokens), len(tokens) + length)
+        spans.append(
+            Span(ids, start, 1000 * number + np.arange(start + length), [1] * (start + length))
         )
-        for place, row in zip(places, rows, strict=True)
-    ]
-    numbers = packing.labels[0].tolist()
-    assert set(numbers) == set(range(len(tokens)))
-    real = [
-        row
-        for tile in packing.tiles
-        for rows, count in zip(tile.rows.tolist(), tile.counts, strict=True)
-        for row in rows[:count]
-    ]
-    assert sorted(real) == list(range(len(tokens)))
-    expected = [(*tokens[number], number) for number in numbers]
-    assert [cells[cell] for cell in packing.cells] == expected
+        tokens += [(number, start + step) for step in range(length)]
+    packing = Packing.of(spans, CPU, tokens[::-1], bucketed=bucketed)
+    ids, tiles = packing.ids.tolist(), packing.tiles
     assert (
-        list(zip(packing.slots.tolist(), packing.places.tolist(), numbers, strict=True)) == expected
+        ids[: len(tokens)]
+        == list(range(len(tokens)))
+        == packing.wanted[: len(tokens)].tolist()[::-1]
     )
+    assert packing.per_token([tile.rows for tile in tiles]).tolist() == ids
+    blocks = [1000 * tokens[one][0] + tokens[one][1] for one in ids]
+    own_keys = packing.per_token([tile.blocks.gather(1, tile.places) for tile in tiles])
+    assert own_keys.tolist() == packing.blocks.tolist() == blocks
+    real = [
+        rows[:count] for tile in tiles for rows, count in zip(tile.rows, tile.counts, strict=True)
+    ]
+    assert sorted(torch.cat(real).tolist()) == list(range(len(tokens)))
+    for tile in tiles:  # no span is shown another's keys, or many more than its own
+        assert (tile.blocks // 1000 == tile.blocks[:, :1] // 1000).all()
+        assert tile.blocks.shape[1] <= max(2 * (tile.groups == 1).sum(1).min(), 512)
 
 
 class Tracer:
@@ -162,21 +164,21 @@ def traced(monkeypatch):
     def trace(translator):
         setup, tracer = translator.setup, Tracer()
         assert setup.family.can_replay(setup.card.config)
-        translator.engine.runner = setup.family.runner(translator.model, setup.plan, tracer)
+        runner = setup.family.runner(translator.model, setup.plan, tracer)
+        translator.engine = Engine(runner, translator.engine.scheduler.batch_size, None)
         return tracer
 
     return trace
 
 
 @pytest.mark.parametrize("name", REPLAYABLE)
-def test_a_recorded_step_serves_other_tokens_and_slots(traced, name):
-    translator = tiny(name, layers=1).translator(weights="stock")
-    plain, tracer = translator.engine.runner, traced(translator)
-    for slot, word in [(2, " is"), (3, " the"), (2, " a")]:
+def test_a_recorded_step_serves_other_tokens_and_blocks(traced, name):
+    translator, plain = (tiny(name, layers=1).translator(weights="stock") for _ in range(2))
+    tracer = traced(translator)
+    for word in (" is", " the", " a"):
         tape = translator.setup.plan.new_tape()
-        tape.slot = slot
         tape.read(word)
-        assert_same_logits(translator.engine.runner.step([tape]), plain.step([tape]))
+        assert_same_logits(next_logits(translator, tape.fork()), next_logits(plain, tape))
     assert tracer.replayed == 2
 
 
@@ -194,7 +196,8 @@ def test_replayed_steps_equal_plain_ones(traced):
     assert_same_logits(kept_logits(recording), kept_logits(plain))
 
 
-def test_replays_survive_a_cache_that_grows(traced):
+def test_replays_survive_a_cache_that_grows(traced, monkeypatch):
+    monkeypatch.setattr(cache, "_LEAST_CAPACITY", 8)
     model = tiny("llama", layers=1).wordy
     options = {"search": Beam(2), "weights": "stock", "max_target_tokens": 8}
     translator, plain = model.translator(**options), model.translator(**options)

@@ -10,15 +10,12 @@ import torch
 from simulmask import InputError, ReadWrite, WaitK, Wording
 from simulmask.attention.tape import Group, KeptTape
 from simulmask.data.corpus import Corpus
-from simulmask.experiments import verification
-from simulmask.experiments.mask_picture import reading_order_mask
-from simulmask.experiments.verification import verify
-from simulmask.models import causal_runner
+from simulmask.models import causal
 from simulmask.text.chunker import Piece
 from simulmask.text.prompt import Prompt
-from simulmask.training import methods
-from simulmask.training.dataset import Examples, RunDataset
-from simulmask.training.examples import replay
+from simulmask.training import methods, verification
+from simulmask.training.examples import Examples, RunDataset, replay
+from simulmask.training.mask_picture import reading_order_mask
 from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.options import TrainOptions
 from simulmask.training.pairs import Pair, Pairs
@@ -28,6 +25,7 @@ from simulmask.training.schedules import (
     WaitKSchedule,
     reads_under,
 )
+from simulmask.training.verification import verify
 from tests.support import oracles
 from tests.support.models import ALIBI, POSITIONED, Tiny, tiny
 from tests.support.tokenizers import ENGLISH, FRENCH
@@ -119,8 +117,8 @@ def test_verify_catches_a_mask_that_shows_one_word_too_many(monkeypatch):
 def test_the_command_fails_on_a_mask_that_hides_nothing(simulmask, monkeypatch, llama_folder):
     arguments = "verify", f"model.name={llama_folder}", "data.limit=2"
     assert simulmask(*arguments).status == 0
-    honest = causal_runner.visible
-    monkeypatch.setattr(causal_runner, "visible", lambda *a, **k: honest(*a, **k).fill_(True))
+    honest = causal.visible
+    monkeypatch.setattr(causal, "visible", lambda *a, **k: honest(*a, **k).fill_(True))
     outcome = simulmask(*arguments)
     assert (outcome.status, "FAILED" in outcome.err) == (1, True)
 

@@ -8,12 +8,13 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
-from simulmask import WaitK, pack_weights
+from simulmask import Translator, WaitK, pack_weights
 from simulmask.native import compiler
 from simulmask.native.attention import Attention
 from simulmask.native.linear import linear
 from simulmask.native.norm import rms_norm
 from tests.support.models import ALL, tiny
+from tests.support.streaming import next_logits
 from tests.support.tokenizers import ENGLISH
 
 pytestmark = pytest.mark.skipif(
@@ -42,10 +43,14 @@ def attend(query, counts, key, value, mask, scale=0.3):
     streams, width = query.shape[:2]
     rows = torch.randperm(streams * width).view(streams, width)
     spaced = query.flatten(0, 1).repeat_interleave(2, 1)[:, ::2]
+    blocks = torch.randperm(streams * key.shape[2]).view(streams, -1)  # keys lie anywhere
+    stored = [one.transpose(1, 2).flatten(0, 1)[blocks.flatten().argsort()] for one in (key, value)]
     with torch.no_grad():
-        native = Attention.of(spaced, width)
+        native = Attention.of(
+            spaced, *(one.repeat_interleave(2, 1)[:, ::2] for one in stored), width
+        )
     native.output.fill_(7)
-    native.fill(rows, counts, key, value, mask, scale)
+    native.fill(rows, counts, blocks, mask, scale)
     return native.output[rows], native.query[rows]
 
 
@@ -139,10 +144,8 @@ def test_bfloat16_is_no_less_exact_than_with_torchs_kernels(monkeypatch, name):
         pack_weights(copy := deepcopy(model.stock).to(dtype))
         setup = model.setup()
         tape = setup.plan.new_tape()
-        tape.slot = 0
         tape.read(" The museum is open")
-        with torch.no_grad():
-            return setup.family.runner(copy, setup.plan, None).step([tape]).float()
+        return next_logits(Translator(copy, setup), tape).float()
 
     native = logits(torch.bfloat16)
     monkeypatch.setenv("SIMULMASK_NATIVE", "0")

@@ -155,7 +155,7 @@ def test_a_draft_has_the_stock_models_probability_and_attention(name):
     spy = Spy(layer=1)
     translator, recording, _ = force(model, [(source, text)], cache="recompute", policy=spy)
     prompt, target = translator.setup.plan.prompt, target_ids(model, text)
-    pieces = split_chunks(target, translator.decoder.criteria)
+    pieces = split_chunks(target, translator.rules().criteria)
     rows = {(row.words_read, row.written): row.scores for row in recording.rows[source]}
     attended = set()
     for progress, chunks in spy.seen:

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from simulmask.data.corpus import SAMPLE_FOLDER
 from simulmask.models import loading
-from simulmask.models.causal_runner import CausalRunner
+from simulmask.models.causal import CausalRunner
 from simulmask.scoring.instances import read_instances
 from tests.support.models import tiny
 from tests.support.runs import COMMAND, PATIENCE, TWO_RANKS, outcome, run
@@ -82,7 +82,9 @@ def test_a_sentence_is_on_disk_while_an_earlier_one_still_runs(evaluate, monkeyp
     Path("reference").write_text("a\nb\n")
     logged, step = [], CausalRunner.step
     log = Path("run/instances.log")
-    monkeypatch.setattr(CausalRunner, "step", lambda *a: logged.append(log.read_text()) or step(*a))
+    monkeypatch.setattr(
+        CausalRunner, "step", lambda *a: logged.append(log.exists() and log.read_text()) or step(*a)
+    )
     evaluate("run", "data.source=source", "data.reference=reference")
     assert json.loads(logged[-1])["index"] == 1
 
@@ -117,10 +119,10 @@ def test_another_systems_folder_is_not_written_into(evaluate):
 def test_a_failing_sentence_is_recorded_and_tried_again(evaluate, whole, monkeypatch):
     step, poison = CausalRunner.step, tiny("llama").setup().vocabulary.encode(" museum")
 
-    def fragile(runner, tapes, probe):
-        if any(tape.ids[i : i + len(poison)] == [*poison] for tape in tapes for i in range(60)):
+    def fragile(runner, asked):
+        if any(one.ids[i : i + len(poison)] == [*poison] for one in asked.tapes for i in range(60)):
             raise RuntimeError("no museums")
-        return step(runner, tapes, probe)
+        return step(runner, asked)
 
     Path("source").write_text("The museum is open\nThanks a lot\nHello there\n")
     with monkeypatch.context() as patch:
@@ -140,10 +142,10 @@ def test_a_failing_sentence_is_recorded_and_tried_again(evaluate, whole, monkeyp
 def test_running_out_of_memory_lowers_the_batch(evaluate, whole, monkeypatch):
     step = CausalRunner.step
 
-    def small_device(runner, tapes, probe):
-        if len(tapes) > 5:
+    def small_device(runner, asked):
+        if len(asked.tapes) > 5:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return step(runner, tapes, probe)
+        return step(runner, asked)
 
     monkeypatch.setattr(CausalRunner, "step", small_device)
     with pytest.warns(UserWarning, match="batch_size is now [84]"):

@@ -138,7 +138,7 @@ def test_samples_follow_the_models_distribution():
     translator = LLAMA.translator(cache="recompute", logits=logits, max_target_tokens=1)
     counts = Counter()
     for seed in range(300):
-        translator.engine.search = Sample(seed)
+        translator.settings = translator.settings.override(search=Sample(seed))
         counts.update(token_ids(translator, ["Thanks"])[0][0] or [LLAMA.tokenizer.eos_token_id])
     words = oracles.word_ids(translator, "Thanks")
     best = oracles.fresh_pass(LLAMA.stock, translator.setup.plan.prompt, words, []).topk(3)

@@ -1,5 +1,6 @@
 """The server, through real sockets on loopback."""
 
+import json
 import re
 import signal
 import socket
@@ -10,10 +11,12 @@ from threading import Barrier
 from urllib.error import HTTPError
 
 import pytest
+import torch
 from websockets.exceptions import ConnectionClosed
 
-from simulmask import HoldN, Translator, WaitK
+from simulmask import Beam, HoldN, Logits, Sample, Translator, WaitK, Wording
 from simulmask.decoding.engine import Engine
+from simulmask.models.causal import CausalRunner
 from simulmask.serving.access import Access
 from simulmask.serving.hub import Client
 from tests.support.models import tiny
@@ -33,7 +36,19 @@ RUBBISH = [
     ('{"type": "text", "text": 5}', "text: Input should be a valid string"),
     (r'{"type": "text", "text": "\ud800"}', "JSON"),
     ('{"type": "end", "now": true}', "now: Extra inputs"),
-    ('{"type": "start", "policy": {"name": "ralcp"}}', "must be one of wait_k, "),
+    ('{"type": "start", "policy": {"name": "ralcp"}}', "compares beams"),
+    ('{"type": "start", "policy": {"name": "mine"}}', "must be one of wait_k, "),
+    ('{"type": "start", "search": {"name": "beam", "beam_size": 9}}', "at most 8"),
+    ('{"type": "start", "logits": {"glossary": "terms.tsv"}}', "logits takes only"),
+    ('{"type": "start", "logits": {"bad_words": 5}}', "bad_words: Input should be"),
+    ('{"type": "start", "logits": {"temperature": 0}}', "must be above 0"),
+    ('{"type": "start", "logits": {"bias": [{"ids": [[]], "logit": 1}]}}', "neither a token"),
+    (json.dumps({"type": "start", "logits": {"bad_words": ["a"] * 3000}}), "8192"),
+    ('{"type": "start", "target_lang": "xx"}', "unknown language"),
+    ('{"type": "start", "prompt": {"template": "a"}}', "exactly once"),
+    ('{"type": "start", "prompt": {"templat": "a"}}', "prompt: "),
+    ('{"type": "start", "stop_tokens": [99999]}', "stop_tokens: "),
+    ('{"type": "start", "seed": -1}', "seed must be"),
     ('{"type": "start", "policy": {"_target_": "my.Policy"}}', "wait_k takes only: k"),
     ('{"type": "start", "policy": {"k": 0}}', "k must be a whole number"),
     ('{"type": "start", "policy": {"k": null}}', "k must be a whole number"),
@@ -192,6 +207,47 @@ def test_the_server_outlives_a_failed_step(site, monkeypatch):
         client.send("text", text="Good morning ")
         assert client.error()["code"] == "failed"
     assert translate(site, "Good morning") == expected
+
+
+def test_each_client_has_settings_of_its_own(site, folder):
+    alone = Translator.from_pretrained(
+        folder, target_lang="fr", cache="keep", dtype="float32", max_target_tokens=24
+    )
+    seen = set()
+    for fields, settings in [
+        ({}, {}),
+        ({"target_lang": "zh"}, {"target_lang": "zh"}),
+        ({"search": {"name": "speculative", "beam_size": 2}}, {"search": Beam(2, look_ahead=2)}),
+        ({"search": {"name": "sample"}, "seed": 4}, {"search": Sample(4)}),
+        ({"logits": {"repetition_penalty": 9}}, {"logits": Logits(repetition_penalty=9)}),
+        ({"prompt": {"template": "{source} ="}}, {"prompt": Wording("{source} =")}),
+    ]:
+        with site.client() as client:
+            client.send("start", segment="lines", **fields)
+            client.send("text", text=ENGLISH[0])
+            got = chunks(client.finish())
+        (expected,) = alone.translate(ENGLISH[:1], **settings)
+        assert got == [(chunk.text, chunk.delay) for chunk in expected.chunks]
+        seen.add(expected.text)
+    assert len(seen) == 6
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError, RuntimeError])
+def test_health_tells_if_the_model_works(site, monkeypatch, error):
+    def broken(*_):
+        raise error("broken")
+
+    expected = translate(site, "Good morning")
+    with site.client() as client:
+        with monkeypatch.context() as patch:
+            patch.setattr(CausalRunner, "step", broken)
+            client.send("text", text="Good morning.\n\n")
+            assert "broken" in client.until("sentence")[-1]["error"]
+            with pytest.raises(HTTPError, match="503"):
+                site.get("health")
+        assert site.get("health")["status"] == "ok"
+        client.send("text", text="Good morning")
+        assert [text for text, _ in chunks(client.finish())] == [text for text, _ in expected]
 
 
 def test_origin_and_token(site, settings):

@@ -13,7 +13,7 @@ import soxr
 
 from simulmask import InputError
 from simulmask.data.audio import RATE, audio_blocks, check_recording
-from simulmask.experiments import recordings
+from simulmask.evaluation import recordings
 from simulmask.scoring.instances import read_instances
 from simulmask.speech.options import SpeechOptions
 from simulmask.speech.transcriber import Transcriber

@@ -142,7 +142,7 @@ def test_a_waiting_or_abandoned_stream_holds_up_no_other():
     assert translator.engine.scheduler.streams == []
 
 
-def test_a_finished_streams_slot_is_refilled_at_once():
+def test_a_finished_streams_place_is_refilled_at_once():
     pairs = [("a b c d e f", "un deux trois quatre cinq six"), ("g", "de"), ("h", "la")]
     translator, recording, _ = force(LLAMA, pairs, batch_size=2)
     sizes = []

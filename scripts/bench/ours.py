@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from bench.workload import Pair, Workload
 from simulmask import Translator, WaitK, pack_weights
-from simulmask.attention.tape import Tape
+from simulmask.cli.build import keep_freed_memory
 from simulmask.decoding.branch import Branch
 from simulmask.decoding.search import Forced, Greedy
+from simulmask.models.runner import StepInput, StepOutput
 
 
 class ForcedAfterGreedy(Forced):
@@ -27,6 +28,7 @@ class Ours:
     ) -> None:
         model = workload.model()
         pack_weights(model, weights)
+        keep_freed_memory()  # as the commands do
         search = ForcedAfterGreedy(dict(pairs))
         self._translator = Translator(
             model, workload.setup, policy=WaitK(k), search=search, **options
@@ -46,13 +48,14 @@ class Ours:
             raise SystemExit("the engine did not write the references")
         return [result.timing.writes for result in results]
 
-    def _counted_step(self, tapes: Sequence[Tape], probe: Any) -> Tensor:
+    def _counted_step(self, asked: StepInput) -> StepOutput:
+        tapes = asked.tapes
         fed = sum(len(tape.ids) - tape.cached for tape in tapes)
         encoded = sum(tape.backlog for tape in tapes) - fed
         for part, tokens in {"encoder": encoded, "decoder": fed, "head": len(tapes)}.items():
             self.operations += 2 * tokens * self._sizes[part]
             self.weights_read += self._sizes[part] if tokens else 0
-        return self._step(tapes, probe)
+        return self._step(asked)
 
 
 def _weights_by_part(workload: Workload) -> Counter[str]:

@@ -1,174 +1,170 @@
 """From one packed row of tokens to the rectangles that attention works on.
 
-Every other layer of the model takes the row as it is. Attention needs a stream's queries side
-by side, so runs of about the same length are padded into a tile. Padding always repeats a real
-token, which then only writes the same keys to the same place again.
+Every other layer of the model takes the row as it is. Attention needs a tape's queries side by
+side, so spans with about as many tokens and keys are padded into a tile. Padding always repeats
+one of the span's own tokens or keys, so no value of one sentence ever meets another's.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-Indices = NDArray[np.int64]
-_NARROW = 4  # the most tokens in a run of the first tile
+from simulmask.attention.tape import Group, Indices
+
 _BUCKET = 64
 
 
-class Run(NamedTuple):
-    """The tokens that one stream adds to the row."""
+class Span(NamedTuple):
+    """The tokens that one tape adds to the row, and the keys that they may attend to."""
 
-    slot: int
-    start: int  # the first one's place on the stream's tape
-    length: int
-
-
-@dataclass(frozen=True)
-class Tile:
-    slots: slice | Tensor  # a slice reads the cache without copying it
-    counts: Tensor  # [streams] of queries that are no padding
-    rows: Tensor  # [streams, queries] index into the packed row
-    places: Tensor  # [streams, queries] index into the stream's tape
-    end: int  # the longest tape in the tile
+    ids: Sequence[int]
+    start: int  # the first one's place on the tape
+    blocks: Indices  # where each key is kept
+    groups: Sequence[Group]  # of each key
 
 
-class TileShape(NamedTuple):
-    streams: int
-    width: int
-    end: int
-    span: range | None  # its slots, if they are consecutive
+class Tile(NamedTuple):
+    counts: Tensor  # [spans] of queries that are no padding
+    rows: Tensor  # [spans, queries] index into the packed row
+    places: Tensor  # [spans, queries] index into the tape
+    blocks: Tensor  # [spans, keys]
+    groups: Tensor  # [spans, keys]; padding counts as TARGET
 
 
-class Shape(NamedTuple):
+class Sizes(NamedTuple):
     """All that a step's tensor operations depend on, other than the values of the indices."""
 
     tokens: int
-    labels: int
-    runs: int
-    slot_count: int
-    tiles: tuple[TileShape, ...]
+    wanted: int
+    tiles: tuple[tuple[int, int, int], ...]  # spans, queries, keys
 
 
 class Packing:
     """Views of one tensor of indices, which reaches the device in a single copy."""
 
-    def __init__(self, shape: Shape, indices: Tensor) -> None:
-        self.shape, self.indices, self.device = shape, indices, indices.device
-        self.slot_count = shape.slot_count
-        self.end = max(tile.end for tile in shape.tiles)
-        sizes = [tile.streams * (2 + 2 * tile.width) for tile in shape.tiles]
-        per_token, self.last_rows, *tiles = indices.split_with_sizes(
-            [(3 + shape.labels) * shape.tokens, shape.runs, *sizes]
+    def __init__(self, sizes: Sizes, indices: Tensor) -> None:
+        self.sizes, self.indices = sizes, indices
+        lengths = [spans * (1 + 2 * queries + 2 * keys) for spans, queries, keys in sizes.tiles]
+        per_token, self.wanted, *tiles = indices.split_with_sizes(
+            [3 * sizes.tokens, sizes.wanted, *lengths]
         )
-        # Per token: where it belongs in the cache, and where it is among the flattened tiles.
-        self.slots, self.places, self.cells, *self.labels = per_token.view(-1, shape.tokens)
-        self.tiles = list(map(_view_tile, shape.tiles, tiles))
+        # Per token: its id, the block for its key, and where it is among the flattened tiles.
+        self.ids, self.blocks, self.cells = per_token.view(3, -1)
+        self.tiles = list(map(_view_tile, sizes.tiles, tiles))
 
     @classmethod
     def of(
         cls,
-        runs: Sequence[Run],
+        spans: Sequence[Span],
         device: torch.device,
-        *labels: Sequence[int],
+        wanted: Sequence[tuple[int, int]] = (),
+        *,
         bucketed: bool = False,
     ) -> "Packing":
-        """`labels` hold a value per token, such as its id.
+        """`wanted` lists the tokens whose output is needed, as (span, place on its tape).
 
-        `bucketed` pads every size, so that most steps have a shape that was met before. It is for
+        `bucketed` pads every size, so that most steps have sizes that were met before. It is for
         a GPU: the CPU's attention kernel would leave the padding's rows unset.
         """
-        shape, indices = (_BucketedPlan if bucketed else _Plan)(runs).lay_out(labels)
-        return cls(shape, torch.from_numpy(indices).to(device))
+        starts, lengths = np.array([(span.start, len(span.ids)) for span in spans]).T
+        first_rows, first_cells = lengths.cumsum() - lengths, np.empty_like(lengths)
+        tiles, parts, cells = [], [], 0
+        for members, queries, keys in _tiles(spans, bucketed):
+            lines = _padded(np.array(members), bucketed)
+            first_cells[members] = cells + queries * np.arange(len(members))
+            cells += len(lines) * queries
+            tiles.append((len(lines), queries, keys))
+            steps = np.minimum(np.arange(queries), lengths[lines, None] - 1)
+            parts += [
+                lengths[lines] * (np.arange(len(lines)) < len(members)),
+                first_rows[lines, None] + steps,
+                starts[lines, None] + steps,
+                _keys([spans[line] for line in lines], keys),
+            ]
+        ids = np.fromiter(chain.from_iterable(span.ids for span in spans), np.int64)
+        blocks = np.zeros_like(ids)  # none for a span that attends to another's keys
+        for span, row in zip(spans, first_rows, strict=True):
+            own = span.blocks[span.start : span.start + len(span.ids)]
+            blocks[row : row + len(own)] = own
+        token_cells = np.repeat(first_cells - first_rows, lengths) + np.arange(len(ids))
+        per_token = _padded(np.stack([ids, blocks, token_cells]), bucketed)
+        owners, places = np.array(wanted, np.int64).reshape(-1, 2).T
+        rows = _padded(first_rows[owners] + places - starts[owners], bucketed)
+        indices = np.concatenate([part.ravel() for part in (per_token, rows, *parts)])
+        sizes = Sizes(per_token.shape[1], len(rows), tuple(tiles))
+        return cls(sizes, torch.from_numpy(indices).to(device))
 
-    def tensor(self, values: Sequence[int]) -> Tensor:
-        return torch.tensor(values, dtype=torch.long, device=self.device)
-
-
-def _view_tile(shape: TileShape, indices: Tensor) -> Tile:
-    listed, counts = indices[: 2 * shape.streams].view(2, shape.streams)
-    rows, places = indices[2 * shape.streams :].view(2, shape.streams, shape.width)
-    slots = slice(shape.span.start, shape.span.stop) if shape.span else listed
-    return Tile(slots, counts, rows, places, shape.end)
-
-
-class _Plan:
-    """Works out the indices on the host. `members` are the numbers of one tile's runs."""
-
-    def __init__(self, runs: Sequence[Run]) -> None:
-        self.slots, self.starts, self.lengths = np.array(runs, dtype=np.int64).T
-        self.first_rows = self.lengths.cumsum() - self.lengths
-        self.ends = self.starts + self.lengths
-        self.slot_count = self.rounded(self.slots.max() + 1)
-        # Runs of 1 to 4 tokens go together, then 5 to 16, 17 to 64, and so on.
-        self.widths = _NARROW ** np.ceil(np.log2(self.lengths.clip(2)) / 2).astype(np.int64)
-
-    def lay_out(self, labels: Sequence[Sequence[int]]) -> tuple[Shape, Indices]:
-        shapes, parts, cells = [], [], 0
-        first_cells = np.empty_like(self.slots)
-        for width in np.unique(self.widths):
-            members = np.flatnonzero(self.widths == width)
-            shape = self.tile_shape(members)
-            lines = (
-                self.slots[members] - shape.span.start if shape.span else np.arange(len(members))
-            )
-            first_cells[members] = cells + lines * shape.width
-            cells += shape.streams * shape.width
-            shapes.append(shape)
-            parts.append(self._tile(shape, members, lines))
-
-        owners = np.repeat(np.arange(len(self.slots)), self.lengths)
-        steps = np.arange(len(owners)) - self.first_rows[owners]
-        columns = self.slots[owners], self.starts[owners] + steps, first_cells[owners] + steps
-        per_token = self._padded(np.array([*columns, *labels], dtype=np.int64))
-        last_rows = self._padded(self.first_rows + self.lengths - 1)
-        return (
-            Shape(per_token.shape[1], len(labels), len(last_rows), self.slot_count, tuple(shapes)),
-            np.concatenate([per_token.ravel(), last_rows, *parts]),
-        )
-
-    def rounded(self, size: int) -> int:
-        return int(size)
-
-    def tile_shape(self, members: Indices) -> TileShape:
-        slots = self.slots[members]
-        span = range(slots.min(), slots.max() + 1)
-        # For short runs, reading past some idle slots is cheaper than copying the busy ones.
-        is_dense = len(span) <= len(slots) * (2 if self.widths[members[0]] == _NARROW else 1)
-        return TileShape(
-            len(span if is_dense else slots),
-            int(self.lengths[members].max()),
-            int(self.ends[members].max()),
-            span if is_dense else None,
-        )
-
-    def _tile(self, shape: TileShape, members: Indices, lines: Indices) -> Indices:
-        """An idle line has the row's first token look at the first key of some slot."""
-        slots, first_rows, starts, counts = table = np.zeros((4, shape.streams), np.int64)
-        known = self.slots, self.first_rows, self.starts, self.lengths
-        table[:, lines] = [column[members] for column in known]
-        steps = np.minimum(np.arange(shape.width), counts.clip(1)[:, None] - 1)
-        rows, places = first_rows[:, None] + steps, starts[:, None] + steps
-        return np.concatenate([slots, counts, rows.ravel(), places.ravel()])
-
-    def _padded(self, values: Indices) -> Indices:
-        size = values.shape[-1]
-        return values[..., np.arange(self.rounded(size)).clip(max=size - 1)]
+    def per_token(self, tiles: Sequence[Tensor]) -> Tensor:
+        """From [spans, queries, ...] for each tile to [tokens, ...]."""
+        flat = [tile.flatten(0, 1) for tile in tiles]
+        return (flat[0] if len(flat) == 1 else torch.cat(flat)).index_select(0, self.cells)
 
 
-class _BucketedPlan(_Plan):
-    def rounded(self, size: int) -> int:
-        return min(1 << (int(size) - 1).bit_length(), _whole_buckets(size))
+def spans_in_a_row(
+    sequences: Sequence[tuple[Sequence[int], Sequence[Group]]], shared: int = 0
+) -> list[Span]:
+    """Whole sequences of ids and groups, whose keys are the row's own.
 
-    def tile_shape(self, members: Indices) -> TileShape:
-        width, end = int(self.widths[members[0]]), _whole_buckets(self.ends.max())
-        if width == _NARROW:
-            return TileShape(self.slot_count, width, end, range(self.slot_count))
-        return TileShape(self.rounded(len(members)), width, end, None)
+    The first brings the `shared` tokens that all begin with.
+    """
+    spans: list[Span] = []
+    row = 0
+    for ids, groups in sequences:
+        start = shared if spans else 0
+        own = np.arange(row, row := row + len(ids) - start)
+        spans.append(Span(ids[start:], start, np.concatenate([np.arange(start), own]), groups))
+    return spans
+
+
+def _tiles(spans: Sequence[Span], bucketed: bool) -> list[tuple[list[int], int, int]]:
+    """The numbers of each tile's spans, and how many queries and keys it has room for.
+
+    Spans of 1 to 4 tokens go together, then 5 to 16, and so on. Their keys may differ twofold.
+    """
+    kinds, most_keys = defaultdict(list), defaultdict[int, int](int)
+    for number, span in enumerate(spans):
+        width = 4 ** ((max(len(span.ids) - 1, 1).bit_length() + 1) // 2)
+        length = ((len(span.blocks) - 1) // (512 if bucketed else 128)).bit_length()
+        kinds[width, length].append(number)
+        most_keys[length] = max(most_keys[length], len(span.blocks))
+    tiles = []
+    for (queries, length), members in sorted(kinds.items()):
+        keys = _whole_buckets(most_keys[length])
+        if not bucketed:
+            queries = max(len(spans[number].ids) for number in members)
+            keys = max(len(spans[number].blocks) for number in members)
+        tiles.append((members, queries, keys))
+    return tiles
+
+
+def _keys(spans: Sequence[Span], keys: int) -> Indices:
+    """[2, spans, keys]: blocks and groups."""
+    table = np.full((2, len(spans), keys), Group.TARGET, np.int64)
+    for blocks, groups, span in zip(*table, spans, strict=True):
+        count = len(span.blocks)
+        blocks[:count], blocks[count:] = span.blocks, span.blocks[0]
+        groups[:count] = np.frombuffer(bytes(span.groups), np.uint8)  # far faster than np.array
+    return table
+
+
+def _view_tile(sizes: tuple[int, int, int], indices: Tensor) -> Tile:
+    spans, queries, keys = sizes
+    counts, *parts = indices.split_with_sizes([spans, *[spans * queries] * 2, *[spans * keys] * 2])
+    return Tile(counts, *(part.view(spans, -1) for part in parts))
+
+
+def _padded(values: Indices, bucketed: bool) -> Indices:
+    """Along the last axis, to a power of two or whole buckets."""
+    if not (bucketed and (size := values.shape[-1])):
+        return values
+    rounded = min(1 << (size - 1).bit_length(), _whole_buckets(size))
+    return values[..., np.arange(rounded).clip(max=size - 1)]
 
 
 def _whole_buckets(size: int) -> int:
-    return -(-int(size) // _BUCKET) * _BUCKET
+    return -(-size // _BUCKET) * _BUCKET

@@ -1,11 +1,30 @@
-"""Position schemes. Only the `alibi_unmodified` ablation depends on source yet to arrive."""
+"""Who sees whom, and at what position.
+
+Only the `alibi_unmodified` ablation depends on source yet to arrive.
+"""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from simulmask.attention.visibility import is_target_side
+from simulmask.attention.tape import Group
+
+
+def is_target_side(groups: Tensor) -> Tensor:
+    return groups >= Group.SEPARATOR
+
+
+def visible(groups: Tensor, places: Tensor, *, source_sees_target: bool = False) -> Tensor:
+    """A token sees what arrived before it, but source never sees separator or target.
+
+    groups [streams, keys] in tape order, places [streams, queries] -> [streams, queries, keys]
+    """
+    arrived = torch.arange(groups.shape[1], device=groups.device) <= places[..., None]
+    if source_sees_target:
+        return arrived
+    target_side = is_target_side(groups)
+    return arrived & (target_side.gather(1, places)[..., None] | ~target_side[:, None])
 
 
 class Positions:
@@ -26,7 +45,7 @@ class Positions:
         ranks = Positions.ids(self, groups)[:, None] + is_target_side(groups)[:, None] * gap
         return ranks.gather(2, places[..., None]) - ranks
 
-    def turns(self, groups: Tensor, places: Tensor) -> Tensor | None:
+    def rotation(self, groups: Tensor, places: Tensor) -> Tensor | None:
         """Further RoPE steps for each query when it scores prefix and source keys."""
         return None
 
@@ -50,7 +69,7 @@ class GroupPositions(Positions):
 class ContiguousPositions(Positions):
     """RoPE with gap-free distances. Cached keys stay as they are; the query is turned instead."""
 
-    def turns(self, groups: Tensor, places: Tensor) -> Tensor:
+    def rotation(self, groups: Tensor, places: Tensor) -> Tensor:
         return self._source_counted(groups, places) * is_target_side(groups).gather(1, places)
 
 

@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from simulmask.text.prompt import Prompt
 from simulmask.text.vocabulary import Vocabulary
 
@@ -22,7 +25,8 @@ class Group(IntEnum):
     TARGET = 3
 
 
-NO_SLOT = -1
+Indices = NDArray[np.int64]
+NO_BLOCKS: Indices = np.zeros(0, np.int64)
 
 
 @dataclass
@@ -34,13 +38,16 @@ class Work:
 
 
 class Tape(ABC):
+    """One sentence's token ids, their groups, and the cache blocks that hold the start of them."""
+
     def __init__(self, prompt: Prompt, vocabulary: Vocabulary) -> None:
         self.prompt = prompt
         self.vocabulary = vocabulary
         self.ids: list[int] = []
         self.groups: list[Group] = []
-        self.slot = NO_SLOT  # the scheduler's to set
-        self.cached = 0  # leading tokens whose keys and values are in that slot
+        self.shared = 0  # leading tokens that the cache holds once, for all with this prompt
+        self.cached = 0  # leading tokens that need no computing, those included
+        self.blocks = NO_BLOCKS  # one for each of them; never changed in place, as forks share it
         self.written = 0
         self.context_words = self._context_tokens = 0
         self.word_ends: list[int] = []  # per word read, the source tokens up to its end
@@ -76,7 +83,7 @@ class Tape(ABC):
         self._new_tokens = max(self._new_tokens - dropped, 0)
 
     def fork(self) -> Self:
-        """The two share a slot until the scheduler parts them. Only a lone tape may read."""
+        """The two share the blocks that there are. Only a lone tape may read."""
         twin = copy(self)
         twin.ids, twin.groups = self.ids.copy(), self.groups.copy()
         return twin
@@ -91,6 +98,26 @@ class Tape(ABC):
         """Where the source tokens are among the keys that the target attends to."""
         return [place for place, group in enumerate(self.groups) if group is Group.SOURCE]
 
+    @property
+    def held(self) -> Indices:
+        """The blocks that it still needs."""
+        return self.blocks[: self.cached]
+
+    def take(self, blocks: Indices) -> None:
+        """A new block for each token of the backlog."""
+        self.blocks = np.concatenate([self.blocks[: self.cached], blocks])
+
+    def evict(self) -> None:
+        """Give up its blocks. Computing the whole tape in one pass gives the same keys again."""
+        self.blocks, self.cached = NO_BLOCKS, self.shared
+
+    def prefix_alone(self) -> Self:
+        """A tape on which just the shared tokens wait to be computed."""
+        twin = copy(self)
+        twin.ids, twin.groups = self.ids[: self.shared], self.groups[: self.shared]
+        twin.shared = twin.cached = 0
+        return twin
+
     def mark_cached(self) -> None:
         self.work.computed += self.backlog
         self.work.reencoded += self.backlog - self._new_tokens
@@ -103,7 +130,8 @@ class Tape(ABC):
 
     def _start(self) -> None:
         self._insert(0, self.prompt.prefix, Group.PREFIX)
-        self.cached, self._new_tokens = len(self.ids), 0  # every cache slot starts with it
+        self.cached = self.shared = len(self.ids)
+        self._new_tokens = 0
         self._insert(len(self.ids), self.prompt.separator, Group.SEPARATOR)
 
     def _insert(self, place: int, ids: Sequence[int], group: Group) -> None:
@@ -157,6 +185,9 @@ class DecoderTape(Tape):
         super().__init__(prompt, vocabulary)
         self.encoder_ids = [*prompt.prefix, *prompt.source_end]
         self.is_encoded = False
+        self.source_blocks = (
+            NO_BLOCKS  # for the keys that the decoder makes of the encoder's output
+        )
         self._new_tokens += len(self.encoder_ids)
         self._keep = keep
         self._source = ""
@@ -179,6 +210,22 @@ class DecoderTape(Tape):
     @property
     def source_places(self) -> Sequence[int]:
         return range(len(self.prompt.prefix), len(self.prompt.prefix) + self._source_length)
+
+    @property
+    def held(self) -> Indices:
+        return np.concatenate([super().held, self.source_blocks if self.is_encoded else NO_BLOCKS])
+
+    def take(self, blocks: Indices) -> None:
+        if not self.is_encoded:
+            count = len(self.encoder_ids)
+            self.source_blocks, blocks = blocks[:count], blocks[count:]
+        super().take(blocks)
+
+    def evict(self) -> None:
+        """Kept target keys stay: they were made in sight of sources that are gone."""
+        self.is_encoded = False
+        if not self._keep:
+            super().evict()
 
     def mark_cached(self) -> None:
         super().mark_cached()

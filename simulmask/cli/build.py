@@ -1,6 +1,8 @@
 """From settings to objects. Cheap checks come first, and torch is imported only when needed."""
 
+import ctypes
 import os
+import platform
 import sys
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import asdict, replace
@@ -108,71 +110,63 @@ def card(model: ModelConfig) -> "ModelCard":
 
 def languages(config: TaskConfig) -> tuple[Language, Language]:
     """The model is looked at only if the settings leave them open."""
-    source, target, _ = languages_and_wording(config)
-    if not (source and target) and (record := card(config.model).record):
-        source, target = source or record.source_lang, target or record.target_lang
-    if not target:
-        raise InputError("set target_lang: this model does not name one")
-    return Language.from_code(source or "en"), Language.from_code(target)
+    asked = task(config)
+    source, target = asked["source_lang"], asked["target_lang"]
+    if source and target:
+        return Language.from_code(source), Language.from_code(target)
+    return card(config.model).languages(source, target)
 
 
-def languages_and_wording(config: TaskConfig) -> tuple[str | None, str | None, Wording]:
-    """As given, else from the model's preset."""
+def task(config: TaskConfig) -> dict[str, Any]:
+    """Keywords for a `Setup`: as given, else from the model's preset."""
     model = config.model
     preset = model.preset if model.preset.name == model.name else PresetConfig()
     given = {key: value for key, value in asdict(config.prompt).items() if value is not None}
     for key in given.keys() & {"template", "system"}:  # a line break is hard to type in a shell
         given[key] = given[key].replace("\\n", "\n")
-    return (
-        config.source_lang or preset.source_lang,
-        config.target_lang or preset.target_lang,
-        Wording(**asdict(preset.prompt) | given),
-    )
+    return {
+        "source_lang": config.source_lang or preset.source_lang,
+        "target_lang": config.target_lang or preset.target_lang,
+        "prompt": Wording(**asdict(preset.prompt) | given),
+        "positions": config.positions,
+        "position_offset": config.position_offset,
+    }
 
 
-def setup(config: TaskConfig, card: "ModelCard", cache: str) -> "Setup":
+def setup(config: TaskConfig, cache: str) -> "Setup":
     from simulmask.models.setup import Setup
 
-    source_lang, target_lang, wording = languages_and_wording(config)
-    return Setup.resolve(
-        card,
-        source_lang=source_lang,
-        target_lang=target_lang,
-        prompt=wording,
-        cache=cache.lower(),
-        positions=config.positions,
-        position_offset=config.position_offset,
-    )
+    return Setup.resolve(card(config.model), cache=cache.lower(), **task(config))
 
 
 def translator(config: DecodingConfig, setup: "Setup") -> "Translator":
     from transformers import LogitsProcessor
 
-    from simulmask.decoding.decoder import Decoder
     from simulmask.decoding.search import Search
     from simulmask.models.hardware import choose_device
     from simulmask.models.loading import load_weights
     from simulmask.translator import Translator
 
-    policy = component("policy", config.policy, Policy)
+    name, model = model_name(config.model), config.model
+    how: dict[str, Any] = {"device": config.device, "dtype": model.dtype, "weights": model.weights}
+    key = name, model.ignore_checkpoint, *how.values()
     own = [component("logits.processors", one, LogitsProcessor) for one in config.logits.processors]
-    decoding: dict[str, Any] = {
-        "search": component("search", config.search, Search),
-        "logits": replace(config.logits, processors=own),
-        "stop_tokens": config.stop_tokens,
-        "max_chunk_tokens": config.max_chunk_tokens,
-        "max_target_tokens": config.max_target_tokens,
-        "cuda_graphs": config.cuda_graphs,
-    }
-    Decoder(setup, **decoding).check(policy, choose_device(config.device))
-    name = model_name(config.model)
-    device, dtype, weights = config.device, config.model.dtype, config.model.weights
-    model = _latest(
-        _WEIGHTS,
-        (name, config.model.ignore_checkpoint, device, dtype, weights),
-        lambda: load_weights(name, setup.card, device=device, dtype=dtype, weights=weights),
+    loaded = Translator.load(
+        lambda: _latest(_WEIGHTS, key, lambda: load_weights(name, setup.card, **how)),
+        setup,
+        choose_device(config.device),
+        config.batch_size,
+        config.max_cache_tokens,
+        config.cuda_graphs,
+        policy=component("policy", config.policy, Policy),
+        search=component("search", config.search, Search),
+        logits=replace(config.logits, processors=own),
+        stop_tokens=config.stop_tokens,
+        max_chunk_tokens=config.max_chunk_tokens,
+        max_target_tokens=config.max_target_tokens,
     )
-    return Translator(model, setup, policy=policy, batch_size=config.batch_size, **decoding)
+    keep_freed_memory()
+    return loaded
 
 
 def named_files(config: Any) -> list[Path]:
@@ -185,7 +179,8 @@ def warn_of_doubts(corpus: Corpus, setup: "Setup") -> None:
     if lines := corpus.half_empty_lines():
         warn(f"{len(lines)} line(s) are empty on one side only, the first being line {lines[0]}")
     references = [] if corpus.is_speech else corpus.references or []
-    for doubt in doubts(corpus.sources, references, setup.request.source, setup.request.target):
+    pair = (None, None) if corpus.languages else (setup.request.source, setup.request.target)
+    for doubt in doubts(corpus.sources, references, *pair):
         warn(doubt)
 
 
@@ -202,3 +197,14 @@ def _quieten_transformers() -> None:
     logging.disable_progress_bar()
     if sys.stderr.isatty():
         enable_progress_bars()  # downloads do take time
+
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_SPARE_BYTES = 256 << 20
+
+
+def keep_freed_memory() -> None:
+    """Tell glibc so, for the whole process. Or each step would fault its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, _SPARE_BYTES)

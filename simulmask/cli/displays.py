@@ -1,12 +1,24 @@
-"""Where `translate` writes, when that is not a terminal. All is UTF-8, and flushed at once."""
+"""How `translate` shows a talk's events in a file or pipe. All is UTF-8, and flushed at once."""
 
-from typing import BinaryIO
+from collections.abc import Iterable
+from typing import BinaryIO, Protocol
 
 from simulmask.cli.output import warn
 from simulmask.data.subtitles import CueFormatter
-from simulmask.talks.events import Finished
+from simulmask.decoding.results import Event, Finished, Read, Written
+from simulmask.errors import summary, users_traceback
 
 _LINE_BREAKS = dict.fromkeys(map(ord, "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"), " ")
+
+
+class Display(Protocol):
+    def read(self, word: str) -> None: ...
+
+    def write(self, chunk: str) -> None: ...
+
+    def finish(self, sentence: Finished) -> None: ...
+
+    def warn(self, message: str) -> None: ...
 
 
 class PlainDisplay:
@@ -45,3 +57,25 @@ class SubtitleDisplay(PlainDisplay):
 
     def finish(self, sentence: Finished) -> None:
         self._put("".join(self._formatter.cues(sentence.translation.text, sentence.moments)))
+
+
+def show(events: Iterable[Event], display: Display, noun: str) -> int:
+    """Returns how many sentences could not be translated. Each is still finished."""
+    failures = 0
+    for event in events:
+        if isinstance(event, Read):
+            display.read(event.text)
+        elif isinstance(event, Written):
+            display.write(event.text)
+        else:
+            display.finish(event)
+            result, name = event.translation, f"{noun} {event.sentence + 1}"
+            if result.error:
+                trace = None if failures else users_traceback(result.error)
+                failures += 1
+                display.warn(f"{name} failed: {summary(result.error)}\n{trace or ''}".rstrip())
+            elif result.capped:
+                display.warn(f"{name} was cut off by the cap on output length")
+            if lost := result.unwritable_tokens:
+                display.warn(f"{name} lacks {lost} token(s) that the model has no text for")
+    return failures

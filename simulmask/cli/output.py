@@ -39,6 +39,9 @@ def print_scores(scores: "Scores") -> None:
         shown = "-" if value is None else f"{value:.2f}"
         interval = "[{:.2f}, {:.2f}]".format(*intervals[name]) if name in intervals else ""
         print(f"  {name:<{width}}{shown:>9}  {interval:<18}  {note}".rstrip())
+    for pair, metrics in scores.by_language().items():
+        main = (name for name in ("BLEU", "chrF", "LAAL") if metrics.get(name) is not None)
+        print(f"  {pair}: {', '.join(f'{name} {metrics[name]:.2f}' for name in main)}")
     print()
     for name in ("intervals", "latency", "timing", "segments", "decoding"):
         if name in scores.signatures:

@@ -8,10 +8,10 @@ from omegaconf import MISSING
 from simulmask.data.evaluation_data import EvaluationData
 from simulmask.data.options import ONE_OR_MORE, DataOptions
 from simulmask.decoding.logits.options import Logits
-from simulmask.experiments.tracking import TrackingOptions
 from simulmask.scoring.comet import Comet
 from simulmask.serving.limits import Limits
 from simulmask.speech.options import SpeechOptions
+from simulmask.tracking import TrackingOptions
 from simulmask.training.options import LoraOptions, TrainOptions
 
 
@@ -88,6 +88,7 @@ class DecodingConfig(TaskConfig):
     batch_size: int = MISSING
     max_chunk_tokens: int = MISSING
     max_target_tokens: int | None = MISSING
+    max_cache_tokens: int | None = MISSING
     cuda_graphs: bool = MISSING
 
 

@@ -22,6 +22,8 @@ def run(settings: DictConfig) -> None:
     scored = folder.score(config.target_lang, config.source_rate, config.comet, into)
     codes = scored.record.get("source_lang"), scored.record.get("target_lang", config.target_lang)
     source, target = (Language.from_code(code) if code else None for code in codes)
+    if scored.scores.by_language():
+        source = target = None
     sources = [one.source if isinstance(one.source, str) else "" for one in scored.logged]
     for doubt in doubts(sources, [one.reference or "" for one in scored.logged], source, target):
         warn(doubt)

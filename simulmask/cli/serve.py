@@ -2,26 +2,25 @@
 
 import socket
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import quote
 
 import yaml
-from hydra.utils import get_class
+from hydra.utils import get_object
 from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
 from simulmask.cli.conf_folder import CONFIG_DIR, options
 from simulmask.cli.schema import ServeConfig
 from simulmask.errors import InputError, require_extra, require_number
-from simulmask.policies import Policy
 from simulmask.serving.access import Access, is_loopback
 
 if TYPE_CHECKING:
     import uvicorn
 
-    from simulmask.serving.protocol import PolicyChoice
-    from simulmask.translator import Translator
+    from simulmask.serving.protocol import Offered
 
 
 def run(settings: DictConfig) -> None:
@@ -44,15 +43,20 @@ def make(config: ServeConfig) -> "uvicorn.Server":
     from simulmask.serving.app import create_app, make_server
     from simulmask.serving.hub import Hub
     from simulmask.serving.listening import Listening
+    from simulmask.serving.protocol import Offer
     from simulmask.serving.translating import Translating
 
-    setup = build.setup(config, build.card(config.model), config.cache)
+    setup = build.setup(config, config.cache)
     translator = build.translator(config, setup)
     translator.translate(["Hello there, world."])  # or the first client would wait for set-up
     segmenter = build.segmenter(config, is_timed=True)
-    translating = Translating(
-        Hub(translator), config.limits, segmenter, _policies(config, translator)
+    offer = Offer(
+        translator,
+        _choices("policy", config.policy),
+        _choices("search", config.search),
+        config.limits.beams,
     )
+    translating = Translating(Hub(translator), config.limits, segmenter, offer)
     listening = None
     with suppress(InputError):
         require_extra("speech", "soxr")
@@ -80,21 +84,23 @@ def _listener(config: ServeConfig) -> socket.socket:
         raise InputError(f"cannot listen on {config.host}, port {config.port}: {cause}") from error
 
 
-def _policies(config: ServeConfig, translator: "Translator") -> dict[str, "PolicyChoice"]:
-    """The server's own, then the shipped ones that its model and search can run."""
-    from simulmask.serving.protocol import PolicyChoice
+def _choices(group: str, own: Mapping[str, Any]) -> dict[str, "Offered"]:
+    """The server's own policy or search, then the shipped ones."""
+    from simulmask.serving.protocol import Offered
 
-    shipped: dict[str, Any] = {
-        name: yaml.safe_load((CONFIG_DIR / "policy" / f"{name}.yaml").read_bytes())
-        for name in options("policy")
+    def read(name: str) -> dict[str, Any]:
+        settings = yaml.safe_load((CONFIG_DIR / group / f"{name}.yaml").read_bytes())
+        base = settings.pop("defaults", [None])[0]
+        return {**(read(base) if base else {}), **settings}
+
+    shipped = {name: read(name) for name in options(group) if name != "custom"}
+    name = next(
+        (name for name, one in shipped.items() if one["_target_"] == own["_target_"]), "custom"
+    )
+    every = {name: own} | shipped | {name: own}
+    return {
+        name: Offered(
+            get_object(one["_target_"]), {key: one[key] for key in one if key != "_target_"}
+        )
+        for name, one in every.items()
     }
-    targets = {settings["_target_"]: name for name, settings in shipped.items()}
-    own = targets.get(config.policy["_target_"], "custom")
-    choices = {}
-    others = {name: one for name, one in shipped.items() if name not in (own, "custom")}
-    for name, settings in {own: config.policy, **others}.items():
-        with suppress(InputError):
-            translator.decoder.check_policy(build.component("policy", settings, Policy))
-            defaults = {key: value for key, value in settings.items() if key != "_target_"}
-            choices[name] = PolicyChoice(get_class(settings["_target_"]), defaults)
-    return choices

@@ -15,6 +15,7 @@ from simulmask.cli.main import errors_in_a_line
 from simulmask.cli.output import warn
 from simulmask.cli.overrides import quote_text_values, unread_settings
 from simulmask.cli.schema import InputConfig, TranslateConfig
+from simulmask.decoding.results import Event, Written
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
 from simulmask.text.units import Unit
@@ -35,7 +36,7 @@ class SimulEvalAgent(TextToTextAgent):
             build.check_settings(config)
             if config.segment or config.output or config.data != InputConfig():
                 raise InputError("SimulEval reads and writes: leave out data, segment and output")
-            setup = build.setup(config, build.card(config.model), config.cache)
+            setup = build.setup(config, config.cache)
             self.translator = build.translator(config, setup)
         self._stream: Stream = self.translator.open()
         super().__init__(args)
@@ -49,8 +50,12 @@ class SimulEvalAgent(TextToTextAgent):
     def reset(self) -> None:
         super().reset()
         self._stream.cancel()
-        self._stream = self.translator.open()
-        self._words_fed = self._characters_sent = 0
+        self._stream = self.translator.open(on_event=self._listen)
+        self._words_fed, self._unsent = 0, ""
+
+    def _listen(self, event: Event) -> None:
+        if isinstance(event, Written):
+            self._unsent += event.text
 
     def policy(self) -> Any:
         stream, states = self._stream, self.states
@@ -64,10 +69,10 @@ class SimulEvalAgent(TextToTextAgent):
         if stream.error:
             raise stream.error
 
-        text = "".join(chunk.text for chunk in stream.chunks)[self._characters_sent :]
+        text = self._unsent
         if self.translator.setup.request.target.unit is Unit.WORD and not stream.last_word_is_whole:
             text = re.sub(r"\S+$", "", text)
-        self._characters_sent += len(text)
+        self._unsent = self._unsent[len(text) :]
         if text.strip() or states.source_finished:
             return WriteAction(text.strip(), finished=states.source_finished)
         return ReadAction()

@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from simulmask.talks.events import Finished
+from simulmask.decoding.results import Finished
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit, count_units
 

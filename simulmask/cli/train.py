@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -13,13 +13,8 @@ from simulmask.cli.schema import TrainConfig
 from simulmask.data.corpus import Corpus
 from simulmask.data.identity import Identity, code_digests, flatten
 from simulmask.errors import InputError, require_count
-from simulmask.experiments.tracking import TrackingOptions, track
 from simulmask.policies import Policy
-from simulmask.text.prompt import Wording
-
-if TYPE_CHECKING:
-    from simulmask.models.setup import Setup
-    from simulmask.training.methods import Method
+from simulmask.tracking import TrackingOptions, track
 
 # They leave the trained weights as they are, so a resumed run may change them.
 _FREE_SETTINGS = (
@@ -39,13 +34,14 @@ def run(settings: DictConfig) -> None:
 
     import torch
 
-    from simulmask.decoding.decoder import Decoder
-    from simulmask.experiments.fine_tuning import FineTuning, Validation
-    from simulmask.models.fingerprint import fingerprint, part_fingerprints
+    from simulmask.decoding.settings import Settings, attention_layer
     from simulmask.models.hardware import choose_device, choose_dtype
-    from simulmask.models.loading import load_weights
-    from simulmask.training.dataset import Examples, RunDataset
+    from simulmask.models.loading import fingerprint, load_weights, part_fingerprints
+    from simulmask.models.setup import Setup
+    from simulmask.training.examples import Examples, RunDataset
+    from simulmask.training.fine_tuning import FineTuning, Validation
     from simulmask.training.folder import TrainingFolder
+    from simulmask.training.masked_pass import trainable_family
     from simulmask.training.methods import Method
     from simulmask.training.pairs import Pairs
     from simulmask.training.schedules import Schedule
@@ -72,8 +68,11 @@ def run(settings: DictConfig) -> None:
         print(f"{folder.path} is already trained with these settings")
         return
 
-    setup = _setup(config, method)
-    Decoder(setup).check_policy(policy)  # or validation would find out after the last step
+    if card.base and config.lora.rank:
+        raise InputError("this model is a LoRA adapter: tune all its weights, or adapt its base")
+    trainable_family(card.config)
+    setup = Setup.for_training(card, method, **build.task(config))
+    attention_layer(Settings(policy=policy), setup)  # or validation would find out at the end
     device = choose_device(config.device)
     dtype = choose_dtype(config.model.dtype, device)
     arguments = training_arguments(
@@ -145,34 +144,3 @@ def _read_corpora(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
     if bool(data.alignment) != bool(data.validation_alignment):
         raise InputError("data.alignment and data.validation_alignment go together")
     return corpus, held_out.read(languages, alignment=data.validation_alignment)
-
-
-def _setup(config: TrainConfig, method: "Method") -> "Setup":
-    """A checkpoint that is tuned further gives defaults, and binds nothing."""
-    from simulmask.models.setup import Setup
-    from simulmask.training.masked_pass import trainable_family
-
-    card = build.card(config.model)
-    if card.base and config.lora.rank:
-        raise InputError("this model is a LoRA adapter: tune all its weights, or adapt its base")
-    trainable_family(card.config)
-    source_lang, target_lang, wording = build.languages_and_wording(config)
-    positions, offset = config.positions, config.position_offset
-    if record := card.record:
-        source_lang, target_lang = (
-            source_lang or record.source_lang,
-            target_lang or record.target_lang,
-        )
-        wording = record.wording if wording == Wording() else wording
-        if record.method == method.name:
-            positions, offset = positions or record.positions, offset or record.position_offset
-    return Setup.resolve(
-        replace(card, record=None),
-        source_lang=source_lang,
-        target_lang=target_lang,
-        prompt=wording,
-        cache=method.cache,
-        positions=None if method.turns else positions,
-        position_offset=offset,
-        turns=method.turns,
-    )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
-from simulmask.cli.displays import PlainDisplay, SubtitleDisplay
+from simulmask.cli.displays import Display, PlainDisplay, SubtitleDisplay, show
 from simulmask.cli.output import warn
 from simulmask.cli.schema import TranslateConfig
 from simulmask.cli.terminal import TerminalDisplay, keyboard
@@ -31,7 +31,6 @@ from simulmask.text.languages import Language
 from simulmask.text.timed import TimedText
 
 if TYPE_CHECKING:
-    from simulmask.experiments.live_text import Display
     from simulmask.models.setup import Setup
 
 
@@ -42,10 +41,9 @@ def run(settings: DictConfig) -> None:
     audio, name = config.data.audio, config.data.source
     text = read_text(Path(name).expanduser()) if name else None
 
-    from simulmask.experiments.live_text import follow_inbox, show
     from simulmask.talks.talk import Talk
 
-    setup = build.setup(config, build.card(config.model), config.cache)
+    setup = build.setup(config, config.cache)
     source = setup.request.source
     blocks = decoded_blocks(sys.stdin.fileno()) if text is None else _lines(text)
     cues = None
@@ -55,8 +53,7 @@ def run(settings: DictConfig) -> None:
         raise InputError("subtitles need a source with times: a subtitle file, or data.audio")
     segmenter = build.segmenter(config, is_timed=bool(audio or cues))
     transcriber = build.transcriber(config, source) if audio else None
-    translator = build.translator(config, setup)
-    talk = Talk(translator, segmenter)
+    talk = Talk(build.translator(config, setup), segmenter)
 
     broken: list[InputError] = []
     with ExitStack() as stack:
@@ -73,7 +70,7 @@ def run(settings: DictConfig) -> None:
             pieces: Iterable[TimedText] = map(TimedText, fragments(blocks, name or "the input"))
             if cues:
                 pieces = _cue_words(cues, source, "\n" if segmenter.keeps_lines else "")
-            events = follow_inbox(translator, talk, Inbox(pieces))
+            events = talk.follow_inbox(Inbox(pieces))
         noun = "line" if segmenter.keeps_lines else "sentence"
         failures = show(events, display, noun)
         if broken:
@@ -133,7 +130,7 @@ def _cue_words(cues: list[TimedText], language: Language, after_each: str) -> It
         yield TimedText(after_each, cue.moment)
 
 
-def _display(config: TranslateConfig, setup: "Setup", stack: ExitStack) -> "Display":
+def _display(config: TranslateConfig, setup: "Setup", stack: ExitStack) -> Display:
     source, target = setup.request.source, setup.request.target
     if not config.output:
         if sys.stdout.isatty():

@@ -37,23 +37,23 @@ def run(settings: DictConfig) -> None:
             Language.from_code("en"), Language.from_code("fr"), config.data.limit
         )
 
-    from simulmask.experiments.mask_picture import draw_mask, is_mask_picture
-    from simulmask.experiments.verification import verify
     from simulmask.models.loading import load_weights
     from simulmask.training.examples import replay
+    from simulmask.training.mask_picture import draw_mask, is_mask_picture
     from simulmask.training.pairs import Pairs
     from simulmask.training.schedules import reads_under
+    from simulmask.training.verification import verify
 
     if picture:
         inputs = build.named_files(replace(config, picture=None))
         check_output_file(picture, inputs, overwrite=config.overwrite or is_mask_picture(picture))
     card = build.card(config.model)
-    if not (card.record or build.languages_and_wording(config)[1]):
+    if not (card.record or build.task(config)["target_lang"]):
         config = replace(config, target_lang=getattr(card.tokenizer, "target_lang", None) or "fr")
     is_stock = card.config.is_encoder_decoder
     if picture and is_stock:
         raise InputError("an encoder-decoder model has no single mask to draw")
-    setup = build.setup(config, card, "recompute" if is_stock else "keep")
+    setup = build.setup(config, "recompute" if is_stock else "keep")
     usable = Pairs(corpus, setup)
     pairs = [usable[index] for index in range(len(usable))]
     if picture:
@@ -62,21 +62,21 @@ def run(settings: DictConfig) -> None:
         print(f"Drew {picture}")
 
     name = build.model_name(config.model)
-    verdict = verify(
+    found = verify(
         load_weights(name, card, device=config.device, dtype="float32"), setup, policy, pairs
     )
     print(f"{name}, {setup.summary}, float32: {usable.summary()}\n")
     for label, value, tokens in [
         (
             f"{'stock' if is_stock else 'training'} pass against streaming",
-            verdict.mismatch,
-            verdict.compared_tokens,
+            found.mismatch,
+            found.compared_tokens,
         ),
-        ("effect of unread words", verdict.leak, verdict.probed_tokens),
+        ("effect of unread words", found.leak, found.probed_tokens),
     ]:
         print(f"  {label:<33}{value:9.1e}   over {tokens} tokens")
     print()
-    if max(verdict.mismatch, verdict.leak) > config.tolerance:
+    if max(found.mismatch, found.leak) > config.tolerance:
         warn(f"FAILED: logits differ by more than the tolerance of {config.tolerance:g}")
         sys.exit(1)
     print(f"Passed: both are within {config.tolerance:g}")

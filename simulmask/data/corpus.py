@@ -38,6 +38,7 @@ class Corpus:
     docids: list[str] | None = None
     segments: list[list[Segment]] | None = None  # if the sources are whole documents
     is_speech: bool = False  # the sources are then paths of recordings
+    languages: list[tuple[str, str]] | None = None  # source and target codes; "" is the run's
 
     @classmethod
     def read(
@@ -97,12 +98,26 @@ class Corpus:
             take(self.docids),
             take(self.segments),
             self.is_speech,
+            take(self.languages),
         )
+
+    def with_default_languages(self, source: Language, target: Language) -> "Corpus":
+        """Its `languages` are then complete, or None if these hold for every row."""
+        pairs = [(one or source.code, other or target.code) for one, other in self.languages or ()]
+        return replace(self, languages=pairs if set(pairs) - {(source.code, target.code)} else None)
+
+    def require_one_pair(self, source: Language, target: Language, job: str) -> None:
+        for index, pair in enumerate(self.with_default_languages(source, target).languages or ()):
+            if pair != (source.code, target.code):
+                raise InputError(
+                    f"{self.label(index)} is {' to '.join(pair)}, but {job} takes one language "
+                    f"pair, here {source.code} to {target.code}: set it, or split the corpus"
+                )
 
     def digest(self) -> str:
         """Tells corpora apart by their text, wherever and however it is stored."""
         columns = self.sources, self.references, self.alignments, self.timestamps
-        more = *self.more_references, map(str, self.segments or ())
+        more = *self.more_references, map(str, self.segments or ()), map(str, self.languages or ())
         lines = (line for column in (*columns, *more) for line in column or ())
         return f"{len(self.sources)} lines ({digest(lines)})"
 

@@ -29,6 +29,7 @@ def document_lines(docids: list[str]) -> list[list[int]]:
 
 def join_lines(corpus: Corpus, source: Language, target: Language) -> Corpus:
     """Line ends are forgotten for translating, and remembered for scoring."""
+    corpus.require_one_pair(source, target, "segment=auto")
     runs = document_lines(corpus.docids or [""] * len(corpus.sources))
     documents = [corpus.subset(lines) for lines in runs]
     return Corpus(

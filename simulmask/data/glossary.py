@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from simulmask.data.tables import Table, find_name, usual_names
+from simulmask.data.tables import Sheet, find_name, usual_names
 from simulmask.errors import InputError
 from simulmask.text.languages import Language
 
@@ -16,7 +16,7 @@ def read_glossary(file: str | Path, source: Language, target: Language) -> list[
         names = dict.fromkeys(find_name(cells, one) for one in wanted)
         return [cells.index(name) for name in names if name is not None]
 
-    table = Table.read(path, lambda cells: len(columns(cells)) == 2)
+    table = Sheet.read(path, lambda cells: len(columns(cells)) == 2)
     left, right = columns(table.header) if table.header else (0, 1)
     terms: list[tuple[str, str]] = []
     for row in table.rows:

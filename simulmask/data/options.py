@@ -1,6 +1,7 @@
 """From the `data` settings to a corpus."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from simulmask.data.collections import read_dataset, read_test_set
 from simulmask.data.corpus import Corpus, read_lines
 from simulmask.data.records import Columns, read_json, read_table
 from simulmask.data.subtitles import is_subtitle_file
-from simulmask.errors import InputError, require_count
+from simulmask.errors import InputError, NoTargetLanguage, require_count
 from simulmask.text.languages import Language
 
 ONE_OR_MORE = {"one_or_more_texts": True}
@@ -69,7 +70,10 @@ class DataOptions:
 
     def _read(self, languages: Languages, split: str, limit: int | None) -> Corpus:
         def columns() -> Columns:
-            return Columns(*languages(), self.source_column, listed(self.reference_column))
+            sides: tuple[Language, Language | None] = Language.from_code("en"), None
+            with suppress(NoTargetLanguage):  # the rows may name it
+                sides = languages()
+            return Columns(*sides, self.source_column, listed(self.reference_column))
 
         if self.test_set is not None:
             return read_test_set(self.test_set, *languages())

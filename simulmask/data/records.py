@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,17 @@ from typing import Any
 from simulmask.data.corpus import Corpus
 from simulmask.data.files import read_text, split_lines
 from simulmask.data.identity import flatten
-from simulmask.data.tables import Table, find_name, name_key, usual_names
+from simulmask.data.tables import Sheet, find_name, name_key, usual_names
 from simulmask.errors import InputError
 from simulmask.text.languages import Language, names_one_language
 from simulmask.text.units import clean
 
-Record = tuple[int, Mapping[str, Any]]  # with its line or row number
+Entry = tuple[int, Mapping[str, Any]]  # with its line or row number
 _NUMBERED_REFERENCE = re.compile(r"(reference|ref)(s|\d+)")
+_LANGUAGE_FIELDS = [
+    [f"{side} {word}" for side in sides for word in ("lang", "language")]
+    for sides in (["source", "src"], ["target", "tgt", "trg"])
+]
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Columns:
     """Which fields hold the text: those named, or else those called after a language or role."""
 
     source_language: Language
-    target_language: Language
+    target_language: Language | None
     source: str | None = None
     references: Sequence[str] = ()
 
@@ -52,6 +56,16 @@ class Columns:
             raise InputError(f"{where} has two columns called {twice[0]!r}")
         return chosen
 
+    def language_fields(self, names: Sequence[str], chosen: Sequence[str]) -> list[str | None]:
+        """Where a row names its two languages. A text field that is called `fr` has done so."""
+        sides = self.source_language, self.target_language
+        return [
+            None
+            if side and _find(chosen, [side.code, side.base_code, side.name])
+            else _find(names, usual)
+            for side, usual in zip(sides, _LANGUAGE_FIELDS, strict=True)
+        ]
+
     def _usual(self, names: list[str]) -> list[str | None]:
         """The references' fields. None stands for one that should be there and is not."""
         first = _find(names, usual_names("target", self.target_language))
@@ -65,7 +79,7 @@ class Columns:
 
 def read_table(path: Path, columns: Columns) -> Corpus:
     """Columns given by number, from 1, mean that there is no header."""
-    table = Table.read(
+    table = Sheet.read(
         path, lambda cells: not columns.are_numbers and bool(columns.find_source(cells))
     )
     if not table.rows:
@@ -79,7 +93,9 @@ def read_table(path: Path, columns: Columns) -> Corpus:
             f"{path} has no column called {wanted}: set data.source_column and "
             "data.reference_column to names in its header, or to 1 and 2 if it has none"
         )
-    places = {name: names.index(name) for name in columns.choose(names, str(path))}
+    chosen = columns.choose(names, str(path))
+    chosen += filter(None, columns.language_fields(names, chosen))
+    places = {name: names.index(name) for name in chosen}
     records = (
         (row.line, {name: row.cell(place) for name, place in places.items()}) for row in table.rows
     )
@@ -91,21 +107,35 @@ def read_json(path: Path, columns: Columns) -> Corpus:
     return from_records(_json_records(read_text(path), path), columns, str(path))
 
 
-def from_records(records: Iterable[Record], columns: Columns, name: str) -> Corpus:
+def from_records(records: Iterable[Entry], columns: Columns, name: str) -> Corpus:
     flat = ((number, flatten(record)) for number, record in records)
     if (first := next(flat, None)) is None:
         raise InputError(f"{name} holds no text")
     fields = columns.choose(list(first[1]), name)
-    rows, texts = [], []
+    named: dict[tuple[str, ...], list[str | None]] = {}  # records may differ in their fields
+    rows, texts, languages = [], [], []
     for number, record in chain([first], flat):
         rows.append(number)
+        if (names := tuple(record)) not in named:
+            named[names] = columns.language_fields(names, fields)
+        one, other = (_code(record, field, f"{name}, line {number}") for field in named[names])
+        languages.append((one, other))
         source, *references = (_texts(record, field, f"{name}, line {number}") for field in fields)
         if len(source) != 1:
             raise InputError(f"{name}, line {number}: {fields[0]!r} is not one text")
         texts.append([*source, *chain(*references)])
     width = max(map(len, texts))
     sources, *others = ([row[i] if i < len(row) else "" for row in texts] for i in range(width))
-    return Corpus(name, sources, next(iter(others), None), more_references=others[1:], rows=rows)
+    corpus = Corpus(name, sources, next(iter(others), None), more_references=others[1:], rows=rows)
+    return replace(corpus, languages=languages if any(map(any, languages)) else None)
+
+
+def _code(record: Mapping[str, Any], field: str | None, where: str) -> str:
+    text = " ".join(_texts(record, field, where)) if field else ""
+    try:
+        return text and Language.from_code(text).code
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def _find(names: Iterable[str], wanted: Sequence[str]) -> str | None:
@@ -129,7 +159,7 @@ def _texts(record: Mapping[str, Any], field: str, where: str) -> list[str]:
     return texts
 
 
-def _json_records(text: str, path: Path) -> Iterator[Record]:
+def _json_records(text: str, path: Path) -> Iterator[Entry]:
     is_array = text.lstrip().startswith("[")
     for line, part in enumerate([text] if is_array else split_lines(text), start=1):
         if not part.strip():

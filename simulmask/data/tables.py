@@ -42,9 +42,12 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.casefold())
 
 
-def usual_names(role: str, language: Language) -> list[str]:
+def usual_names(role: str, language: Language | None) -> list[str]:
     """What a source or target column may be called. The language outranks the role."""
-    return [language.code, language.base_code, language.name, *_ROLES[role]]
+    return [
+        *((language.code, language.base_code, language.name) if language else ()),
+        *_ROLES[role],
+    ]
 
 
 def find_name(available: Iterable[str], wanted: Iterable[str]) -> str | None:
@@ -54,12 +57,12 @@ def find_name(available: Iterable[str], wanted: Iterable[str]) -> str | None:
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     header: list[str] | None
     rows: list[Row]  # those below the header, empty ones left out
 
     @classmethod
-    def read(cls, path: Path, is_header: Callable[[list[str]], bool]) -> "Table":
+    def read(cls, path: Path, is_header: Callable[[list[str]], bool]) -> "Sheet":
         """The separator is one that reveals a header, or else gives the most even rows."""
         text = read_text(path)
         csv.field_size_limit(MAX_FILE_BYTES - 1)

@@ -33,12 +33,18 @@ class _Boundary(NamedTuple):
 
 class Branch:
     def __init__(
-        self, source: Source, tapes: Sequence[Tape], chunker: Chunker, max_tokens: int
+        self,
+        source: Source,
+        tapes: Sequence[Tape],
+        chunker: Chunker,
+        max_tokens: int,
+        seed: int | None = None,
     ) -> None:
         """Only the first tape reads. Guidance adds a second, which stays without source."""
         self.source = source
         self.tapes = tapes
         self.chunker = chunker
+        self.seed = seed  # the sentence's, if it has one of its own
         self.words_read = 0
         self.draft: tuple[DraftChunk, ...] = ()
         self.score = 0.0  # summed over the draft's choices

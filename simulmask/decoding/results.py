@@ -1,6 +1,8 @@
-"""What decoding gives back."""
+"""What decoding gives back: events while a sentence lasts, and a result at its end."""
 
 from dataclasses import dataclass, field
+
+from simulmask.text.timed import Moment
 
 
 @dataclass(frozen=True)
@@ -41,3 +43,35 @@ class Translation:
     hypotheses: list[Hypothesis]  # of a beam search, best first
     timing: Timing = field(compare=False)
     error: Exception | None = None  # what stopped it short
+
+
+@dataclass(frozen=True)
+class Read:
+    sentence: int
+    text: str
+    taken_back: str | None  # what the model had drafted before this word; "" for an end token
+
+
+@dataclass(frozen=True)
+class Written:
+    sentence: int
+    text: str  # with its leading whitespace, unless it opens the sentence
+    delay: int  # source words read so far
+    heard: float = field(compare=False)  # the end of the moment that was fed with the last of them
+    computing: float = field(compare=False)  # seconds of model steps, in this sentence so far
+
+
+@dataclass(frozen=True)
+class Finished:
+    sentence: int
+    words: list[str]
+    moments: list[Moment] = field(compare=False)  # one per word
+    translation: Translation  # its delays count from the sentence's start
+    chunks: list[Written]
+
+    @property
+    def source(self) -> str:
+        return "".join(self.words).lstrip()
+
+
+Event = Read | Written | Finished

@@ -1,46 +1,87 @@
 """One sentence's way from arriving words to written chunks. No tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from math import inf
 
 from simulmask.attention.tape import Tape
 from simulmask.decoding.branch import Branch, Choice
-from simulmask.decoding.results import Chunk, Hypothesis, Timing, Translation
-from simulmask.decoding.round import Round, Shape
+from simulmask.decoding.context import Context
+from simulmask.decoding.results import (
+    Chunk,
+    Event,
+    Finished,
+    Hypothesis,
+    Read,
+    Timing,
+    Translation,
+    Written,
+)
+from simulmask.decoding.round import Round
+from simulmask.decoding.settings import Rules, Settings, attention_layer
 from simulmask.errors import InputError, require_number
 from simulmask.policies import Policy, Progress
 from simulmask.policies.base import start_of_a_draft, writes
+from simulmask.text.chunker import Chunker
+from simulmask.text.source import Source
 from simulmask.text.units import unit_chunks
 
 
 class Stream:
-    """Reads while the policy says READ. On WRITE it has a round drafted, and writes from it."""
+    """A live sentence, as `Translator.open` gives it.
+
+    It reads while the policy says READ. On WRITE it has a round drafted, and writes from that.
+
+    Attributes:
+        source: takes the text, by `feed` and `close`.
+        chunks: what has been written.
+        is_finished: true once nothing more will be.
+        error: what stopped this sentence, and no other.
+    """
 
     def __init__(
-        self, trunk: Branch, policy: Policy, shape: Shape, attention_layer: int | None = None
+        self,
+        number: int,
+        settings: Settings,
+        rules: Rules,
+        source: Source | None,
+        context: Context,
+        on_event: Callable[[Event], object] | None,
     ) -> None:
-        self.source = trunk.source
-        self.policy = policy
-        self.attention_layer = attention_layer
+        assert settings.policy
+        assert settings.search
+        setup = rules.setup
+        self.number, self.rules, self.search = number, rules, settings.search
+        self.source = source or setup.new_source(context.source_tokens)
+        self.policy = deepcopy(settings.policy)
+        self.judges = getattr(self.policy.select, "__func__", None) is not Policy.select  # drafts
+        self.attention_layer = attention_layer(settings, setup)
         self.chunks: list[Chunk] = []
-        self.chunk_times: list[float] = []  # on its own clock, which runs in model steps
-        self.chunks_before_end = 0  # those written before it knew that the source had ended
-        # Per word read, the draft that was taken back for it; "" if that was just an end token.
-        self.taken_back: list[str | None] = []
         self.is_finished = False
-        self.error: Exception | None = None  # what stopped this sentence, and no other
-        self._trunk = trunk
-        self._shape = shape
+        self.error: Exception | None = None
+        self.shortages = 0  # steps in a row for which, all alone, it found no memory
+        tapes = [setup.plan.new_tape() for _ in range(1 + rules.pipeline.is_guided)]
+        tapes[0].recall(context.words, context.target)
+        room = min(rules.max_target_tokens, setup.plan.max_target_tokens - len(context.target))
+        self._trunk = Branch(self.source, tapes, Chunker(rules.criteria), room, settings.seed)
+        self._tell = on_event or (lambda _: None)
         self._round: Round | None = None
         self._shown = 1  # chunks of this round's drafts that the policy gets to see
         self._must_read = True
         self._source_has_ended = False  # learnt only by trying to read, as a live stream must
         self._hypotheses: list[Hypothesis] = []
         self._choices = 0
-        self._clock = 0.0
+        self._clock = 0.0  # it runs in model steps
         self._read_times: list[float] = []
+        self._written: list[Written] = []
         self._unwritten: str | None = None
         self._company = 0
+
+    @property
+    def has_work(self) -> bool:
+        """False once it has finished, and while it waits for its source."""
+        has_news = self.words_read < len(self.source.words) or self.source.is_closed
+        return not self.is_finished and (has_news or not self._must_read)
 
     @property
     def words_read(self) -> int:
@@ -67,40 +108,40 @@ class Stream:
 
         False means that the stream has finished, or waits for its source.
         """
+        if self.is_finished:
+            return False
         try:
-            while not (self.running or self.is_finished):
-                if self._round:
-                    self._write(self._round)
-                elif self._source_has_ended or self._policy_writes():
-                    self._start_round()
-                elif self.words_read < len(self.source.words):
-                    self._trunk.read()
-                    self._read_times.append(self._clock)
-                    self.taken_back.append(self._unwritten)
-                    self._must_read, self._unwritten = False, None
-                elif self.source.is_closed:
-                    self._source_has_ended = True
-                    self.is_finished = self.words_read == 0
-                else:
-                    return False
+            is_complete = self._go_on()
         except Exception as error:  # a user's policy may raise anything
-            self.error, self.is_finished = error, True
-        return not self.is_finished
+            self.fail(error)
+            return False
+        if is_complete:
+            self._finish()
+        return bool(self.running) and not self.is_finished
 
     def accept(self, choices: Sequence[Sequence[Choice]]) -> None:
         """Take the search's candidates for each running branch."""
         assert self._round
-        self._choices += len(choices)
-        self._round.extend(choices)
+        self._choices, self.shortages = self._choices + len(choices), 0
+        try:
+            self._round.extend(choices)
+        except Exception as error:  # and a user's search may propose anything
+            self.fail(error)
 
     def spend(self, seconds: float, streams: int) -> None:
         self._clock += seconds
         self._company = max(self._company, streams)
 
+    def fail(self, error: Exception) -> None:
+        self.error = self.error or error
+        self._finish()
+
     def cancel(self) -> None:
+        """Stop here, without an event."""
         self.is_finished = True
 
     def result(self) -> Translation:
+        """The translation so far."""
         trunk = self._trunk
         texts = [chunk.text for chunk in self.chunks]
         spans = unit_chunks(texts, trunk.chunker.criteria.unit)
@@ -117,7 +158,7 @@ class Stream:
             hypotheses=self._hypotheses,
             timing=Timing(
                 self._read_times,
-                [self.chunk_times[last] for _, last in spans],
+                [self._written[last].computing for _, last in spans],
                 self._company,
                 self._clock,
             ),
@@ -128,6 +169,33 @@ class Stream:
     def _progress(self) -> Progress:
         return Progress(self.words_read, len(self.chunks))
 
+    def _go_on(self) -> bool:
+        """True once the sentence is complete."""
+        while not (self.running or self.is_finished):
+            if self._round:
+                if self._write(self._round):
+                    return True
+            elif self._source_has_ended or self._policy_writes():
+                self._start_round()
+            elif self.words_read < len(self.source.words):
+                self._trunk.read()
+                self._read_times.append(self._clock)
+                event = Read(self.number, self.source.words[self.words_read - 1], self._unwritten)
+                self._must_read, self._unwritten = False, None
+                self._tell(event)
+            elif self.source.is_closed and self.words_read:
+                self._source_has_ended = True
+            else:
+                return self.source.is_closed
+        return False
+
+    def _finish(self) -> None:
+        if not self.is_finished:
+            self.is_finished, source = True, self.source
+            self._tell(
+                Finished(self.number, source.words, source.moments, self.result(), self._written)
+            )
+
     def _policy_writes(self) -> bool:
         if self._must_read:
             return False
@@ -135,7 +203,7 @@ class Stream:
         return not self._must_read
 
     def _start_round(self) -> None:
-        trunk, shape = self._trunk, self._shape
+        trunk, shape = self._trunk, self.search.shape
         horizon: float
         if self._source_has_ended:
             horizon = inf if shape.to_the_end else 1
@@ -152,7 +220,8 @@ class Stream:
             trunk.backtrack()
             trunk.ask_again()
 
-    def _write(self, done: Round) -> None:
+    def _write(self, done: Round) -> bool:
+        """True if that completes the sentence."""
         if not done.finished:
             raise InputError(
                 "no token is left to write: the logits settings rule out every one, "
@@ -160,23 +229,29 @@ class Stream:
             )
         branch, count = self._select(done.finished)
         is_whole = count == len(branch.draft)
-        self.is_finished = is_whole and (
+        is_complete = is_whole and (
             branch.is_capped or (branch.has_ended and self._source_has_ended)
         )
-        if self.is_finished:
+        if is_complete:
             written = "".join(chunk.text for chunk in self.chunks)
             self._hypotheses = [
                 Hypothesis(written + "".join(chunk.text for chunk in one.draft), done.merit(one))
-                for one in done.finished[: self._shape.hypotheses]
+                for one in done.finished[: self.search.shape.hypotheses]
             ]
-        self.chunks += [Chunk(chunk.text, self.words_read) for chunk in branch.draft[:count]]
-        self.chunk_times += [self._clock] * count
+        texts = [chunk.text for chunk in branch.draft[:count]]
+        moment, peeked = self.source.closing
         if not self._source_has_ended:
-            self.chunks_before_end = len(self.chunks)
+            moment, peeked = self.source.moments[self.words_read - 1], False
             self._unwritten = branch.beyond(count)
         self._must_read = count < self._shown or (is_whole and branch.has_ended)
         self._trunk, self._round = branch, None
         branch.commit(count)
+        for text in texts:
+            event = Written(self.number, text, self.words_read + peeked, moment.end, self._clock)
+            self.chunks.append(Chunk(text, self.words_read))
+            self._written.append(event)
+            self._tell(event)
+        return is_complete
 
     def _select(self, ranked: list[Branch]) -> tuple[Branch, int]:
         if self._source_has_ended:

@@ -2,7 +2,7 @@
 
 Neither passes keyword arguments down to its attention, and both build ALiBi for one unbroken
 sequence. So each attention module gets a short `forward` that keeps its own projections and
-attends through the layout, which is left on the module before each pass.
+attends through the step's attention, for as long as the model is taken over.
 """
 
 from dataclasses import dataclass
@@ -14,10 +14,9 @@ from torch import Tensor
 from torch.nn.functional import dropout
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from simulmask.attention.layout import Layout
-from simulmask.attention.sight import LayerOptions
-from simulmask.models.causal import ROTARY_SCHEMES, Causal
-from simulmask.models.causal_runner import PackedModel
+from simulmask.attention.step import StepAttention
+from simulmask.attention.tile import LayerOptions
+from simulmask.models.causal import ROTARY_SCHEMES, Causal, PackedModel
 from simulmask.models.family import Plan
 
 ALIBI_SCHEMES = ("alibi", "alibi_unmodified", "arrival")
@@ -37,7 +36,6 @@ class Bloom(_OwnMasks):
         return _BLOOM_TRAINED_LENGTH
 
     def packed(self, model: PreTrainedModel, plan: Plan) -> PackedModel:
-        self.take_over(model)
         return _Adapted(model, plan, _bloom_attention, _slopes(model))
 
 
@@ -46,9 +44,6 @@ class Falcon(_OwnMasks):
         return ALIBI_SCHEMES if config.alibi else ROTARY_SCHEMES
 
     def packed(self, model: PreTrainedModel, plan: Plan) -> PackedModel:
-        self.take_over(model)
-        body: Any = model.base_model
-        body.use_alibi = False  # or it would fold a bias, rounded to bfloat16, into a mask
         # Falcon scales the bias along with the scores.
         slopes = _slopes(model) * model.config.head_dim**-0.5 if model.config.alibi else None
         return _Adapted(model, plan, _falcon_attention, slopes)
@@ -59,17 +54,24 @@ class _Adapted(PackedModel):
         self, model: PreTrainedModel, plan: Plan, attention: Any, slopes: Tensor | None
     ) -> None:
         super().__init__(model, plan)
-        blocks: Any = model.base_model.h
-        self._modules = [block.self_attention for block in blocks]
-        for module in self._modules:
-            module.forward = partial(attention, module)
+        body: Any = model.base_model
+        # Falcon would fold a bias, rounded to bfloat16, into a mask.
+        self.takeover.changes.append((body, "use_alibi", False))
+        for module in (block.self_attention for block in body.h):
+            self.takeover.changes.append((module, "forward", partial(attention, self, module)))
         if slopes is not None:
             self.bias = partial(_alibi, slopes)
 
-    def _hand_over(self, layout: Layout) -> dict[str, Layout]:
-        for module in self._modules:
-            module.layout = layout
+    def _hand_over(self, attention: StepAttention) -> dict[str, StepAttention]:
+        self._attention = attention  # it outlasts the pass, for gradient checkpointing
         return {}
+
+    def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """[tokens, heads, dim] each -> [1, tokens, width]"""
+        rate = module.attention_dropout  # a number or an nn.Dropout, by model and version
+        rate = getattr(rate, "p", rate) if module.training else 0.0
+        layer = LayerOptions(module.layer_idx, module.head_dim**-0.5, dropout=rate)
+        return module.dense(self._attention.attend(query, key, value, layer).flatten(1)[None])
 
 
 def _slopes(model: PreTrainedModel) -> Tensor:
@@ -83,24 +85,20 @@ def _alibi(slopes: Tensor, distances: Tensor) -> Tensor:
     return -slopes.to(distances.device)[:, None, None] * distances[:, None]
 
 
-def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """[tokens, heads, dim] each -> [1, tokens, width]"""
-    rate = module.attention_dropout  # a number or an nn.Dropout, by model and version
-    rate = getattr(rate, "p", rate) if module.training else 0.0
-    layer = LayerOptions(module.layer_idx, module.head_dim**-0.5, dropout=rate)
-    return module.dense(module.layout.attend(query, key, value, layer).flatten(1)[None])
-
-
 def _bloom_attention(
-    module: Any, hidden_states: Tensor, residual: Tensor, **_unused: Any
+    packed: _Adapted, module: Any, hidden_states: Tensor, residual: Tensor, **_unused: Any
 ) -> tuple[Tensor, None]:
     fused = module.query_key_value(hidden_states)[0].unflatten(1, (-1, 3, module.head_dim))
-    output = _attend(module, *fused.unbind(2))
+    output = packed.attend(module, *fused.unbind(2))
     return residual + dropout(output, module.hidden_dropout, module.training), None
 
 
 def _falcon_attention(
-    module: Any, hidden_states: Tensor, position_embeddings: tuple[Tensor, Tensor], **_unused: Any
+    packed: _Adapted,
+    module: Any,
+    hidden_states: Tensor,
+    position_embeddings: tuple[Tensor, Tensor],
+    **_unused: Any,
 ) -> tuple[Tensor, None]:
     from transformers.models.falcon.modeling_falcon import apply_rotary_pos_emb
 
@@ -115,4 +113,4 @@ def _falcon_attention(
     if not config.alibi:
         cos, sin = position_embeddings
         query, key = apply_rotary_pos_emb(query, key, cos[0], sin[0])
-    return _attend(module, query, key, value), None
+    return packed.attend(module, query, key, value), None

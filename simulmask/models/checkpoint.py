@@ -15,7 +15,7 @@ OVERRIDABLE = ("source_lang", "target_lang", "prompt", "positions", "position_of
 
 
 @dataclass(frozen=True)
-class Record:
+class TrainingRecord:
     method: str
     cache: str  # the mode that the method trains for
     source_lang: str
@@ -45,7 +45,7 @@ class Record:
         write_json(folder / RECORD_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})
 
     @classmethod
-    def read(cls, path: Path) -> "Record":
+    def read(cls, path: Path) -> "TrainingRecord":
         try:
             fields = json.loads(read_text(path))
             if fields.pop("format_version") > FORMAT_VERSION:

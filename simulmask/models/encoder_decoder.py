@@ -1,7 +1,7 @@
 """Encoder-decoder models.
 
 Packed tokens go in as a batch of one-token sequences. The stock code then builds no masks or
-biases across the row, and positions come from the layout.
+biases across the row, and positions come from the tiles.
 """
 
 from abc import abstractmethod
@@ -10,20 +10,20 @@ from contextlib import contextmanager
 from functools import partial
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from simulmask.attention.layout import CachedMemory, Layout, Probe, RowMemory
-from simulmask.attention.packing import Packing, Run, Tile
+from simulmask.attention.packing import Packing, Span, Tile, spans_in_a_row
 from simulmask.attention.positions import ArrivalPositions
-from simulmask.attention.sight import Sight
-from simulmask.attention.slot_cache import SlotCache
-from simulmask.attention.tape import DecoderTape, Tape
+from simulmask.attention.step import StepAttention
+from simulmask.attention.tape import DecoderTape, Group
+from simulmask.attention.tile import TileAttention
 from simulmask.errors import InputError
-from simulmask.models.family import Cache, Family, Plan, Request, Runner
-from simulmask.models.replay import Recorder
-from simulmask.models.weights import decoding_mode
+from simulmask.models.family import Cache, Family, Plan, Request
+from simulmask.models.graphs import Recorder
+from simulmask.models.runner import Runner, StepInput, StepOutput, Takeover
 from simulmask.text.prompt import SOURCE, Prompt, PromptText, fill
 from simulmask.text.vocabulary import Vocabulary
 
@@ -56,7 +56,6 @@ class EncoderDecoder(Family):
         )
 
     def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
-        self.take_over(model)
         return EncoderDecoderRunner(model, self)
 
     @abstractmethod
@@ -71,96 +70,84 @@ class EncoderDecoder(Family):
         return None
 
     def position_bias(self, stack: nn.Module) -> Callable[[Tensor], Tensor] | None:
-        """For relative positions: from distances to a bias, as `Sight` takes it."""
+        """For relative positions: from distances to a bias, as `TileAttention` takes it."""
         return None
 
     def logits(self, model: PreTrainedModel, hidden: Tensor) -> Tensor:
         return model.get_output_embeddings()(hidden)
 
 
-class EncoderDecoderRunner:
+class EncoderDecoderRunner(Runner):
+    """The decoder's own keys, and those that it makes of the source, lie in the same tensors."""
+
     def __init__(self, model: PreTrainedModel, family: EncoderDecoder) -> None:
-        self.model = model
-        self._family = family
-        self._mode = decoding_mode(model)
-        self._cache = SlotCache()
-        self._source_cache = SlotCache()  # the decoder's cross-attention keys and values
+        super().__init__(model)
+        self._family, self._takeover, self._device = family, Takeover(model), model.device
 
-    def copy(self, sources: list[int], targets: list[int]) -> None:
-        with self._mode():
-            self._cache.copy(sources, targets)
-            self._source_cache.copy(sources, targets)
+    def step(self, asked: StepInput) -> StepOutput:
+        with self.mode(), self._takeover():
+            return self._decode(cast(Sequence[DecoderTape], asked.tapes), asked)
 
-    def step(self, tapes: Sequence[Tape], probe: Probe | None = None) -> Tensor:
-        with self._mode():
-            return self._decode(cast(Sequence[DecoderTape], tapes), probe)
-
-    def _decode(self, live: Sequence[DecoderTape], probe: Probe | None) -> Tensor:
-        packing = Packing.of(
-            [Run(tape.slot, tape.cached, len(tape.ids) - tape.cached) for tape in live],
-            self.model.device,
-            [token for tape in live for token in tape.ids[tape.cached :]],
-        )
-        lengths = [1] * packing.slot_count  # idle slots see one key, to stay finite
-        for tape in live:
-            lengths[tape.slot] = len(tape.encoder_ids)
-        source_lengths = packing.tensor(lengths)
-
-        def sees_source(tile: Tile, key_count: int) -> Tensor:
-            keys = torch.arange(key_count, device=packing.device)
-            seen = keys < source_lengths[tile.slots, None, None]
-            return seen.expand(-1, tile.places.shape[1], -1)
-
-        encoded, source_packing = self._encode(live, sees_source)
-        decoder = self.model.get_decoder()
+    def _decode(self, tapes: Sequence[DecoderTape], asked: StepInput) -> StepOutput:
+        spans = [Span(one.ids[one.cached :], one.cached, one.blocks, one.groups) for one in tapes]
+        packing = Packing.of(spans, self._device, asked.wanted)
+        towards_source = [
+            span._replace(blocks=tape.source_blocks, groups=_as_source(tape.encoder_ids))
+            for span, tape in zip(spans, tapes, strict=True)
+        ]
+        cross = Packing.of(towards_source, self._device, asked.wanted)
+        encoded, source_blocks = self._encode([tape for tape in tapes if not tape.is_encoded])
+        decoder, store = self.model.get_decoder(), self.key_values.store
         bias = self._family.position_bias(decoder)
         own = [
-            Sight(_distances(tile) >= 0, partial(_distances, tile), bias) for tile in packing.tiles
+            TileAttention(one, _distances(one) >= 0, partial(_distances, one), bias)
+            for one in packing.tiles
         ]
-        cross = [Sight(sees_source(tile, max(lengths))) for tile in packing.tiles]
-        (ids,) = packing.labels
-        with self._positioned(decoder, ids, packing):
-            hidden = decoder(
-                input_ids=ids[:, None],
+        source_attention = StepAttention(
+            cross,
+            [TileAttention(tile, _sees_source(tile)) for tile in cross.tiles],
+            partial(store, source_blocks),
+            asked.attention_layers,
+        )
+        with self._positioned(decoder, packing):
+            output = decoder(
+                input_ids=packing.ids[:, None],
                 encoder_hidden_states=encoded,
                 use_cache=False,
-                layout=Layout(packing, own, CachedMemory(self._cache, packing)),
-                cross_layout=Layout(
-                    packing, cross, CachedMemory(self._source_cache, source_packing), probe
-                ),
-            ).last_hidden_state
-        return self._family.logits(self.model, hidden[packing.last_rows, 0])
+                output_hidden_states=bool(asked.hidden_layers),
+                step_attention=StepAttention(packing, own, partial(store, packing.blocks)),
+                source_attention=source_attention,
+            )
+        return StepOutput(
+            self._family.logits(self.model, output.last_hidden_state[packing.wanted, 0]),
+            {one: output.hidden_states[one][packing.wanted, 0] for one in asked.hidden_layers},
+            source_attention.weights,
+        )
 
-    def _encode(
-        self, live: Sequence[DecoderTape], sees_source: Callable[[Tile, int], Tensor]
-    ) -> tuple[Tensor, Packing | None]:
-        """Run the encoder for the streams that have read -> [tokens, 1, width] and its packing."""
-        stale = [(tape.slot, tape.encoder_ids) for tape in live if not tape.is_encoded]
-        if not stale:
+    def _encode(self, tapes: Sequence[DecoderTape]) -> tuple[Tensor, Tensor | None]:
+        """-> the encoder's output [tokens, 1, width], and the blocks for its keys"""
+        if not tapes:
             # The stock decoder skips cross-attention unless it is handed some states.
             size = 1, 1, self.model.config.d_model
-            return torch.zeros(size, dtype=self.model.dtype, device=self.model.device), None
-        packing = Packing.of(
-            [Run(slot, 0, len(ids)) for slot, ids in stale],
-            self.model.device,
-            [token for _, source in stale for token in source],
-        )
-        encoder = self.model.get_encoder()
+            return torch.zeros(size, dtype=self.model.dtype, device=self._device), None
+        spans = spans_in_a_row([(one.encoder_ids, _as_source(one.encoder_ids)) for one in tapes])
+        packing, encoder = Packing.of(spans, self._device), self.model.get_encoder()
         bias = self._family.position_bias(encoder)
-        sights = [
-            Sight(sees_source(tile, tile.end), partial(_distances, tile), bias)
-            for tile in packing.tiles
+        tiles = [
+            TileAttention(one, _sees_source(one), partial(_distances, one), bias)
+            for one in packing.tiles
         ]
-        (ids,) = packing.labels
-        with self._positioned(encoder, ids, packing):
+        with self._positioned(encoder, packing):
             output = encoder(
-                input_ids=ids[:, None], layout=Layout(packing, sights, RowMemory(packing))
+                input_ids=packing.ids[:, None], step_attention=StepAttention(packing, tiles)
             )
-        return output.last_hidden_state, packing
+        blocks = np.concatenate([tape.source_blocks for tape in tapes])
+        return output.last_hidden_state, torch.from_numpy(blocks).to(self._device)
 
     @contextmanager
-    def _positioned(self, stack: nn.Module, ids: Tensor, packing: Packing) -> Iterator[None]:
-        embeddings = self._family.position_embeddings(stack, ids, packing.places)
+    def _positioned(self, stack: nn.Module, packing: Packing) -> Iterator[None]:
+        places = packing.per_token([tile.places for tile in packing.tiles])
+        embeddings = self._family.position_embeddings(stack, packing.ids, places)
         if embeddings is None:
             yield
             return
@@ -170,4 +157,12 @@ class EncoderDecoderRunner:
 
 
 def _distances(tile: Tile) -> Tensor:
-    return tile.places[..., None] - torch.arange(tile.end, device=tile.places.device)
+    return tile.places[..., None] - torch.arange(tile.blocks.shape[1], device=tile.places.device)
+
+
+def _sees_source(tile: Tile) -> Tensor:
+    return (tile.groups == Group.SOURCE)[:, None].expand(-1, tile.places.shape[1], -1)
+
+
+def _as_source(ids: Sequence[int]) -> list[Group]:
+    return [Group.SOURCE] * len(ids)

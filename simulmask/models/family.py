@@ -1,18 +1,16 @@
 """What the engine needs to know about a kind of model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
 
-from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from simulmask.attention.layout import IMPLEMENTATION, Probe
 from simulmask.attention.positions import Positions
 from simulmask.attention.tape import Tape
-from simulmask.models.replay import Recorder
+from simulmask.models.graphs import Recorder
+from simulmask.models.runner import Runner
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Prompt, PromptText, Wording
 from simulmask.text.vocabulary import Vocabulary
@@ -50,16 +48,6 @@ class Plan:
     source_sees_target: bool = False
 
 
-class Runner(Protocol):
-    """Owns a model and its cache."""
-
-    def step(self, tapes: Sequence[Tape], probe: Probe | None = None) -> Tensor:
-        """Compute each tape's backlog in its slot -> next-token logits [tapes, vocabulary]."""
-
-    def copy(self, sources: list[int], targets: list[int]) -> None:
-        """Give each target slot the contents of its source slot."""
-
-
 class Family(ABC):
     decoder_layers_key = "num_hidden_layers"  # in the config
 
@@ -78,9 +66,3 @@ class Family(ABC):
     def can_replay(self, config: PreTrainedConfig) -> bool:
         """True if a step never moves a value between host and device, so it can be recorded."""
         return False
-
-    def take_over(self, model: PreTrainedModel) -> None:
-        """Route the model's attention through the step's layout, in place."""
-        for module in model.modules():
-            if isinstance(module, PreTrainedModel):  # T5's stacks each have a config of their own
-                module.config._attn_implementation = IMPLEMENTATION

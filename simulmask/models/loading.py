@@ -1,8 +1,9 @@
 """Fetching a model from the hub or a folder: first its description, later its weights."""
 
+import hashlib
 import json
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,11 +25,12 @@ from transformers import (
 from transformers.utils import cached_file
 
 from simulmask.data.files import read_text
-from simulmask.errors import InputError, first_line, require_extra
-from simulmask.models.checkpoint import OVERRIDABLE, RECORD_FILE, RUN_FILE, Record
+from simulmask.errors import InputError, NoTargetLanguage, first_line, require_extra
+from simulmask.models.checkpoint import OVERRIDABLE, RECORD_FILE, RUN_FILE, TrainingRecord
 from simulmask.models.families import family_of
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.weights import Weights, choose_weights, pack_weights
+from simulmask.text.languages import Language
 from simulmask.text.vocabulary import Vocabulary
 
 
@@ -39,7 +41,7 @@ class ModelCard:
     config: PreTrainedConfig
     generation: GenerationConfig
     tokenizer: PreTrainedTokenizerBase
-    record: Record | None = None  # if simulmask trained it
+    record: TrainingRecord | None = None  # if simulmask trained it
     base: str | None = None  # if it is a peft adapter: the model that it adapts
     override: Collection[str] = ()  # settings that may contradict the record
 
@@ -81,8 +83,16 @@ class ModelCard:
             generation = GenerationConfig.from_pretrained(base or name)
         except OSError:
             generation = GenerationConfig.from_model_config(config)
-        trained = Record.read(record) if record else None
+        trained = TrainingRecord.read(record) if record else None
         return cls(config, generation, tokenizer, trained, base, tuple(override))
+
+    def languages(self, source: str | None, target: str | None) -> tuple[Language, Language]:
+        """As given, else those that it was trained on. The source falls back to English."""
+        if self.record:
+            source, target = source or self.record.source_lang, target or self.record.target_lang
+        if not target:
+            raise NoTargetLanguage("set target_lang: this model does not name one")
+        return Language.from_code(source or "en"), Language.from_code(target)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -148,7 +158,7 @@ def load_weights(
 def _warn_of_ignoring(path: Path) -> None:
     stored = "all that it stores"
     with suppress(InputError):  # a damaged record is one reason to ignore it
-        stored = Record.read(path).summary
+        stored = TrainingRecord.read(path).summary
     warnings.warn(
         f"ignore_checkpoint drops {stored}; model.override=[NAME] changes one setting alone",
         stacklevel=1,
@@ -177,3 +187,31 @@ def explained(name: str | Path) -> Iterator[None]:
     except Exception as error:  # the hub, safetensors and tokenizers each have their own kinds
         where = "" if Path(name).is_dir() else ", which is no folder here, from the hub"
         raise InputError(f"cannot load model '{name}'{where}: {first_line(error)}") from error
+
+
+_FILES = ("*.safetensors", "*model*.bin", "*config.json", RECORD_FILE)
+_TOKENIZER_FILES = ("tokenizer.json", "vocab.*", "merges.txt", "*.model", "*.spm", "*.jinja")
+_SAMPLES, _SAMPLE_BYTES = 256, 1 << 14  # of each file
+
+
+def fingerprint(name: str | Path, patterns: Sequence[str] = _FILES) -> str:
+    """Changes when a model is trained again or its hub page moves on; not when it is copied."""
+    if not Path(name).is_dir():
+        file = optional_file(name, "config.json") or optional_file(name, "adapter_config.json")
+        return f"{name}@{file.parent.name[:12] if file else ''}"  # the snapshot's commit
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in patterns for path in Path(name).glob(pattern)):
+        size = path.stat().st_size
+        with path.open("rb") as content:
+            for start in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
+                content.seek(start)
+                digest.update(content.read(_SAMPLE_BYTES))
+    return digest.hexdigest()[:12]
+
+
+def part_fingerprints(name: str | Path, card: ModelCard) -> dict[str, str]:
+    """Of what `fingerprint` leaves out."""
+    parts = {"the tokenizer": fingerprint(name, _TOKENIZER_FILES)}
+    if card.base:
+        parts["the adapter's base"] = fingerprint(card.base, _FILES + _TOKENIZER_FILES)
+    return parts

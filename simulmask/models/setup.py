@@ -3,16 +3,19 @@
 import warnings
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from simulmask.errors import InputError, require_count
-from simulmask.models.checkpoint import OVERRIDABLE, Record
+from simulmask.models.checkpoint import OVERRIDABLE, TrainingRecord
 from simulmask.models.families import family_of
 from simulmask.models.family import Cache, Family, Plan, Request
 from simulmask.models.loading import ModelCard
-from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
 from simulmask.text.source import Source
 from simulmask.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from simulmask.training.methods import Method
 
 _STOCK_POSITIONS = "arrival"
 
@@ -44,8 +47,6 @@ class Setup:
         schemes = family.schemes(card.config)
         asked = {"positions": positions, "position_offset": position_offset}
         if record:
-            source_lang = source_lang or record.source_lang
-            target_lang = target_lang or record.target_lang
             cache = record.cache if cache == "auto" else cache
             turns = record.source_sees_target
             if record.cache == Cache.KEEP:
@@ -54,8 +55,7 @@ class Setup:
             elif "contiguous" in schemes:  # the distances that it was trained on
                 positions = positions or "contiguous"
 
-        if target_lang is None:
-            raise InputError("set target_lang: this model does not name one")
+        source, target = card.languages(source_lang, target_lang)
         if cache not in ("auto", *Cache):
             raise InputError(f"cache must be auto, keep or recompute, not {cache!r}")
         if positions not in (None, *schemes):
@@ -68,8 +68,8 @@ class Setup:
             raise InputError("a conversational model keeps its cache, with arrival positions")
         is_stock = cache != Cache.KEEP or turns
         request = Request(
-            source=Language.from_code(source_lang or "en"),
-            target=Language.from_code(target_lang),
+            source=source,
+            target=target,
             wording=prompt or Wording(),
             cache=Cache.KEEP if cache == Cache.KEEP else Cache.RECOMPUTE,
             positions=_STOCK_POSITIONS if is_stock else positions or schemes[0],
@@ -90,6 +90,40 @@ class Setup:
                 warnings.warn(f"{name}={value} has no effect with {setup.summary}", stacklevel=1)
         return setup
 
+    @classmethod
+    def for_training(cls, card: ModelCard, method: "Method", **asked: Any) -> "Setup":
+        """As `resolve`, but a checkpoint that is tuned further only gives defaults."""
+        source, target = card.languages(asked.get("source_lang"), asked.get("target_lang"))
+        asked |= {"source_lang": source.code, "target_lang": target.code}
+        if (record := card.record) and asked.get("prompt") in (None, Wording()):
+            asked["prompt"] = record.wording
+        if record and record.method == method.name:
+            for name in ("positions", "position_offset"):
+                asked[name] = asked.get(name) or getattr(record, name)
+        if method.turns:
+            asked["positions"] = None
+        return cls.resolve(
+            replace(card, record=None), cache=method.cache, turns=method.turns, **asked
+        )
+
+    def varied(
+        self, source_lang: str | None, target_lang: str | None, prompt: Wording | None
+    ) -> "Setup":
+        """For another language pair or prompt, with a cache that works as this one's does."""
+        if not (source_lang or target_lang or prompt):
+            return self
+        request = self.request
+        return self.resolve(
+            self.card,
+            source_lang=source_lang or request.source.code,
+            target_lang=target_lang or request.target.code,
+            prompt=prompt or request.wording,
+            cache=request.cache,
+            positions=request.positions,
+            position_offset=self._offset,
+            turns=request.turns,
+        )
+
     @property
     def summary(self) -> str:
         return f"cache={self.request.cache}, positions={self.request.positions}"
@@ -98,10 +132,10 @@ class Setup:
     def _offset(self) -> int | None:
         return getattr(self.plan.positions, "offset", None)
 
-    def record(self, method: str, *, load_in_4bit: bool = False) -> Record:
+    def record(self, method: str, *, load_in_4bit: bool = False) -> TrainingRecord:
         """What a model trained under this setup has to remember."""
         request, plan = self.request, self.plan
-        return Record(
+        return TrainingRecord(
             method=method,
             cache=str(request.cache),
             source_lang=request.source.code,
@@ -129,7 +163,7 @@ class Setup:
             raise InputError(f"{label} is {error}") from None
         return source
 
-    def _check_against(self, trained: Record) -> None:
+    def _check_against(self, trained: TrainingRecord) -> None:
         asked = self.record(trained.method)
         free = set(self.card.override)
         if asked.cache != trained.cache or "positions" in free:
@@ -147,7 +181,9 @@ class Setup:
                 )
 
 
-def _with_trained_prompt(request: Request, record: Record, override: Collection[str]) -> Request:
+def _with_trained_prompt(
+    request: Request, record: TrainingRecord, override: Collection[str]
+) -> Request:
     """As it was rendered, unless an override changes its words."""
     if "prompt" in override:
         given = {key: value for key, value in asdict(request.wording).items() if value is not None}

@@ -1,5 +1,7 @@
 """A model's linear layers and norms, exchanged for ones that only decode, and faster."""
 
+import ctypes
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from enum import StrEnum
@@ -11,7 +13,6 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from simulmask.errors import InputError
-from simulmask.models.allocator import settle_heap
 from simulmask.models.kernels import (
     Kernel,
     exact_kernel,
@@ -65,7 +66,10 @@ def pack_weights(model: nn.Module, weights: str = "auto") -> None:
         for norm in model.modules():
             if type(norm).__name__ in _PLAIN_NORMS:
                 _fuse_norm(norm)
-        settle_heap()
+        if (
+            platform.libc_ver()[0] == "glibc"
+        ):  # or the freed weights would double the process's size
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def decoding_mode(model: nn.Module) -> Callable[[], AbstractContextManager[object]]:

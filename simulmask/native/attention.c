@@ -12,6 +12,7 @@
 #define EVEN {0, 2, 4, 6, 8, 10, 12, 14}
 #endif
 #define PARTS ((DIM + LANES - 1) / LANES)
+#define AHEAD 8  // blocks lie anywhere, so the CPU must be told which come next
 #define NEGLIGIBLE -80.0f  // a score this far below the best has no weight; expf is slow there
 
 typedef float vector __attribute__((vector_size(4 * LANES)));
@@ -25,6 +26,10 @@ __attribute__((simd("notinbranch"))) float expf(float);  // glibc has it for vec
 
 static inline void load(head *restrict to, const number *restrict from) {
     for (int i = 0; i < PARTS * LANES; i++) to->values[i] = i < DIM ? widened(from[i]) : 0;
+}
+
+static inline void fetch(const number *from) {
+    for (int i = 0; i < DIM; i += 64 / sizeof(number)) __builtin_prefetch(from + i);
 }
 
 // A query's products with LANES keys. Summing them in pairs leaves each key's in its own lane.
@@ -70,10 +75,11 @@ static inline void mix(number *output, const float *weights, const head *values,
 
 // attention.py gives the shapes. Each tensor's address is followed by its strides.
 void attention(long threads, double scale, long streams, long width, long heads, long kv_heads,
-               long length, const long *rows, const long *counts, number *output,
+               long length, const long *rows, const long *counts, const long *blocks,
+               number *output,
                const number *query, long query_row, long query_head,
-               const number *key, long key_stream, long key_head, long key_place,
-               const number *value, long value_stream, long value_head, long value_place,
+               const number *key, long key_block, long key_head,
+               const number *value, long value_block, long value_head,
                const float *mask, long mask_stream, long mask_head, long mask_query) {
     const long sharing = heads / kv_heads, room = (length + LANES - 1) / LANES * LANES;
 #pragma omp parallel num_threads(threads)
@@ -84,8 +90,9 @@ void attention(long threads, double scale, long streams, long width, long heads,
 #pragma omp for schedule(dynamic)
         for (long job = 0; job < streams * kv_heads; job++) {
             const long stream = job / kv_heads, kv_head = job % kv_heads;
-            const number *own_keys = key + stream * key_stream + kv_head * key_head;
-            const number *own_values = value + stream * value_stream + kv_head * value_head;
+            const number *own_keys = key + kv_head * key_head;
+            const number *own_values = value + kv_head * value_head;
+            const long *own_blocks = blocks + stream * length;
             long loaded = 0;
             for (long step = 0; step < counts[stream]; step++)
                 for (long h = kv_head * sharing; h < (kv_head + 1) * sharing; h++) {
@@ -94,8 +101,11 @@ void attention(long threads, double scale, long streams, long width, long heads,
                     long row = rows[stream * width + step], seen = length;
                     while (seen && own_mask[seen - 1] == -INFINITY) seen--;
                     for (; loaded < seen; loaded++) {
-                        load(keys + loaded, own_keys + loaded * key_place);
-                        load(values + loaded, own_values + loaded * value_place);
+                        long ahead = own_blocks[loaded + AHEAD < seen ? loaded + AHEAD : loaded];
+                        fetch(own_keys + ahead * key_block);
+                        fetch(own_values + ahead * value_block);
+                        load(keys + loaded, own_keys + own_blocks[loaded] * key_block);
+                        load(values + loaded, own_values + own_blocks[loaded] * value_block);
                     }
                     for (long spare = loaded; spare % LANES; spare++) keys[spare] = (head){0};
 

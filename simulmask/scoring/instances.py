@@ -31,6 +31,8 @@ class Instance:
     hypotheses: list[dict[str, Any]] | None = None  # text and score
     error: str | None = None
     traceback: str | None = field(default=None, compare=False)  # if a user's code raised it
+    source_lang: str | None = None  # if the corpus has a language per row
+    target_lang: str | None = None
     segments: list[Segment] | None = None  # of a whole document
     transcript: str | None = None  # of a recording
     elapsed: list[float] | None = field(default=None, compare=False)  # its delays, with computing

@@ -1,6 +1,6 @@
 """Quality metrics, from sacrebleu."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import partial
 from itertools import zip_longest
@@ -31,21 +31,34 @@ def quality_metrics(target: Language | None) -> dict[str, Metric]:
     return dict(zip(QUALITY_METRICS, (bleu, CHRF(), CHRF(word_order=2)), strict=True))
 
 
-def quality_statistic(metric: Metric, instances: Sequence[Instance]) -> Statistic:
-    """Through the per-sentence statistics that sacrebleu's own significance tests use."""
-    blocks = []
+def quality_statistics(
+    instances: Sequence[Instance], targets: Sequence[Language | None]
+) -> Iterator[tuple[str, Statistic, str]]:
+    """Each metric's name, statistic and signature. A line is tokenised for its own target."""
+    metrics = {target: quality_metrics(target) for target in dict.fromkeys(targets)}
+    counts = {len(one.references) or 1 for one in instances}
+    for name in QUALITY_METRICS:
+        rows: dict[int, list[int]] = {}
+        signatures: dict[str, None] = {}
+        for target, own in metrics.items():
+            metric, lines = own[name], [n for n, one in enumerate(targets) if one == target]
+            rows.update(zip(lines, _rows(metric, [instances[n] for n in lines]), strict=True))
+            metric.num_refs = min(counts) if len(counts) == 1 else -1  # over all blocks
+            signatures[str(metric.get_signature())] = None
+        for_sentences = copy(metric)
+        if isinstance(for_sentences, BLEU):
+            for_sentences.effective_order = True  # as in sacrebleu's sentence_bleu
+        table = np.array([rows[line] for line in range(len(instances))], np.float64)
+        statistic = Statistic(table, partial(_score, metric), partial(_score, for_sentences))
+        yield name, statistic, " and ".join(signatures)
+
+
+def _rows(metric: Metric, instances: Sequence[Instance]) -> Iterator[list[int]]:
+    """The per-sentence statistics that sacrebleu's own significance tests use."""
     for start in range(0, len(instances), _BLOCK):
         block = instances[start : start + _BLOCK]
         references: Any = list(zip_longest(*(one.references or [""] for one in block)))
-        predictions = [one.prediction for one in block]
-        blocks.append(np.array(metric._extract_corpus_statistics(predictions, references)))
-    counts = {len(one.references) or 1 for one in instances}
-    metric.num_refs = counts.pop() if len(counts) == 1 else -1  # for the signature, of all blocks
-    for_sentences = copy(metric)
-    if isinstance(for_sentences, BLEU):
-        for_sentences.effective_order = True  # as in sacrebleu's sentence_bleu
-    rows = np.concatenate(blocks, dtype=np.float64)
-    return Statistic(rows, partial(_score, metric), partial(_score, for_sentences))
+        yield from metric._extract_corpus_statistics([one.prediction for one in block], references)
 
 
 def _score(metric: Metric, sums: Array) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ import numpy as np
 from simulmask.errors import require_number
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS, Trace
-from simulmask.scoring.quality import QUALITY_METRICS, quality_metrics, quality_statistic
-from simulmask.scoring.resegmentation import Document
+from simulmask.scoring.quality import QUALITY_METRICS, quality_statistics
+from simulmask.scoring.resegmentation import Document, cut_documents
 from simulmask.scoring.statistics import RESAMPLES, SEED, Statistic
 from simulmask.scoring.timing import TIMED_METRICS, arrival_times, timed_traces, word_times
 from simulmask.text.languages import Language
@@ -44,6 +45,20 @@ class Scores:
             "signatures": self.signatures,
             "left_out": self.left_out,
             "null_reasons": self.null_reasons,
+        } | ({"by_language": by_language} if (by_language := self.by_language()) else {})
+
+    def by_language(self) -> dict[str, dict[str, float | None]]:
+        """The metrics of each language pair, if the rows name theirs."""
+        pairs = np.array([f"{one.source_lang} to {one.target_lang}" for one in self.lines])
+        named = {
+            pair for pair, one in zip(pairs.tolist(), self.lines, strict=True) if one.target_lang
+        }
+        return {
+            pair: {
+                name: None if isnan(value := one.score(one.rows[pairs == pair].sum(0))) else value
+                for name, one in self.statistics.items()
+            }
+            for pair in sorted(named)
         }
 
     def add(self, name: str, statistic: Statistic) -> None:
@@ -80,25 +95,32 @@ def score(
 
     `unit` is what there is one delay for, by default that of the target language.
     """
-    unit = unit or (target.unit if target else Unit.WORD)
-    documents = [Document(instance, unit) for instance in instances]
-    scores = Scores("millisecond" if is_speech else str(unit), lines=list(instances))
+    targets = [
+        Language.from_code(one.target_lang) if one.target_lang else target for one in instances
+    ]
+    units = [unit or (one.unit if one else Unit.WORD) for one in targets]
+    documents = cut_documents(instances, units)
+    unit_names = "+".join(sorted(set(units), reverse=True))
+    scores = Scores("millisecond" if is_speech else unit_names, lines=list(instances))
     if any(instance.segments for instance in instances):
         lines = (line for document in documents for line in document.lines)
         scores.lines = [replace(line, index=index) for index, line in enumerate(lines)]
-        scores.signatures["segments"] = f"mweralign:{version('mweralign')}|unit:{unit}|case:lc"
+        scores.signatures["segments"] = (
+            f"mweralign:{version('mweralign')}|unit:{unit_names}|case:lc"
+        )
     scores.totals = _totals(instances, scores.lines)
     has_references = any(instance.references for instance in instances)
     if has_references:
-        for name, metric in quality_metrics(target).items():
-            scores.add(name, quality_statistic(metric, scores.lines))
-            scores.signatures[name] = str(metric.get_signature())
+        per_line = [own for own, one in zip(targets, documents, strict=True) for _ in one.lines]
+        for name, statistic, signature in quality_statistics(scores.lines, per_line):
+            scores.add(name, statistic)
+            scores.signatures[name] = signature
     else:
         for name in QUALITY_METRICS:
             scores.omit(name, "no references")
 
     lag = _Lag(scores, documents)
-    traces = [instance.trace(unit) for instance in instances]
+    traces = [one.whole.trace(one.unit) for one in documents]
     lag.add(traces, list(LATENCY_METRICS))
     if is_speech or lag.has_spans:
         scores.omit("ATD", "defined here for single sentences of text only")
@@ -107,10 +129,12 @@ def score(
         f"|mean:{lag.averaged}|empty:left-out|version:{_LATENCY_VERSION}"
     )
     if is_speech and any(any(instance.elapsed or ()) for instance in instances):
-        aware = [replace(one, delays=one.elapsed or []).trace(unit) for one in instances]
+        aware = [
+            replace(one.whole, delays=one.whole.elapsed or []).trace(one.unit) for one in documents
+        ]
         lag.add(aware, TIMED_METRICS, "_CA")
     elif not is_speech and (source_rate or any(instance.source_ms for instance in instances)):
-        _add_timed_latency(lag, instances, unit, source_rate)
+        _add_timed_latency(lag, source_rate)
     scores.signatures["intervals"] = f"bootstrap:{RESAMPLES}|level:95|seed:{SEED}"
     return scores
 
@@ -160,11 +184,12 @@ class _Lag:
             scores.omit(name, "every output is empty")
 
 
-def _add_timed_latency(
-    lag: _Lag, instances: Sequence[Instance], unit: Unit, source_rate: float | None
-) -> None:
-    ideal, aware = zip(*(timed_traces(one, unit, source_rate) for one in instances), strict=True)
-    arrivals = [arrival_times(one, source_rate) for one in instances] if lag.has_spans else None
+def _add_timed_latency(lag: _Lag, source_rate: float | None) -> None:
+    traces = (timed_traces(one.whole, one.unit, source_rate) for one in lag.documents)
+    ideal, aware = zip(*traces, strict=True)
+    arrivals = (
+        [arrival_times(one.whole, source_rate) for one in lag.documents] if lag.has_spans else None
+    )
     lag.add(ideal, TIMED_METRICS, "_ms", arrivals)
     signature = f"source:{source_rate:g}-per-minute" if source_rate else "source:timestamps"
     if any(aware):

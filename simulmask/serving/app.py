@@ -15,6 +15,7 @@ from fastapi.staticfiles import StaticFiles
 
 from simulmask import __version__
 from simulmask.data.corpus import Corpus
+from simulmask.decoding.settings import attention_layer
 from simulmask.errors import InputError
 from simulmask.serving.access import Access
 from simulmask.serving.connection import Connection
@@ -35,7 +36,7 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        engine = asyncio.create_task(hub.run())
+        app.state.engine = engine = asyncio.create_task(hub.run())
         yield
         engine.cancel()
         with suppress(asyncio.CancelledError):
@@ -67,8 +68,14 @@ def create_app(
             await connection.close(Fatal("failed", "this server takes no speech", Close.FAILED))
 
     @app.get("/health")
-    async def health() -> dict[str, Any]:
-        return {"status": "ok", "streams": hub.streams, "version": __version__}
+    async def health(response: Response) -> dict[str, Any]:
+        is_well = not app.state.engine.done() and await hub.is_healthy()
+        response.status_code = 200 if is_well else 503
+        return {
+            "status": "ok" if is_well else "failing",
+            "streams": hub.streams,
+            "version": __version__,
+        }
 
     @app.get("/about")
     async def about(request: Request) -> dict[str, Any]:
@@ -87,7 +94,13 @@ def create_app(
 
 
 def _offer(translating: Translating) -> Mapping[str, Any]:
-    request = translating.hub.translator.setup.request
+    translator, offer = translating.hub.translator, translating.offer
+    request = translator.setup.request
+    runnable = []  # with the server's own search
+    for name, (kind, defaults) in offer.policies.items():
+        with suppress(InputError):
+            attention_layer(translator.settings.override(policy=kind(**defaults)), translator.setup)
+            runnable.append(name)
     sample: list[str] = []
     with suppress(InputError):  # there is none in this language
         sample = Corpus.sample(request.source, request.target).sources
@@ -96,7 +109,10 @@ def _offer(translating: Translating) -> Mapping[str, Any]:
         "target": asdict(request.target),
         "cache": request.cache,
         "positions": request.positions,
-        "policies": {name: one.defaults for name, one in translating.policies.items()},
+        "policies": {
+            name: one.defaults for name, one in offer.policies.items() if name in runnable
+        },
+        "searches": {name: one.defaults for name, one in offer.searches.items()},
         "limits": asdict(translating.limits),
         "sample": sample,
     }

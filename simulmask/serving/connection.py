@@ -1,7 +1,7 @@
 """One WebSocket: receiving and sending side by side, within the limits."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -24,7 +24,7 @@ class Connection:
 
     async def serve(
         self,
-        take: Callable[[str | bytes], None],
+        take: Callable[[str | bytes], Awaitable[None]],
         outbox: "asyncio.Queue[Reply | Fatal]",
         *more: Coroutine[Any, Any, None],
     ) -> None:
@@ -53,7 +53,7 @@ class Connection:
                 await self._socket.close(fatal.close if fatal else Close.DONE)
 
     async def _receive(
-        self, take: Callable[[str | bytes], None], outbox: "asyncio.Queue[Reply | Fatal]"
+        self, take: Callable[[str | bytes], Awaitable[None]], outbox: "asyncio.Queue[Reply | Fatal]"
     ) -> None:
         limits = self._limits
         while (frame := await self._socket.receive())["type"] == "websocket.receive":
@@ -66,7 +66,7 @@ class Connection:
             if outbox.qsize() > _REPLIES_PER_WORD * limits.queued_words:
                 raise Fatal("slow", "too many replies are unread")
             try:
-                take(data)
+                await take(data)
             except InputError as bad:
                 outbox.put_nowait(error("bad_message", str(bad)))
             await asyncio.sleep(0)  # a flood must not keep the loop to itself

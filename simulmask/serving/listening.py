@@ -81,7 +81,7 @@ class _Sound:
         self._has_ended = False
         self._changed = asyncio.Event()
 
-    def take(self, data: str | bytes) -> None:
+    async def take(self, data: str | bytes) -> None:
         if self._has_ended:
             raise InputError("the input has ended: connect again for another")
         if isinstance(data, str):

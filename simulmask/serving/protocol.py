@@ -1,19 +1,25 @@
 """The JSON messages of both directions. docs/serving.md describes them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from simulmask.decoding.logits.options import Logits
+from simulmask.decoding.results import Event, Read, Written
 from simulmask.errors import InputError, require_number, summary
-from simulmask.policies import Policy
-from simulmask.talks.events import Event, Read, Written
+from simulmask.text.prompt import Wording
+from simulmask.translator import Translator
 
 VERSION = 1
 _LARGEST_SETTING = 1000
+_LONGEST_START = 8192  # characters; long lists of controls would slow every client's steps
+_SERVERS_OWN_LOGITS = ("glossary", "processors")  # they name files and code
 
+T = TypeVar("T")
 Reply = dict[str, Any]
 
 
@@ -41,6 +47,13 @@ class Start(_Message):
     type: Literal["start"]
     policy: dict[str, str | int | float | None] = {}
     segment: Literal["lines", "auto"] | None = None
+    search: dict[str, str | int | float | None] = {}
+    logits: dict[str, Any] = {}
+    prompt: Wording | None = None
+    source_lang: str | None = None
+    target_lang: str | None = None
+    stop_tokens: list[int | str] | None = None
+    seed: int | None = None
 
 
 class Text(_Message):
@@ -54,41 +67,81 @@ class Mark(_Message):
 
 Message = Start | Text | Mark
 _MESSAGES: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
+_LOGITS = TypeAdapter(Logits)
 
 
 def parse(data: str | bytes) -> Message:
+    return _validated(_MESSAGES, data)
+
+
+def _validated(kind: TypeAdapter[T], data: str | bytes) -> T:
     try:
-        return _MESSAGES.validate_json(data)
+        return kind.validate_json(data, strict=True)
     except ValidationError as invalid:
         first = invalid.errors()[0]
         if first["type"].startswith("union_tag"):
             raise InputError("a message's type must be start, text, break or end") from None
-        where = "".join(f"{part}: " for part in first["loc"][1:2])
+        where = "".join(f"{part}: " for part in first["loc"][kind is _MESSAGES :][:1])
         raise InputError(f"{where[-80:]}{first['msg']}") from None
 
 
-@dataclass(frozen=True)
-class PolicyChoice:
-    """A policy that clients may ask for by name. They never name a class."""
+class Offered(NamedTuple):
+    """A policy or search that clients may ask for by name. They never name a class."""
 
-    kind: type[Policy]
+    kind: Callable[..., Any]
     defaults: Mapping[str, Any]
 
 
-def choose_policy(
-    asked: Mapping[str, Any], choices: Mapping[str, PolicyChoice], usual: str
-) -> Policy:
+@dataclass(frozen=True)
+class Offer:
+    """What a client may choose. The server's own policy and search come first."""
+
+    translator: Translator
+    policies: Mapping[str, Offered]
+    searches: Mapping[str, Offered]
+    most_beams: int
+
+    def settings(self, start: Start) -> dict[str, Any]:
+        """The `Settings` that it asks for."""
+        if len(start.model_dump_json()) > _LONGEST_START:
+            raise InputError(f"a start message may have {_LONGEST_START} characters")
+        plain = "source_lang", "target_lang", "prompt", "stop_tokens", "seed"
+        settings = {name: getattr(start, name) for name in plain}
+        if start.policy:
+            settings["policy"] = _choose("policy", start.policy, self.policies)
+        if start.search:
+            settings["search"] = search = _choose("search", start.search, self.searches)
+            own = self.translator.settings.search
+            require_number(
+                "beam_size",
+                search.shape.beams,
+                most=max(self.most_beams, own.shape.beams if own else 1),
+            )
+        if start.logits:
+            settings["logits"] = self._logits(start.logits)
+        return settings
+
+    def _logits(self, asked: Mapping[str, Any]) -> Logits:
+        allowed = [name for name in vars(Logits()) if name not in _SERVERS_OWN_LOGITS]
+        if not asked.keys() <= set(allowed):
+            raise InputError(f"logits takes only: {', '.join(allowed)}")
+        checked = _validated(_LOGITS, json.dumps(asked))
+        own = self.translator.settings.logits or Logits()
+        return replace(own, **{name: getattr(checked, name) for name in asked})
+
+
+def _choose(noun: str, asked: Mapping[str, Any], choices: Mapping[str, Offered]) -> Any:
     settings = dict(asked)
-    name = settings.pop("name", usual)
+    name = settings.pop("name", next(iter(choices)))
     if name not in choices:
-        raise InputError(f"a policy's name must be one of {', '.join(choices)}")
-    choice = choices[name]
+        raise InputError(f"a {noun}'s name must be one of {', '.join(choices)}")
+    kind, defaults = choices[name]
     for key, value in settings.items():
-        if key not in choice.defaults:
-            raise InputError(f"{name} takes only: {', '.join(choice.defaults) or 'its name'}")
+        if key not in defaults:
+            raise InputError(f"{name} takes only: {', '.join(defaults) or 'its name'}")
         if value is not None:
             require_number(key, value, least=-_LARGEST_SETTING, most=_LARGEST_SETTING)
-    return choice.kind(**{**choice.defaults, **settings})
+    return kind(**{**defaults, **settings})
 
 
 def error(code: str, message: str, *, fatal: bool = False) -> Reply:

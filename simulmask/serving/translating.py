@@ -1,6 +1,5 @@
 """/translate: text in, chunks out."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from simulmask.errors import InputError
@@ -11,9 +10,8 @@ from simulmask.serving.protocol import (
     VERSION,
     Close,
     Fatal,
-    PolicyChoice,
+    Offer,
     Start,
-    choose_policy,
     parse,
 )
 from simulmask.text.segmenter import Auto, Lines, Segmenter
@@ -24,7 +22,7 @@ class Translating:
     hub: Hub
     limits: Limits
     segmenter: Segmenter
-    policies: Mapping[str, PolicyChoice]  # the server's own comes first
+    offer: Offer
 
     async def serve(self, connection: Connection) -> None:
         hub, limits = self.hub, self.limits
@@ -35,7 +33,7 @@ class Translating:
         client = hub.join(self.segmenter)
         last_type = None
 
-        def take(data: str | bytes) -> None:
+        async def take(data: str | bytes) -> None:
             nonlocal last_type
             message = parse(data)
             if last_type == "end":
@@ -43,9 +41,8 @@ class Translating:
             if isinstance(message, Start):
                 if last_type:
                     raise InputError("start must be the first message")
-                policy = choose_policy(message.policy, self.policies, next(iter(self.policies)))
-                hub.translator.decoder.check_policy(policy)
-                client.start(self._segmenter(message.segment), policy)
+                segmenter, settings = self._segmenter(message.segment), self.offer.settings(message)
+                await hub.on_worker(client.start, segmenter, settings)
             elif not client.has_room(message, limits.queued_words):
                 full = f"at most {limits.queued_words} words may wait: send more as they are read"
                 raise Fatal("queue_full", full)

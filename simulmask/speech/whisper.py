@@ -41,7 +41,7 @@ class Word:
     moment: Moment = Moment()  # noqa: RUF009
 
 
-class Hypothesis(NamedTuple):
+class Transcript(NamedTuple):
     words: list[Word]  # those after the committed ones
     resume_at: float | None = None  # set if Whisper left the audio from there for another pass
 
@@ -78,17 +78,17 @@ class Whisper:
         return model
 
     @torch.no_grad()
-    def hear(self, audio: Samples, committed: Sequence[Word]) -> Hypothesis:
+    def hear(self, audio: Samples, committed: Sequence[Word]) -> Transcript:
         model, seconds = self.load(), len(audio) / RATE
         features = self._processor.feature_extractor(audio, sampling_rate=RATE, return_tensors="pt")
         encoded = model.get_encoder()(features.input_features.to(self._device, model.dtype))
         if not committed and self._no_speech(encoded) > _NO_SPEECH:
-            return Hypothesis([])
+            return Transcript([])
         forced = [token for word in committed for token in self._tokens(word)]
         given = [*self._start, *forced]
         length = min(len(self._start) + 8 + round(_TOKENS_PER_SECOND * seconds), self._room)
         if length <= len(given):
-            return Hypothesis([])
+            return Transcript([])
 
         def open_a_word(ids: Tensor, scores: Tensor) -> Tensor:
             """A committed word must not grow."""
@@ -117,9 +117,9 @@ class Whisper:
         new = [token for token in output[0, len(given) :].tolist() if token != end]
         *words, last = self._words(new)
         if not (committed or any(map(str.isalnum, "".join(word.text for word in words)))):
-            return Hypothesis([])  # noise often comes out as bare punctuation
+            return Transcript([])  # noise often comes out as bare punctuation
         timed = _with_moments([*committed, *words], last.stamps, seconds)
-        return Hypothesis(timed[len(committed) :], last.stamps[1] if len(last.stamps) > 1 else None)
+        return Transcript(timed[len(committed) :], last.stamps[1] if len(last.stamps) > 1 else None)
 
     def _start_tokens(self, language: Language) -> list[int]:
         start = [self._rules.decoder_start_token_id]

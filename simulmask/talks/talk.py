@@ -2,46 +2,68 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+from simulmask.data.live import Inbox
 from simulmask.decoding.context import Context
+from simulmask.decoding.results import Event, Finished, Read, Written
+from simulmask.decoding.settings import takes_settings
+from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
-from simulmask.policies import Policy
-from simulmask.talks.events import Event
-from simulmask.talks.sentence import Sentence
 from simulmask.text.segmenter import Auto, End, Item, Segmenter
-from simulmask.text.timed import Moment, TimedText
+from simulmask.text.timed import UNTIMED, Moment, TimedText
 from simulmask.translator import Translator
 
 MAX_OPEN_SENTENCES = 4096  # finished ones wait behind a slow one; this bounds them
-_UNTIMED = Moment()
+
+
+class _Sentence(NamedTuple):
+    stream: Stream
+    untold: deque[Event]  # its events wait until those of the sentences before it have been told
+    told: list[Written]
 
 
 class Talk:
-    """Feed it text, call the translator's `step`, and take what happened from `advance`.
+    """Running text of any length, translated sentence by sentence as it arrives.
 
-    Sentences that are already waiting share the batch, `at_once` at most. With context they go
-    one by one. Nothing is kept of a sentence once it has been told and has left the context.
+    Feed it text, call the translator's `step`, and take the events from `advance`; or let `follow`
+    do all three. Sentences count from 0, and delays from the talk's start. Nothing is kept of a
+    sentence once it has been told and has left the context.
+
+    Args:
+        translator: it may serve other talks too.
+        segmenter: finds the sentence ends; by default `Auto()`.
+        at_once: the most waiting sentences that share the batch. With context they go one by one.
+        **settings: the `Settings` of its sentences.
+
+    Example:
+        >>> events = Talk(translator).follow(["Good ni", "ght. Thanks."])
+        >>> [one.translation.text for one in events if isinstance(one, Finished)]
+        ['Gute Nacht.', 'Vielen Dank.']
     """
 
+    @takes_settings
     def __init__(
         self,
         translator: Translator,
         segmenter: Segmenter | None = None,
         *,
-        policy: Policy | None = None,
         at_once: int = MAX_OPEN_SENTENCES,
+        **settings: Any,
     ) -> None:
-        self._translator, self._policy = translator, policy
+        self._translator, self._settings = translator, settings
+        self.setup = translator.rules(**settings).setup
         self._segmenter = segmenter = segmenter or Auto()
         self._at_once = 1 if segmenter.context else at_once
-        self._cutter = segmenter.cutter(translator.setup.request.source)
+        self._cutter = segmenter.cutter(self.setup.request.source)
         self._waiting: deque[tuple[Item, Moment]] = deque()
-        self._open: deque[Sentence] = deque()
+        self._open: deque[_Sentence] = deque()
         self._earlier: deque[tuple[list[str], str]] = deque(maxlen=segmenter.context)
         self._sentences = self._words = 0  # those that have been told
-        self._moment = _UNTIMED
+        self._moment = UNTIMED
 
-    def feed(self, text: str, moment: Moment = _UNTIMED) -> None:
+    def feed(self, text: str, moment: Moment = UNTIMED) -> None:
         """Add text, cut anywhere. The words that it completes get `moment`."""
         self._moment = moment
         self._waiting += ((item, moment) for item in self._cutter.feed(text))
@@ -60,19 +82,20 @@ class Talk:
         return not (self._waiting or self._open)
 
     def advance(self) -> list[Event]:
+        """What has happened since the last call, in order."""
         events: list[Event] = []
         while True:
             self._hand_over()
             if not self._open:
                 return events
-            first = self._open[0]
-            first.stream.advance()
-            events += first.news(self._sentences, self._words)
-            if not first.stream.is_finished:
+            stream = (first := self._open[0]).stream
+            stream.advance()  # what needs no model need not wait for a step
+            events += self._tell(first)
+            if not stream.is_finished:
                 return events
-            if not (self._segmenter.keeps_lines or first.stream.error):
-                self._save_unread(first)
-            if first.end is None:
+            if not (self._segmenter.keeps_lines or stream.error):
+                self._save_unread(stream)
+            if not stream.source.is_closed:
                 return events
             events += self._retire(self._open.popleft())
 
@@ -87,6 +110,25 @@ class Talk:
         finally:
             self.cancel()
 
+    def follow_inbox(self, inbox: Inbox) -> Iterator[Event]:
+        """As `follow`, but takes in text while the batch has room, and waits only when idle."""
+        is_busy = False
+        while not (inbox.is_drained and self.is_idle):
+            while not (self.waiting or inbox.is_drained):
+                piece = inbox.take(wait=not is_busy)
+                if inbox.is_drained:
+                    self.end_sentence()
+                elif piece is None:
+                    break
+                else:
+                    self.feed(*piece)
+                is_busy = True
+                yield from self.advance()
+            is_busy = self._translator.step()
+            yield from self.advance()
+        if inbox.error:
+            raise inbox.error
+
     def catch_up(self) -> Iterator[Event]:
         """Do all that can be done with the text so far."""
         yield from self.advance()
@@ -94,6 +136,7 @@ class Talk:
             yield from self.advance()
 
     def cancel(self) -> None:
+        """Drop all that is not yet translated."""
         for sentence in self._open:
             sentence.stream.cancel()
         self._open.clear()
@@ -101,38 +144,49 @@ class Talk:
 
     def _hand_over(self) -> None:
         while self._waiting:
-            if not self._open or self._open[-1].end:
+            if not self._open or self._open[-1].stream.source.is_closed:
                 has_room = len(self._open) < self._at_once and self._translator.has_room
                 if self._open and not has_room:
                     return
                 self._open.append(self._new_sentence())
-            sentence, (item, moment) = self._open[-1], self._waiting.popleft()
+            stream, (item, moment) = self._open[-1].stream, self._waiting.popleft()
             if isinstance(item, End):
-                sentence.close(item, moment)
+                stream.source.close(moment, peeked=item.peeked)
                 continue
             try:
-                sentence.add(item, moment)
+                stream.source.add([item], moment)
             except InputError as error:
-                if self._segmenter.keeps_lines or not sentence.moments:
-                    sentence.fail(error)
+                if self._segmenter.keeps_lines or not stream.source.words:
+                    stream.fail(error)
                 else:
-                    sentence.close(End(peeked=True), moment)
+                    stream.source.close(moment, peeked=True)
                     self._waiting.appendleft((item, moment))
 
-    def _new_sentence(self) -> Sentence:
-        context = Context.of(list(self._earlier), self._translator.setup)
-        return Sentence(self._translator.open(policy=self._policy, context=context))
+    def _new_sentence(self) -> _Sentence:
+        context, untold = Context.of(list(self._earlier), self.setup), deque[Event]()
+        stream = self._translator.open(context=context, on_event=untold.append, **self._settings)
+        return _Sentence(stream, untold, [])
 
-    def _save_unread(self, stopped: Sentence) -> None:
+    def _tell(self, first: _Sentence) -> Iterator[Event]:
+        """A stream's `Finished` is left out: the talk's own comes once all its words have."""
+        while first.untold:
+            event = replace(first.untold.popleft(), sentence=self._sentences)
+            if isinstance(event, Written):
+                first.told.append(replace(event, delay=self._words + event.delay))
+                yield first.told[-1]
+            elif isinstance(event, Read):
+                yield event
+
+    def _save_unread(self, stopped: Stream) -> None:
         """The cap on output may stop a stream before its source is used up."""
-        if stopped.moments and not (
-            stopped.end and stopped.stream.words_read == len(stopped.moments)
-        ):
+        source = stopped.source
+        if source.words and not (source.is_closed and stopped.words_read == len(source.words)):
             self._open.insert(1, rest := self._new_sentence())
-            stopped.move_unread_to(rest)
+            source.move_rest(stopped.words_read, rest.stream.source)
 
-    def _retire(self, sentence: Sentence) -> list[Event]:
-        done = sentence.finished(self._sentences)
+    def _retire(self, sentence: _Sentence) -> list[Event]:
+        source, result = sentence.stream.source, sentence.stream.result()
+        done = Finished(self._sentences, source.words, source.moments, result, sentence.told)
         if not (done.words or done.translation.error or self._segmenter.keeps_lines):
             return []
         self._sentences += 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import langcodes
 
@@ -23,6 +24,7 @@ class Language:
     unit: Unit
 
     @classmethod
+    @lru_cache(1024)
     def from_code(cls, code: str) -> "Language":
         """Accepts any BCP 47 spelling (`fr`, `FR`, `fra`, `pt_BR`) or an English name."""
         language = _look_up(str(code).strip())

@@ -12,9 +12,12 @@ class Moment(NamedTuple):
     end: float = 0.0
 
 
+UNTIMED = Moment()
+
+
 class TimedText(NamedTuple):
     text: str
-    moment: Moment = Moment()
+    moment: Moment = UNTIMED
 
 
 def spread(texts: Sequence[str], over: Moment) -> list[Moment]:

@@ -77,6 +77,14 @@ class Vocabulary:
             raise InputError(f"{name!r} is {len(ids)} tokens for this model, not one: {list(ids)}")
         return ids[0]
 
+    def ending_at(self, tokens: Sequence[int | str]) -> "Vocabulary":
+        """One in which these tokens end a sentence too."""
+        if not tokens:
+            return self
+        twin = Vocabulary(self.tokenizer, self.end_ids | set(map(self.token, tokens)))
+        twin.word_opening_ids = [one for one in self.word_opening_ids if one not in twin.end_ids]
+        return twin
+
     def decode(self, ids: Iterable[int]) -> str:
         """The text that `ids` add to a sentence, leading whitespace included."""
         return self._decode(tuple(ids))

@@ -15,7 +15,7 @@ from simulmask.data.files import read_text, write_json
 from simulmask.data.identity import Identity
 from simulmask.data.outputs import OutputFolder
 from simulmask.errors import InputError
-from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, Record
+from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, TrainingRecord
 
 FORMAT_VERSION = 1
 _STATES_KEPT = 2  # the older one may be under evaluation
@@ -81,7 +81,7 @@ class TrainingFolder:
         with self.outputs.drafting() as draft:
             write_json(draft / RUN_FILE, {"format_version": FORMAT_VERSION, **run})
 
-    def publish_state(self, step: int, record: Record) -> None:
+    def publish_state(self, step: int, record: TrainingRecord) -> None:
         self._complete(self.outputs.draft / f"checkpoint-{step}", record)
         states = self._states()
         kept = sorted(one for one in states if one < step)[1 - _STATES_KEPT :]
@@ -89,12 +89,12 @@ class TrainingFolder:
             removing=[name for one in states.keys() - kept for name in states[one]]
         )
 
-    def publish_model(self, run: Mapping[str, Any], record: Record) -> None:
+    def publish_model(self, run: Mapping[str, Any], record: TrainingRecord) -> None:
         self._complete(self.outputs.draft, record)
         write_json(self.outputs.draft / RUN_FILE, {"format_version": FORMAT_VERSION, **run})
         self.outputs.publish(removing=self.outputs.written())
 
-    def _complete(self, saved: Path, record: Record) -> None:
+    def _complete(self, saved: Path, record: TrainingRecord) -> None:
         (saved / "README.md").unlink(missing_ok=True)  # peft's blank form
         record.write(saved)
 

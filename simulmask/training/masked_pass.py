@@ -8,9 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from simulmask.attention.layout import RowMemory
-from simulmask.attention.packing import Packing, Run
-from simulmask.attention.tape import Group
+from simulmask.attention.packing import Packing, spans_in_a_row
 from simulmask.errors import InputError
 from simulmask.models.causal import Causal
 from simulmask.models.families import family_of
@@ -32,21 +30,14 @@ class MaskedPass:
         plan = replace(setup.plan, positions=setup.plan.positions.in_training())
         self._packed = trainable_family(setup.card.config).packed(model, plan)
         self._shared = len(plan.prompt.prefix)
+        self.takeover = self._packed.takeover  # for a backward pass that computes layers again
 
     def logits(self, examples: Sequence[Example], through: nn.Module | None = None) -> Tensor:
         """For the examples' `rows` only, one after another: [rows, vocabulary]."""
-        runs, rows = [], []
-        ids: list[int] = []
-        for slot, example in enumerate(examples):
-            start = self._shared if slot else 0  # the first example brings the prefix for all
-            runs.append(Run(slot, start, len(example.ids) - start))
-            rows += [len(ids) + place - start for place in example.rows]
-            ids += example.ids[start:]
-        packing = Packing.of(runs, self._packed.model.device, ids)
-        padded = [one.groups + [Group.TARGET] * (packing.end - len(one.ids)) for one in examples]
-        groups = packing.tensor([group for row in padded for group in row]).view(len(runs), -1)
-        memory = RowMemory(packing, self._shared)
-        return self._packed.logits(packing, groups, packing.tensor(rows), memory, through)
+        spans = spans_in_a_row([(one.ids, one.groups) for one in examples], self._shared)
+        rows = [(number, place) for number, one in enumerate(examples) for place in one.rows]
+        packing = Packing.of(spans, self._packed.model.device, rows)
+        return self._packed.forward(packing, through=through).logits
 
     def loss(self, examples: Sequence[Example], through: nn.Module | None = None) -> Tensor:
         """Summed over the target tokens. There is no padding to tell from the end token."""

@@ -1,7 +1,7 @@
 """Sentence pairs, cut into the words and chunks that the decoder works in."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from simulmask.data.alignments import parse_links
 from simulmask.data.corpus import Corpus
@@ -32,7 +32,8 @@ class Pairs:
     def __init__(self, corpus: Corpus, setup: Setup, max_length: int | None = None) -> None:
         if corpus.references is None:
             raise InputError(f"{corpus.name} has no references")
-        self.corpus = corpus
+        corpus.require_one_pair(setup.request.source, setup.request.target, "training")
+        self.corpus = replace(corpus, languages=None)
         self.setup = setup
         self.lines: list[int] = []  # index into the corpus
         self.lengths: list[int] = []  # in tokens, prompt included

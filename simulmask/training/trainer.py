@@ -27,6 +27,10 @@ class PackedTrainer(Trainer):
         self.model_accepts_loss_kwargs = True  # so the Trainer leaves the scaling to that count
         return batches, self.accelerator.reduce(torch.tensor(count, device=device), "sum")
 
+    def training_step(self, *arguments: Any, **options: Any) -> Tensor:
+        with self.masked_pass.takeover():
+            return super().training_step(*arguments, **options)
+
     def compute_loss(
         self,
         model: nn.Module,

@@ -131,10 +131,10 @@ def generate(model, translator, source, processors=(), **options):
     """
     inputs = stock_inputs(model, translator.setup.plan.prompt, word_ids(translator, source))
     start = inputs.get("decoder_input_ids", inputs["input_ids"]).shape[1]
-    ends = sorted(translator.decoder.criteria.vocabulary.end_ids)
+    ends = sorted(translator.rules().criteria.vocabulary.end_ids)
     output = model.generate(
         **inputs,
-        max_new_tokens=translator.decoder.max_target_tokens,
+        max_new_tokens=translator.rules().max_target_tokens,
         eos_token_id=ends,
         logits_processor=[lambda ids, s, one=one: one(ids[:, start:], s) for one in processors],
         return_dict_in_generate=True,

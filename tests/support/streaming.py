@@ -7,6 +7,7 @@ import torch
 
 from simulmask.attention.tape import Group
 from simulmask.decoding.search import Forced, Greedy, OnePath
+from simulmask.models.runner import StepInput
 
 
 class Row(NamedTuple):
@@ -65,20 +66,23 @@ def assert_same_scores(ours, expected, vocabulary, tolerance=1e-4):
 
 def logits_after_rollback(translator, words, target, kept):
     """Cache a whole target, keep its first tokens, and compute the next logits."""
-    tape, runner = translator.setup.plan.new_tape(), translator.engine.runner
-    tape.slot = 0
+    tape = translator.setup.plan.new_tape()
     for word in words:
         tape.read(f" {word}")
     for token in target:
         tape.write(token)
-    runner.step([tape])
+    next_logits(translator, tape)
     tape.mark_cached()
     tape.rewind(kept)
-    return runner.step([tape])[0]
+    return next_logits(translator, tape)
+
+
+def next_logits(translator, tape):
+    return translator.engine.compute(StepInput([tape])).logits[0]
 
 
 def criteria(translator):
-    return translator.decoder.criteria
+    return translator.rules().criteria
 
 
 def token_ids(translator, sentences):

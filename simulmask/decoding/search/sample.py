@@ -28,5 +28,6 @@ class Sample(OnePath):
         return (scores + gumbel).argmax(-1).tolist()
 
     def _key(self, branch: Branch) -> int:
-        state = self.seed, branch.source.words[: branch.words_read], branch.target_ids
+        seed = self.seed if branch.seed is None else branch.seed
+        state = seed, branch.source.words[: branch.words_read], branch.target_ids
         return int.from_bytes(blake2b(repr(state).encode(), digest_size=8).digest())

@@ -22,6 +22,7 @@ export class Panel {
     const names = this.#part("select");
     names.append(...Object.keys(about.policies).map((name) => html("option", {}, name)));
     names.value = settings.name;
+    this.#part("[name=search]").append(...Object.keys(about.searches).map((name) => html("option", {}, name)));
     this.#showSettings(settings);
     this.#part("form").onsubmit = (event) => event.preventDefault();
     this.#part("form").onchange = (event) => {
@@ -67,7 +68,7 @@ export class Panel {
     const link = new Link("translate", {}, (message) => this.#receive(message), this.#onLost);
     const policy = { name: this.#part("select").value };
     for (const { name, value } of this.root.querySelectorAll("input")) policy[name] = value ? +value : null;
-    link.send({ type: "start", policy });
+    link.send({ type: "start", policy, search: { name: this.#part("[name=search]").value } });
     return link;
   }
 

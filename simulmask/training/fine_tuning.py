@@ -23,11 +23,11 @@ from transformers import (
 
 from simulmask.data.identity import Identity
 from simulmask.errors import InputError
-from simulmask.experiments.corpus_decoding import translate_corpus
-from simulmask.experiments.tracking import Tracker
+from simulmask.evaluation.corpus import translate_corpus
 from simulmask.policies import Policy
 from simulmask.scoring.scores import score
-from simulmask.training.dataset import Examples, RunDataset
+from simulmask.tracking import Tracker
+from simulmask.training.examples import Examples, RunDataset
 from simulmask.training.folder import TrainingFolder
 from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.options import LoraOptions, TrainOptions

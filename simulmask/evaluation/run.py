@@ -1,27 +1,51 @@
 """An evaluation run: started, resumed or found finished, by one process or several."""
 
+import json
 import platform
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
 from tqdm import tqdm
 
 from simulmask import __version__
+from simulmask.data.audio import content_digest
 from simulmask.data.corpus import Corpus
-from simulmask.data.identity import Identity
+from simulmask.data.glossary import read_glossary
+from simulmask.data.identity import Identity, code_digests, digest, flatten
 from simulmask.errors import InputError
-from simulmask.experiments.corpus_decoding import translate_corpus
-from simulmask.experiments.ranks import Ranks
+from simulmask.evaluation.corpus import translate_corpus
+from simulmask.evaluation.ranks import Ranks
+from simulmask.models.hardware import choose_device, choose_dtype
+from simulmask.models.loading import fingerprint, part_fingerprints
+from simulmask.models.setup import Setup
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.run_folder import LOG
 from simulmask.scoring.run_writer import RunWriter
+from simulmask.text.segmenter import Segmenter
 from simulmask.translator import Translator
 
 Translate = Callable[[Translator, Corpus, list[int], int], Iterator[Instance]]
+# A resumed run may change these.
+_FREE_SETTINGS = (
+    "output_dir",
+    "overwrite",
+    "device",
+    "batch_size",
+    "cuda_graphs",
+    "max_cache_tokens",
+    "wandb.",
+    "comet.",
+    "source_rate",
+)
+# These count by what they resolve to, not by how they were typed.
+_RESOLVED_SETTINGS = (
+    *("data.", "model.", "prompt.", "source_lang", "target_lang", "cache", "positions"),
+    *("segment", "speech."),
+)
 
 
 @dataclass(frozen=True)
@@ -104,3 +128,38 @@ class Evaluation:
             **self.identity.to_record(),
             **self.notes,
         }
+
+
+def run_identity(
+    config: Mapping[str, Any], name: str, setup: Setup, corpus: Corpus, segmenter: Segmenter
+) -> Identity:
+    """All in `eval`'s settings that decides the output, with `auto` and `null` resolved."""
+    request, model, glossary = setup.request, config["model"], config["logits"]["glossary"]
+    dtype = choose_dtype(model["dtype"], choose_device(config["device"]))
+    terms = read_glossary(glossary, request.source, request.target) if glossary else None
+    digests = part_fingerprints(name, setup.card) | code_digests(config)
+    if code_digests(config["segment"]):  # it need not keep its arguments as fields
+        digests["the segmenter's settings"] = digest(
+            [json.dumps(config["segment"], sort_keys=True)]
+        )
+    if corpus.is_speech:
+        corpus = replace(corpus, sources=list(map(content_digest, corpus.sources)))
+        digests["the speech model"] = fingerprint(config["speech"]["model"])
+    settings = {
+        "segment._target_": type(segmenter).__name__,
+        **flatten({"segment": asdict(segmenter)}),
+        **flatten({"speech": config["speech"]} if corpus.is_speech else {}),
+        "data": corpus.digest(),
+        "model": fingerprint(name),
+        "model.dtype": str(dtype).removeprefix("torch."),
+        "model.weights": "int8" if model["weights"].lower() == "int8" else "exact",
+        "model.ignore_checkpoint": model["ignore_checkpoint"],
+        "source_lang": request.source.code,
+        "target_lang": request.target.code,
+        "cache": str(request.cache),
+        "positions": request.positions,
+        **flatten({"prompt": asdict(request.wording)}),
+        **flatten(config, without=(*_FREE_SETTINGS, *_RESOLVED_SETTINGS)),
+        "logits.glossary": terms and digest(map(str, terms)),
+    }
+    return Identity(settings, digests)

@@ -1,8 +1,8 @@
 """The invariant: a training pass and cached streaming compute the same logits, and neither
 depends on source that has not been read."""
 
+import sys
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
@@ -16,6 +16,7 @@ from simulmask.decoding.branch import Branch
 from simulmask.decoding.search import Forced
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy
+from simulmask.text.source import Source
 from simulmask.training.examples import replay
 from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.pairs import Pair
@@ -26,7 +27,7 @@ Pass = Callable[[Pair], Tensor]  # -> a row of logits per target token
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Differences:
     """Largest absolute differences between logits."""
 
     mismatch: float  # the one-shot pass against streaming
@@ -36,10 +37,12 @@ class Verdict:
 
 
 @torch.no_grad()
-def verify(model: PreTrainedModel, setup: Setup, policy: Policy, pairs: Sequence[Pair]) -> Verdict:
+def verify(
+    model: PreTrainedModel, setup: Setup, policy: Policy, pairs: Sequence[Pair]
+) -> Differences:
     """Encoder-decoder models are not trained here, so theirs is the stock pass on each prefix."""
     if setup.card.config.is_encoder_decoder:
-        one_shot: Pass = partial(_stock_passes, deepcopy(model), setup, policy)
+        one_shot: Pass = partial(_stock_passes, model, setup, policy)
     else:
         one_shot = partial(_training_pass, MaskedPass(model.eval(), setup), setup, policy)
     streamed: Pass = partial(_stream, model, setup, policy)
@@ -59,7 +62,7 @@ def verify(model: PreTrainedModel, setup: Setup, policy: Policy, pairs: Sequence
             for run, before in zip((one_shot, streamed), rows, strict=True):
                 leaks.append(_difference(run(changed)[:blind], before[:blind]))
             probed += blind
-    return Verdict(max(mismatches), max(leaks, default=0.0), compared, probed)
+    return Differences(max(mismatches), max(leaks, default=0.0), compared, probed)
 
 
 def _words_seen(policy: Policy, pair: Pair) -> list[int]:
@@ -120,12 +123,16 @@ class _Recorder(Forced):
 
 
 def _stream(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
-    source = setup.new_source()
-    source.words += pair.words
+    source = Source(
+        setup.vocabulary, setup.request.source.unit, sys.maxsize
+    )  # a probe may be longer
+    source.add(pair.words)
     source.close()
     recorder = _Recorder("".join(pair.words), pair.target_ids)
     translator = Translator(model, setup, policy=policy, search=recorder)
-    translator.open(source)
+    live = translator.open(source)
     while translator.step():
         pass
+    if live.error:
+        raise live.error
     return torch.stack(list(recorder.rows.values()))

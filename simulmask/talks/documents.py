@@ -3,8 +3,7 @@
 from collections.abc import Generator, Iterable, Sequence
 from itertools import accumulate
 
-from simulmask.decoding.results import Chunk, Timing, Translation
-from simulmask.talks.events import Finished
+from simulmask.decoding.results import Chunk, Finished, Timing, Translation
 from simulmask.talks.talk import Talk
 from simulmask.text.segmenter import Segmenter
 from simulmask.text.units import Unit, unit_chunks
@@ -23,7 +22,7 @@ def document_completions(
 
     try:
         while True:
-            while translator.has_room and (document := next(waiting, None)):
+            while (translator.has_room or not live) and (document := next(waiting, None)):
                 index, text = document
                 talk = Talk(translator, segmenter)
                 talk.feed(text)

@@ -5,25 +5,25 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from simulmask.attention.packing import Packing, Shape
+from simulmask.attention.packing import Packing, Sizes
 
-Step = Callable[[Tensor], Tensor]  # a packing's indices -> logits
-Recorder = Callable[[Step, Tensor], Step]  # a step and example indices -> its replay
+Replay = Callable[[Tensor], Tensor]  # a packing's indices -> logits
+Recorder = Callable[[Replay, Tensor], Replay]  # a step and example indices -> its replay
 
 MAX_RECORDINGS = 256
 
 
-class Replays:
-    """A shape is run as it is the first time, which also makes room in the cache."""
+class GraphCache:
+    """A recording for each size of step. The first step of a size runs as it is."""
 
     def __init__(self, forward: Callable[[Packing], Tensor], record: Recorder) -> None:
         self._forward = forward
         self._record = record
-        self._seen: set[Shape] = set()
-        self._replays: dict[Shape, Step] = {}
+        self._seen: set[Sizes] = set()
+        self._replays: dict[Sizes, Replay] = {}
 
     def __call__(self, packing: Packing) -> Tensor:
-        shape = packing.shape
+        shape = packing.sizes
         if shape in self._seen and shape not in self._replays:
             if len(self._replays) == MAX_RECORDINGS:
                 del self._replays[next(iter(self._replays))]
@@ -36,7 +36,7 @@ class Replays:
         return self._forward(packing)
 
     def forget(self) -> None:
-        """A recording holds the cache's address, so it is void once the cache has grown."""
+        """A recording holds the cache's address, so it is void once the cache is resized."""
         self._replays.clear()
 
 
@@ -48,7 +48,7 @@ class CudaGraphs:
         self._outputs: dict[torch.Size, Tensor] = {}
         self._latest: torch.cuda.CUDAGraph | None = None  # keeps the pool alive
 
-    def __call__(self, step: Step, example: Tensor) -> Step:
+    def __call__(self, step: Replay, example: Tensor) -> Replay:
         indices, graph = example.clone(), torch.cuda.CUDAGraph()
         with torch.cuda.device(indices.device):
             torch.cuda.synchronize()

@@ -6,13 +6,13 @@ from time import perf_counter
 
 from simulmask.data.audio import RATE, Samples, audio_blocks
 from simulmask.data.corpus import Corpus
+from simulmask.decoding.results import Finished, Written
 from simulmask.errors import InputError
-from simulmask.experiments.corpus_decoding import as_instance
+from simulmask.evaluation.corpus import as_instance
 from simulmask.scoring.instances import Instance
 from simulmask.speech.transcriber import Transcriber
-from simulmask.talks.events import Finished, Written
+from simulmask.talks.documents import join_sentences
 from simulmask.talks.talk import Talk
-from simulmask.talks.whole import join_sentences
 from simulmask.text.segmenter import Segmenter
 from simulmask.text.units import unit_chunks
 from simulmask.translator import Translator

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from torch import Tensor
 
+from simulmask.attention.positions import visible
 from simulmask.attention.tape import Group
-from simulmask.attention.visibility import visible
 from simulmask.data.outputs import output_file
 from simulmask.models.setup import Setup
 from simulmask.training.examples import Example

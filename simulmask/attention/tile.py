@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import dropout, scaled_dot_product_attention
 
+from simulmask.attention.packing import Tile
+
 
 @dataclass(frozen=True)
 class LayerOptions:
@@ -38,7 +40,7 @@ class Rotation:
         return torch.cat(parts, dim=-1).to(query.dtype)
 
 
-class Sight:
+class TileAttention:
     """What each query of a tile sees. Built once per step and used by every layer.
 
     visible [streams, queries, keys]; `distances` gives the same shape, on demand;
@@ -47,12 +49,15 @@ class Sight:
 
     def __init__(
         self,
+        tile: Tile,
         visible: Tensor,
         distances: Callable[[], Tensor] | None = None,
         bias: Callable[[Tensor], Tensor] | None = None,
         rotation: Rotation | None = None,
     ) -> None:
         self.visible = visible
+        self._tile = tile
+        self._head_rows: Tensor | None = None
         self._rotation = rotation
         self._measure = distances
         self._bias = bias
@@ -74,7 +79,11 @@ class Sight:
         return self._masks[window]
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerOptions) -> Tensor:
-        """query [streams, queries, heads, dim], key and value [streams, kv_heads, keys, dim]"""
+        """query [tokens, heads, dim], key and value [blocks, kv_heads, dim]
+
+        -> [streams, queries, heads, dim]
+        """
+        query, key, value = _take(query, self._tile.rows), self._gather(key), self._gather(value)
         streams, queries, heads, _ = query.shape
         if self.is_plain(layer):
             folded = _fold(query, key)
@@ -90,8 +99,16 @@ class Sight:
 
     def mean_weights(self, query: Tensor, key: Tensor, layer: LayerOptions) -> Tensor:
         """Attention weights, averaged over the heads: [streams, queries, keys]."""
-        streams, queries, heads, _ = query.shape
-        return self._weights(query, key, layer).reshape(streams, heads, queries, -1).mean(1)
+        query = _take(query, self._tile.rows)
+        weights = self._weights(query, self._gather(key), layer)
+        return weights.reshape(len(query), query.shape[2], query.shape[1], -1).mean(1)
+
+    def _gather(self, stored: Tensor) -> Tensor:
+        """-> [streams, kv_heads, keys, dim], in one copy"""
+        if self._head_rows is None:
+            heads = torch.arange(stored.shape[1], device=stored.device)[:, None]
+            self._head_rows = self._tile.blocks[:, None] * len(heads) + heads
+        return _take(stored.flatten(0, 1), self._head_rows)
 
     def _weights(self, query: Tensor, key: Tensor, layer: LayerOptions) -> Tensor:
         folded = _fold(query, key)
@@ -126,6 +143,11 @@ class Sight:
             mask = mask.reshape(streams, -1, folded, self.key_count)
             self._folded_masks[window] = mask.contiguous()
         return self._folded_masks[window]
+
+
+def _take(states: Tensor, rows: Tensor) -> Tensor:
+    """As `states[rows]`, but faster, and with a gradient that is deterministic on a CPU."""
+    return states.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
 def _fold(query: Tensor, key: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""Translating a corpus into a run folder."""

@@ -1,0 +1,96 @@
+"""From a corpus of text to the instances of a log."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from time import perf_counter
+from typing import Any
+
+from simulmask.data.corpus import Corpus
+from simulmask.data.timestamps import parse_timestamps
+from simulmask.decoding.results import Translation
+from simulmask.errors import InputError, summary, users_traceback
+from simulmask.models.setup import Setup
+from simulmask.scoring.instances import Instance
+from simulmask.scoring.quality import quality_metrics
+from simulmask.talks.documents import document_completions
+from simulmask.text.segmenter import Segmenter
+from simulmask.translator import Translator, longest_first
+
+
+def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
+    """Raise now what would otherwise stop the run halfway."""
+    setups: dict[tuple[str, str] | None, Setup] = {None: setup}
+    for index, sentence in enumerate(corpus.sources if segmenter.keeps_lines else ()):
+        if (pair := corpus.languages[index] if corpus.languages else None) not in setups and pair:
+            try:
+                setups[pair] = setup.varied(*pair, None)
+            except InputError as error:
+                raise InputError(f"{corpus.label(index)}: {error}") from None
+        source = setups[pair].whole_source(sentence, corpus.label(index))
+        _arrivals(corpus, index, len(source.words))
+    for one in setups.values() if corpus.references else ():
+        quality_metrics(one.request.target)
+
+
+def translate_corpus(
+    translator: Translator,
+    corpus: Corpus,
+    indices: Iterable[int] | None = None,
+    ranks: int = 1,
+    segmenter: Segmenter | None = None,
+) -> Iterator[Instance]:
+    """In the order in which they finish. `ranks` processes spend the same time side by side.
+
+    With a `segmenter`, each source is a whole document.
+    """
+    sources = corpus.sources
+    order = longest_first(sources, range(len(sources)) if indices is None else indices)
+    if segmenter:
+        results = document_completions(translator, segmenter, ((n, sources[n]) for n in order))
+    else:
+        results = translator.completions((n, (sources[n], _languages(corpus, n))) for n in order)
+    last = perf_counter()
+    for index, result in results:
+        now = perf_counter()
+        yield as_instance(corpus, index, result, (now - last) / ranks)
+        last = now
+
+
+def _languages(corpus: Corpus, index: int) -> dict[str, Any]:
+    pair = corpus.languages[index] if corpus.languages else ()
+    return dict(zip(("source_lang", "target_lang"), pair, strict=False))
+
+
+def as_instance(corpus: Corpus, index: int, result: Translation, seconds: float) -> Instance:
+    def milliseconds(clock: list[float]) -> list[float]:
+        return [round(1000 * time, 2) for time in clock]
+
+    return Instance(
+        index=index,
+        source=corpus.sources[index],
+        source_length=result.source_length,
+        reference=corpus.references[index] if corpus.references else None,
+        prediction=result.text,
+        delays=list(result.delays),
+        capped=result.capped,
+        unwritable_tokens=result.unwritable_tokens,
+        computed_tokens=result.computed_tokens,
+        reencoded_tokens=result.reencoded_tokens,
+        backtracked_tokens=result.backtracked_tokens,
+        more_references=[column[index] for column in corpus.more_references] or None,
+        hypotheses=list(map(asdict, result.hypotheses)) or None,
+        error=summary(result.error) if result.error else None,
+        traceback=users_traceback(result.error) if result.error else None,
+        segments=corpus.segments[index] if corpus.segments else None,
+        source_ms=_arrivals(corpus, index, result.source_length),
+        read_clock_ms=milliseconds(result.timing.reads),
+        write_clock_ms=milliseconds(result.timing.writes),
+        streams=result.timing.streams,
+        seconds=round(seconds, 6),
+        **_languages(corpus, index),
+    )
+
+
+def _arrivals(corpus: Corpus, index: int, words: int) -> list[float] | None:
+    lines = corpus.timestamps
+    return parse_timestamps(lines[index], words, corpus.row(index)) if lines else None

@@ -1,1 +1,0 @@
-"""Whole jobs on top of the translator."""

@@ -1,0 +1,100 @@
+"""One step of a model: what is asked of it, what it gives, and the loan of its attention."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from threading import RLock
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from simulmask.attention.cache import KeyValues
+from simulmask.attention.step import IMPLEMENTATION
+from simulmask.attention.tape import Tape
+from simulmask.models.weights import decoding_mode
+
+_LOCKS: WeakKeyDictionary[PreTrainedModel, Any] = WeakKeyDictionary()
+
+
+class Row(NamedTuple):
+    """A token in the backlog of one of a step's tapes."""
+
+    tape: int
+    place: int
+
+
+@dataclass(frozen=True)
+class StepInput:
+    """The tapes whose backlog is to be computed, and what is wanted of it."""
+
+    tapes: Sequence[Tape]
+    rows: Sequence[Row] | None = None  # None: each tape's last token
+    hidden_layers: Collection[int] = ()  # as in transformers, 0 is the embeddings
+    attention_layers: Collection[int] = ()
+
+    @property
+    def wanted(self) -> Sequence[Row]:
+        if self.rows is None:
+            return [Row(number, len(tape.ids) - 1) for number, tape in enumerate(self.tapes)]
+        if not all(
+            self.tapes[n].cached <= place < len(self.tapes[n].ids) for n, place in self.rows
+        ):
+            raise ValueError("a row must be in its tape's backlog")
+        return self.rows
+
+
+@dataclass(frozen=True)
+class StepOutput:
+    """A line for each wanted row."""
+
+    logits: Tensor  # [rows, vocabulary]
+    hidden: dict[int, Tensor] = field(default_factory=dict)  # per layer: [rows, width]
+    # Per layer: [rows, keys], the mean over heads. An encoder-decoder's keys are the encoder's.
+    attention: dict[int, Tensor] = field(default_factory=dict)
+
+
+class Runner(ABC):
+    """Takes steps on one model, and holds the cache's tensors."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        self.model = model
+        self.key_values = KeyValues()
+        self.mode = decoding_mode(model)
+
+    @abstractmethod
+    def step(self, asked: StepInput) -> StepOutput:
+        """The tapes have their blocks, and stay as they are."""
+
+    def resize(self, blocks: int) -> None:
+        if blocks != self.key_values.capacity:
+            with self.mode():
+                self.key_values.resize(blocks)
+
+
+class Takeover:
+    """Routes a model's attention through our steps, for the length of a `with takeover():`."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        self._lock = _LOCKS.setdefault(model, RLock())  # translators may share a model
+        # T5's stacks each have a config of their own.
+        configs = (one.config for one in model.modules() if isinstance(one, PreTrainedModel))
+        self.changes: list[tuple[object, str, Any]] = [
+            (config, "_attn_implementation_internal", IMPLEMENTATION) for config in configs
+        ]
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            before = [vars(owner).get(name, self) for owner, name, _ in self.changes]
+            try:
+                for owner, name, value in self.changes:
+                    vars(owner)[name] = value
+                yield
+            finally:
+                for (owner, name, _), value in zip(self.changes, before, strict=True):
+                    vars(owner)[name] = value
+                    if value is self:  # the object had none of its own
+                        del vars(owner)[name]
