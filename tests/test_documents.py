@@ -13,7 +13,7 @@ from omnisteval.resegment import resegment
 
 from simulmask.scoring import resegmentation
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.resegmentation import Document
+from simulmask.scoring.resegmentation import cut_documents
 from simulmask.scoring.scores import score
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit
@@ -96,14 +96,14 @@ def test_a_worked_example():
 )
 def test_odd_text_is_cut_and_none_is_lost(references, prediction, expected):
     unit = Unit.WORD if prediction.isascii() else Unit.CHARACTER
-    lines = Document(document(references, prediction, [1] * 9), unit).lines
+    lines = cut_documents([document(references, prediction, [1] * 9)], [unit])[0].lines
     assert [line.prediction for line in lines] == expected
 
 
 def test_a_long_document_is_aligned_in_blocks(monkeypatch):
     monkeypatch.setattr(resegmentation, "BLOCK_UNITS", 30)
     delays = [line + 1 for line, text in enumerate(FRENCH) for _ in text.split()]
-    lines = Document(document(FRENCH, " ".join(FRENCH), delays), Unit.WORD).lines
+    lines = cut_documents([document(FRENCH, " ".join(FRENCH), delays)], [Unit.WORD])[0].lines
     assert [line.prediction for line in lines] == FRENCH
 
 
@@ -167,6 +167,6 @@ def test_subtitles_bring_their_own_times(simulmask, small):
 
 
 def test_resegmenting_is_quiet_and_gives_stderr_back(capfd):
-    Document(flawed_talk(0, random.Random(0)), Unit.WORD)
+    cut_documents([flawed_talk(0, random.Random(0))], [Unit.WORD])[0]
     os.write(2, b"later")
     assert capfd.readouterr() == ("", "later")
