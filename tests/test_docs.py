@@ -1,11 +1,14 @@
 """The Python examples in the README and the manual run, and their links lead somewhere."""
 
+import doctest
 import re
 from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+import simulmask
 from tests.support.server import serving
 
 ROOT = Path(__file__).parents[1]
@@ -24,6 +27,30 @@ def test_examples_run(page, capsys):
             code = code.replace(":8000", f":{stack.enter_context(serving()).port}")
         exec(code, {})
     assert capsys.readouterr().out
+
+
+@pytest.fixture(scope="module")
+def example_names():
+    translator = simulmask.Translator.from_pretrained(
+        "google-t5/t5-small", target_lang="de", dtype="float32"
+    )
+    return {name: getattr(simulmask, name) for name in simulmask.__all__} | {
+        "translator": translator
+    }
+
+
+def test_the_examples_in_docstrings_hold(example_names):
+    paths = [one for one in ROOT.glob("simulmask/**/*.py") if ">>> " in one.read_text("utf-8")]
+    names = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in paths]
+    results = [doctest.testmod(import_module(name), extraglobs=example_names) for name in names]
+    assert all(result.attempted and not result.failed for result in results)
+
+
+@pytest.mark.parametrize("name", sorted(set(simulmask.__all__) - {"Draft"}))
+def test_every_public_name_says_what_it_is(name):
+    docstring = getattr(simulmask, name).__doc__
+    assert docstring
+    assert not docstring.startswith(f"{name}(")  # what a dataclass gets without one
 
 
 def anchors(page):

@@ -74,6 +74,19 @@ def test_typing_grows_two_translations_that_can_be_explored_by_keyboard(site):
         expect(slow.locator(".problem")).to_contain_text("k must be a whole number")
 
 
+def test_each_panel_has_a_search_of_its_own(site):
+    starts = []
+    with opened(site.url) as page:
+        page.on("websocket", lambda link: link.on("framesent", lambda data: starts.append(data)))
+        greedy, beam = (page.locator(".panel").nth(index) for index in (0, 1))
+        page.locator("#source").fill("The house is very small.\n")
+        beam.get_by_label("Search").select_option("beam")
+        for panel in (greedy, beam):
+            expect(panel.locator(".written")).to_have_text("Das Haus ist sehr klein.")
+        expect(greedy.get_by_label("Search")).to_have_value("greedy")
+    assert sum('"search":{"name":"beam"}' in one for one in starts) == 1
+
+
 def test_markup_stays_text_on_a_narrow_dark_screen(site):
     markup = '<img src=x onerror="alert(1)"> <b>bold</b> &amp; </textarea>'
     with opened(site.url, viewport={"width": 360, "height": 700}, color_scheme="dark") as page:

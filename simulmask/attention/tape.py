@@ -185,9 +185,7 @@ class DecoderTape(Tape):
         super().__init__(prompt, vocabulary)
         self.encoder_ids = [*prompt.prefix, *prompt.source_end]
         self.is_encoded = False
-        self.source_blocks = (
-            NO_BLOCKS  # for the keys that the decoder makes of the encoder's output
-        )
+        self.source_blocks = NO_BLOCKS  # for the decoder's keys of the encoder's output
         self._new_tokens += len(self.encoder_ids)
         self._keep = keep
         self._source = ""

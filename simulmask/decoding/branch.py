@@ -1,4 +1,4 @@
-"""One way in which a target may go on: what has been written, then a draft. No tensors."""
+"""Drafting, token by token, and rolling back. No tensors."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -17,6 +17,8 @@ CHUNKS_PER_WORD = {Unit.WORD: 4, Unit.CHARACTER: 16}
 
 
 class Choice(NamedTuple):
+    """A token that a search proposes."""
+
     token: int
     score: float  # its log-probability after the controls, by which beams are ranked
     attended_word: int | None = None
@@ -32,6 +34,8 @@ class _Boundary(NamedTuple):
 
 
 class Branch:
+    """One way in which a target may go on: what has been written, then a draft."""
+
     def __init__(
         self,
         source: Source,

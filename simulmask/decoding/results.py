@@ -7,6 +7,8 @@ from simulmask.text.timed import Moment
 
 @dataclass(frozen=True)
 class Chunk:
+    """A piece of the translation, mostly a word, that was written at once and is final."""
+
     text: str  # with its own leading whitespace
     delay: int  # source words read when it was written
 
@@ -31,6 +33,8 @@ class Timing:
 
 @dataclass(frozen=True)
 class Translation:
+    """The result for one sentence: its text, its delays, and what it cost."""
+
     text: str
     delays: list[int]  # one per word of `text`, or per character in unspaced scripts
     chunks: list[Chunk]
@@ -47,6 +51,8 @@ class Translation:
 
 @dataclass(frozen=True)
 class Read:
+    """The event of a source word being read. `sentence` is the number of its sentence."""
+
     sentence: int
     text: str
     taken_back: str | None  # what the model had drafted before this word; "" for an end token
@@ -54,6 +60,8 @@ class Read:
 
 @dataclass(frozen=True)
 class Written:
+    """The event of a chunk being written."""
+
     sentence: int
     text: str  # with its leading whitespace, unless it opens the sentence
     delay: int  # source words read so far
@@ -63,6 +71,8 @@ class Written:
 
 @dataclass(frozen=True)
 class Finished:
+    """The last event of a sentence, also of one that failed."""
+
     sentence: int
     words: list[str]
     moments: list[Moment] = field(compare=False)  # one per word

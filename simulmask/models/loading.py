@@ -36,7 +36,12 @@ from simulmask.text.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class ModelCard:
-    """All of a model but its weights, which is enough to check settings and data."""
+    """All of a model but its weights, which is enough to check settings and data.
+
+    Example:
+        >>> ModelCard.load("google-t5/t5-small").config.model_type
+        't5'
+    """
 
     config: PreTrainedConfig
     generation: GenerationConfig
@@ -47,6 +52,7 @@ class ModelCard:
 
     @classmethod
     def of(cls, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> "ModelCard":
+        """The card of a model that is already loaded."""
         return cls(model.config, model.generation_config, tokenizer)
 
     @classmethod
@@ -58,6 +64,13 @@ class ModelCard:
         ignore_checkpoint: bool = False,
         override: Collection[str] = (),
     ) -> "ModelCard":
+        """Read it from the hub or a folder.
+
+        Args:
+            trust_remote_code: lets the model's files run code of their own.
+            ignore_checkpoint: drops all that `simulmask train` recorded.
+            override: names of the recorded settings that may be contradicted.
+        """
         if not set(override) <= set(OVERRIDABLE):
             raise InputError(f"model.override takes a list of {', '.join(OVERRIDABLE)}")
         if Path(name, RUN_FILE).exists() and not Path(name, RECORD_FILE).exists():

@@ -22,6 +22,13 @@ _STOCK_POSITIONS = "arrival"
 
 @dataclass(frozen=True)
 class Setup:
+    """A model's languages, prompt, cache mode and positions, settled before any weights load.
+
+    Example:
+        >>> Setup.resolve(translator.setup.card, target_lang="fr").summary
+        'cache=recompute, positions=arrival'
+    """
+
     card: ModelCard
     family: Family
     vocabulary: Vocabulary
@@ -41,7 +48,13 @@ class Setup:
         position_offset: int | None = None,
         turns: bool = False,
     ) -> "Setup":
-        """What is left None comes from the model's checkpoint; what contradicts it is refused."""
+        """What is left None comes from the model's checkpoint; what contradicts it is refused.
+
+        Args:
+            cache: `keep`, `recompute`, or `auto` for what the model was trained for.
+            positions, position_offset: the scheme for a kept cache, as in docs/method.md.
+            turns: source and target take turns, as in a conversation.
+        """
         record = card.record
         family = family_of(card.config)
         schemes = family.schemes(card.config)

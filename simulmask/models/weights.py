@@ -55,7 +55,11 @@ def choose_weights(name: str, device: torch.device, dtype: torch.dtype) -> Weigh
 
 @torch.no_grad()
 def pack_weights(model: nn.Module, weights: str = "auto") -> None:
-    """In place: the model can then decode, but no longer be trained, saved or moved."""
+    """Make a model decode faster, in place. It can then no longer be trained, saved or moved.
+
+    Args:
+        weights: `packed`, `int8`, `stock` for no change, or `auto` to pack where that pays.
+    """
     first = next(model.parameters())
     kind = choose_weights(weights, first.device, first.dtype)
     if kind is not Weights.STOCK:
@@ -66,9 +70,7 @@ def pack_weights(model: nn.Module, weights: str = "auto") -> None:
         for norm in model.modules():
             if type(norm).__name__ in _PLAIN_NORMS:
                 _fuse_norm(norm)
-        if (
-            platform.libc_ver()[0] == "glibc"
-        ):  # or the freed weights would double the process's size
+        if platform.libc_ver()[0] == "glibc":  # or the freed weights would stay with the process
             ctypes.CDLL(None).malloc_trim(0)
 
 

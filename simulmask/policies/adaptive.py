@@ -12,7 +12,18 @@ _LEAST_LAG = -1000  # a target may have far more chunks than its source has word
 
 @dataclass(kw_only=True)
 class Adaptive(Policy):
-    """Writes what it trusts, no sooner than wait-`min_lag` and no later than wait-`max_lag`."""
+    """The base of policies that judge the model's drafts. A subclass defines `trusted`.
+
+    Args:
+        min_lag, max_lag: it writes no sooner than wait-`min_lag`, and no later than wait-`max_lag`.
+
+    Example:
+        >>> class Short(Adaptive):
+        ...     def trusted(self, progress, drafts):
+        ...         return [chunk for chunk in drafts[0][:1] if len(chunk.text) < 5]
+        >>> translator.translate(["The house is very small."], policy=Short())[0].delays
+        [1, 5, 5, 5, 5]
+    """
 
     min_lag: int = 1
     max_lag: int | None = None

@@ -11,10 +11,19 @@ from simulmask.policies.base import Draft, Progress
 
 @dataclass
 class AlignAtt(Adaptive):
-    """Stop writing when the attention rests on one of the newest `words` source words."""
+    """The `Adaptive` policy that stops writing when attention rests on the newest source.
+
+    Args:
+        words: how many source words count as the newest.
+        layer: whose attention, from 0; None is two thirds of the way up.
+
+    Example:
+        >>> translator.translate(["The house is very small."], policy=AlignAtt(2))[0].delays
+        [4, 4, 5, 5, 5]
+    """
 
     words: int = 1
-    layer: int | None = None  # None: two thirds of the way up
+    layer: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,13 +9,20 @@ from simulmask.errors import InputError
 
 
 class Action(Enum):
+    """A policy's decision: `Action.READ` a source word, or `Action.WRITE` a chunk."""
+
     READ = "read"
     WRITE = "write"
 
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a sentence has come. It says nothing about source that has not been read."""
+    """How far a sentence has come. It says nothing about source that has not been read.
+
+    Example:
+        >>> Progress(words_read=5, chunks_written=2).lag
+        3
+    """
 
     words_read: int
     chunks_written: int
@@ -30,11 +37,16 @@ class Progress:
 
 @dataclass(frozen=True)
 class DraftChunk:
-    """A chunk that the model proposes. Two are equal if their text is."""
+    """A chunk that the model proposes. Two are equal if their text is.
+
+    Attributes:
+        text: with its leading whitespace.
+        probability: the model's own, of all its tokens together.
+        attended_word: the latest source word, from 0, on which one of its tokens' attention rested.
+    """
 
     text: str
-    probability: float = field(default=1.0, compare=False)  # of all its tokens together
-    # The latest source word, from 0, on which one of its tokens' attention rested.
+    probability: float = field(default=1.0, compare=False)
     attended_word: int | None = field(default=None, compare=False)
 
 
@@ -42,10 +54,17 @@ Draft = tuple[DraftChunk, ...]
 
 
 class Policy(ABC):
-    """Asked between chunks, until a READ finds the source at its end.
+    """The base of all READ/WRITE policies. It is asked between chunks, until the source has ended.
 
     After a WRITE the model drafts `horizon` chunks, and `select` says which of them to write.
     Each sentence gets its own copy of the policy.
+
+    Example:
+        >>> class Behind(Policy):
+        ...     def decide(self, progress):
+        ...         return Action.WRITE if progress.lag > 3 else Action.READ
+        >>> translator.translate(["The house is very small."], policy=Behind())[0].delays
+        [4, 5, 5, 5, 5]
     """
 
     needs_beams = False
@@ -55,6 +74,7 @@ class Policy(ABC):
         """Asked once a word has been read."""
 
     def horizon(self, progress: Progress) -> int:
+        """How many chunks to draft."""
         return 1
 
     def select(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:

@@ -11,7 +11,12 @@ from simulmask.policies.base import Draft, Progress
 
 @dataclass
 class Confidence(Adaptive):
-    """Write while the next chunk's probability is at least `threshold`."""
+    """The `Adaptive` policy that writes while a chunk's probability is at least `threshold`.
+
+    Example:
+        >>> translator.translate(["The house is very small."], policy=Confidence(0.9))[0].delays
+        [5, 5, 5, 5, 5]
+    """
 
     threshold: float = 0.5
 

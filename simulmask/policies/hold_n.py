@@ -10,7 +10,12 @@ from simulmask.policies.base import Draft, Progress
 
 @dataclass
 class HoldN(Adaptive):
-    """Translate what has been read, and write all but the last n chunks."""
+    """The `Adaptive` policy that translates what it has read, and holds back `n` chunks.
+
+    Example:
+        >>> translator.translate(["The house is very small."], policy=HoldN(1))[0].delays
+        [2, 3, 4, 5, 5]
+    """
 
     n: int = 2
 

@@ -10,7 +10,12 @@ from simulmask.policies.base import Action, Draft, Progress
 
 @dataclass
 class LocalAgreement(Adaptive):
-    """Write the chunks on which the drafts after the last n reads agree."""
+    """The `Adaptive` policy that writes what the drafts after the last `n` reads agree on.
+
+    Example:
+        >>> translator.translate(["The house is very small."], policy=LocalAgreement())[0].delays
+        [3, 3, 4, 5, 5]
+    """
 
     n: int = 2
     # By words read: the latest draft, less what has been written of it.

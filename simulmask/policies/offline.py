@@ -7,7 +7,12 @@ from simulmask.policies.base import Action, Policy, Progress
 
 @dataclass(frozen=True)
 class Offline(Policy):
-    """Read the whole sentence before writing."""
+    """The policy that reads the whole sentence before it writes.
+
+    Example:
+        >>> translator.translate(["The house is very small."], policy=Offline())[0].delays
+        [5, 5, 5, 5, 5]
+    """
 
     def decide(self, progress: Progress) -> Action:
         return Action.READ

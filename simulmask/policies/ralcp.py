@@ -11,9 +11,15 @@ from simulmask.policies.base import Draft, Progress
 
 @dataclass
 class Ralcp(Adaptive):
-    """Write the longest prefix that at least `share` of the beams begin with.
+    """The `Adaptive` policy that writes the longest prefix on which enough beams agree.
 
-    Beams differ somewhere by nature, so they run `window` chunks past what may be written.
+    Args:
+        share: of the beams.
+        window: beams differ somewhere by nature, so they run so many chunks past what is written.
+
+    Example:
+        >>> translator.translate(["Good night."], policy=Ralcp(), search=Beam(3))[0].text
+        'Gute Nacht.'
     """
 
     share: float = 0.6

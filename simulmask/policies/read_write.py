@@ -8,7 +8,12 @@ from simulmask.policies.base import Action, Policy, Progress
 
 @dataclass(frozen=True)
 class ReadWrite(Policy):
-    """Read n words, write m chunks, and repeat."""
+    """The policy that reads `n` words, writes `m` chunks, and repeats.
+
+    Example:
+        >>> translator.translate(["The house is very small."], policy=ReadWrite(2, 2))[0].delays
+        [2, 2, 4, 4, 5]
+    """
 
     n: int = 3
     m: int = 3

@@ -9,10 +9,16 @@ from simulmask.policies.base import Action, Policy, Progress
 
 @dataclass(frozen=True)
 class WaitK(Policy):
-    """Read k words, then write a chunk for each word read, `stride` at a time.
+    """The policy that reads k words, then writes a chunk for each word read.
 
-    `catch_up` is the share of chunks that need no read, for targets longer than their source.
-    Below 0, it adds reads instead.
+    Args:
+        k: the head start, in source words.
+        stride: words are read, and chunks written, so many at a time.
+        catch_up: the share of chunks that need no read. Below 0, it adds reads instead.
+
+    Example:
+        >>> translator.translate(["The house is very small."], policy=WaitK(2))[0].delays
+        [2, 3, 4, 5, 5]
     """
 
     k: int = 3

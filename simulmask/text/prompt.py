@@ -76,8 +76,17 @@ class Prompt:
 class Wording:
     """How to ask for a translation. What is left None suits the model.
 
-    `template` holds `{source}` once, and may hold `{source_lang}` and `{target_lang}`. In a chat
-    it is the user's turn, after the `system` message; otherwise it is the whole prompt.
+    Args:
+        template: holds `{source}` once, and may hold `{source_lang}` and `{target_lang}`. In a
+            chat it is the user's turn; otherwise it is the whole prompt.
+        system: goes before it.
+        chat: whether to use the tokenizer's chat template.
+        add_bos: whether the prompt opens with the BOS token.
+
+    Example:
+        >>> prompt = Wording("translate English to French: {source}")
+        >>> translator.translate(["Thanks"], prompt=prompt)[0].text
+        'Merci'
     """
 
     template: str | None = None

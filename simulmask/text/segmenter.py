@@ -17,6 +17,8 @@ _PAUSES = tuple(",;:，、；：،؛")
 
 @dataclass(frozen=True)
 class End:
+    """The end of a sentence, among the words that a `Cutter` gives."""
+
     peeked: bool = False  # it took the next word to tell
 
 
@@ -24,7 +26,7 @@ Item = str | End
 
 
 class Cutter(ABC):
-    """The result does not depend on where the text is split between calls."""
+    """Cuts one talk into words and `End`s, wherever its text is split between calls."""
 
     @abstractmethod
     def feed(self, text: str) -> list[Item]: ...
@@ -36,7 +38,11 @@ class Cutter(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Segmenter(ABC):
-    """`context` earlier sentences, with their translations, go before each new one."""
+    """The base of all ways to find sentences. A subclass makes a `Cutter` for each talk.
+
+    Args:
+        context: so many earlier sentences, with their translations, go before each new one.
+    """
 
     context: int = 0
     keeps_lines = False  # true if a sentence may not be split, or left out when empty
@@ -49,7 +55,7 @@ class Segmenter(ABC):
 
 
 class Lines(Segmenter):
-    """A sentence per line."""
+    """The `Segmenter` that takes each line as a sentence."""
 
     keeps_lines = True
 
@@ -59,7 +65,12 @@ class Lines(Segmenter):
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Segmenter):
-    """Sentences end at their punctuation, at an empty line, or after `max_words`."""
+    """The `Segmenter` that ends sentences at punctuation, an empty line, or after `max_words`.
+
+    Example:
+        >>> Auto().cutter(Language.from_code("en")).feed("Hi. Go on")
+        [' Hi.', End(peeked=False), ' Go']
+    """
 
     max_words: int = 60
 

@@ -31,9 +31,16 @@ class StopTokenCriteria:
     A word is known to be over only when the next token opens another. That token was chosen
     before the next read, so `back_track_kv` asks for it to be dropped and chosen again.
 
-    `end_ids` defaults to the tokenizer's end token. With `unit="character"` a chunk ends as
-    soon as it holds whole characters. A `Vocabulary` in place of the tokenizer brings its own
-    end ids.
+    Args:
+        max_new_tokens: the most tokens in a chunk.
+        tokenizer: or a `Vocabulary`, which brings its own end ids.
+        end_ids: by default the tokenizer's end token.
+        unit: with `character`, a chunk ends as soon as it holds whole characters.
+
+    Example:
+        >>> tokenizer = translator.setup.card.tokenizer
+        >>> StopTokenCriteria(32, tokenizer)([tokenizer.encode("Das Haus")[:2]], 2)
+        Stop(is_done=True, back_track_kv=True)
     """
 
     def __init__(

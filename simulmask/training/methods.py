@@ -8,7 +8,13 @@ from simulmask.training.schedules import Schedule
 
 
 class Method:
-    """A method is the tape that it trains on, and how much source each chunk sees there."""
+    """The base of all training methods: a kind of tape, and how much source each chunk sees there.
+
+    Attributes:
+        name: recorded in the checkpoint.
+        cache: the mode that it trains for.
+        turns: whether source and target alternate, as in a conversation.
+    """
 
     name: str
     cache: Cache

@@ -15,6 +15,8 @@ from simulmask.text.units import count_units, split_units, unit_chunks
 
 @dataclass(frozen=True)
 class Pair:
+    """A training pair: the source's words, and the target's chunks."""
+
     words: list[str]
     chunks: list[Piece]
     end_id: int

@@ -14,6 +14,8 @@ from simulmask.training.pairs import Pair
 
 
 class Schedule(ABC):
+    """The base of all schedules, which say how many source words each chunk is trained to see."""
+
     needs_alignments = False
 
     @abstractmethod
@@ -34,7 +36,7 @@ def reads_under(policy: Policy, pair: Pair) -> list[int]:
 
 
 class WaitKSchedule(Schedule):
-    """With several values of k, one is drawn for each example."""
+    """What wait-`k` has read. With several values of k, one is drawn for each example."""
 
     def __init__(self, k: int | Sequence[int] = 3) -> None:
         self.policies = [WaitK(one) for one in (k if isinstance(k, Sequence) else [k])]
@@ -46,6 +48,8 @@ class WaitKSchedule(Schedule):
 
 
 class ReadWriteSchedule(Schedule):
+    """`n` more words for every `m` chunks."""
+
     def __init__(self, n: int = 3, m: int = 3) -> None:
         self.policy = ReadWrite(n, m)
 

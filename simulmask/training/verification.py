@@ -123,9 +123,7 @@ class _Recorder(Forced):
 
 
 def _stream(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
-    source = Source(
-        setup.vocabulary, setup.request.source.unit, sys.maxsize
-    )  # a probe may be longer
+    source = Source(setup.vocabulary, setup.request.source.unit, sys.maxsize)  # probes are longer
     source.add(pair.words)
     source.close()
     recorder = _Recorder("".join(pair.words), pair.target_ids)

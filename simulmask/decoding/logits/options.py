@@ -21,6 +21,11 @@ class Bias:
     """A push on `text` or on a sequence of `ids`: by a `logit`, a change of `odds`, or `never`.
 
     Odds of 0.5 make it half as likely again, -0.5 half as likely, and -1 impossible.
+
+    Example:
+        >>> logits = Logits(bias=[Bias("klein", never=True)])
+        >>> "klein" in translator.translate(["It is small."], logits=logits)[0].text
+        False
     """
 
     text: str | None = None
@@ -59,7 +64,14 @@ class Bias:
 
 @dataclass
 class Logits:
-    """A token is given by its id or its exact text. Lengths and places count target tokens."""
+    """The controls on scores between the model and the search; docs/search.md has each field.
+
+    A token is given by its id or its exact text. Lengths and places count target tokens.
+
+    Example:
+        >>> Logits(top_k=5, bad_words=["Haus"]).active
+        ['bad_words', 'top_k']
+    """
 
     guidance_scale: float = 1.0
     bias: list[Any] = field(default_factory=list)  # each a Bias, or a mapping of its fields

@@ -12,6 +12,8 @@ from simulmask.decoding.round import Shape
 
 
 class Search(ABC):
+    """The base of all searches. `shape` says how wide and how far one goes."""
+
     shape = Shape()
 
     def prepare(self, logits: Tensor) -> Tensor:
@@ -24,7 +26,7 @@ class Search(ABC):
 
 
 class OnePath(Search):
-    """A search that never forks."""
+    """The base of searches that never fork. A subclass defines `choose`."""
 
     @abstractmethod
     def choose(self, scores: Tensor, branches: Sequence[Branch]) -> list[int]:

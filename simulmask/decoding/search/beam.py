@@ -15,9 +15,18 @@ MAX_BEAMS = 256
 
 
 class Beam(Search):
-    """Searches `commit` + `look_ahead` chunks, and writes the first `commit` if the policy agrees.
+    """Beam search over the next chunks or, once the source has ended, over all the rest.
 
-    Once the source has ended, it searches to the end of the sentence.
+    Args:
+        beam_size: 1 is greedy search.
+        length_penalty: a beam's log-probability is divided by its length to this power.
+        num_hypotheses: how many endings a `Translation` lists.
+        look_ahead: chunks searched past those that may be written.
+        commit: chunks that one search may write, as far as the policy agrees.
+
+    Example:
+        >>> translator.translate(["The house is very small."], search=Beam(3))[0].text
+        'Das Haus ist sehr klein.'
     """
 
     def __init__(

@@ -10,7 +10,7 @@ from simulmask.text.units import clean
 
 
 class Forced(OnePath):
-    """`targets` maps each source sentence to its token ids, the end token included."""
+    """The search that writes `targets`: for each source sentence its ids, the end token too."""
 
     def __init__(self, targets: Mapping[str, Sequence[int]]) -> None:
         self._targets = {clean(source): ids for source, ids in targets.items()}

@@ -12,7 +12,13 @@ from simulmask.errors import require_count
 
 
 class Sample(OnePath):
-    """A draw depends on the seed, the source read and the target so far, and on nothing else."""
+    """The search that draws each token, by `seed`, the source read and the target so far alone.
+
+    Example:
+        >>> one, other = translator.translate(["Good night."] * 2, search=Sample(seed=7))
+        >>> one.text == other.text
+        True
+    """
 
     def __init__(self, seed: int = 0) -> None:
         require_count("seed", seed, least=0)
