@@ -1,10 +1,10 @@
 defaults:
   - train_schema
   - task
-  - model: smollm2-135m
   - method: simulmask
   - schedule: wait_k
   - policy: wait_k  # for validation
+  - model: smollm2-135m
   - parallel: ddp
   - quiet_hydra
   - _self_

@@ -1,8 +1,8 @@
 defaults:
   - verify_schema
   - task
-  - model: smollm2-135m
   - policy: wait_k
+  - model: smollm2-135m
   - quiet_hydra
   - _self_
 

@@ -18,7 +18,7 @@ from simulmask.decoding.settings import DEFAULTS, Rulebook, Rules, attention_lay
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError, require_count
 from simulmask.models.graphs import CudaGraphs
-from simulmask.models.hardware import choose_device
+from simulmask.models.hardware import choose_device, input_device
 from simulmask.models.loading import ModelCard, load_weights
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy, WaitK
@@ -58,11 +58,17 @@ class Translator:
     ) -> None:
         self.model = model.eval()
         self.settings = DEFAULTS.override(**settings)
-        self._rulebook = Rulebook(setup, model.device)
+        self.device = input_device(model)
+        self._rulebook = Rulebook(setup, self.device)
         self.setup = self._rulebook[self.settings].setup
         self._options = max_cache_tokens, cuda_graphs
         self._numbers = count()
-        _check_engine(self.setup, model.device, batch_size, *self._options)
+        _check_engine(self.setup, self.device, batch_size, *self._options)
+        if cuda_graphs and len(set(getattr(model, "hf_device_map", {}).values())) > 1:
+            raise InputError("cuda_graphs cannot record a model that lies on several devices")
+        if obstacle := setup.card.admission.obstacle:
+            slow = "it runs on the stock tier, which computes every token again at each step"
+            warnings.warn(f"{obstacle}; so {slow}", stacklevel=1)
         self.engine = self._new_engine(batch_size)
 
     @classmethod
@@ -77,6 +83,7 @@ class Translator:
         device: str | torch.device = "auto",
         dtype: str | torch.dtype = "auto",
         weights: str = "auto",
+        device_map: str | Mapping[str, int | str] | None = None,
         trust_remote_code: bool = False,
         ignore_checkpoint: bool = False,
         override: Sequence[str] = (),
@@ -90,6 +97,7 @@ class Translator:
         Args:
             cache, positions, position_offset: as for `Setup.resolve`.
             device, dtype, weights: where the model runs, in what number format, and how packed.
+            device_map: spreads it over several devices, as in transformers.
             trust_remote_code, ignore_checkpoint, override: as for `ModelCard.load`.
             batch_size, max_cache_tokens, cuda_graphs, **settings: as for `Translator`.
         """
@@ -104,7 +112,9 @@ class Translator:
             card, cache=cache, positions=positions, position_offset=position_offset, **task
         )
         return cls.load(
-            lambda: load_weights(name, card, device=device, dtype=dtype, weights=weights),
+            lambda: load_weights(
+                name, card, device=device, dtype=dtype, weights=weights, device_map=device_map
+            ),
             setup,
             choose_device(device),
             batch_size,
@@ -149,7 +159,7 @@ class Translator:
         """What a sentence with these `Settings` is decoded by. Bad ones raise InputError."""
         own = self.settings.override(**settings)
         attention_layer(own, self.setup)
-        return self._rulebook[own]
+        return self._rulebook[own].with_fields(own.fields)
 
     decoder = property(rules)  # the default rules, by their name in 0.1.0
 
@@ -179,7 +189,8 @@ class Translator:
             [Chunk(text='Bonjour', delay=1)]
         """
         own = self.settings.override(**settings)
-        stream = Stream(next(self._numbers), own, self._rulebook[own], source, context, on_event)
+        rules = self._rulebook[own].with_fields(own.fields)
+        stream = Stream(next(self._numbers), own, rules, source, context, on_event)
         self.engine.scheduler.streams.append(stream)
         return stream
 
@@ -290,11 +301,11 @@ class Translator:
 
     def _new_engine(self, batch_size: int) -> Engine:
         setup, (max_cache_tokens, cuda_graphs) = self.setup, self._options
-        record = CudaGraphs(self.model.device) if cuda_graphs else None
-        engine = Engine(
-            setup.family.runner(self.model, setup.plan, record), batch_size, max_cache_tokens
-        )
-        engine.encode_prefixes([setup.plan.new_tape()])  # or the first sentence would wait for it
+        record = CudaGraphs(self.device) if cuda_graphs else None
+        runner = setup.card.admission.runner(self.model, setup.plan, record)
+        engine = Engine(runner, batch_size, max_cache_tokens)
+        # Or the first sentence would wait for it.
+        runner.encode_prefixes(engine.cache, [setup.plan.new_tape()])
         return engine
 
 
@@ -308,7 +319,7 @@ def _check_engine(
 ) -> None:
     require_count("batch_size", batch_size)
     require_count("max_cache_tokens", 1 if budget is None else budget)
-    if cuda_graphs and not setup.family.can_replay(setup.card.config):
+    if cuda_graphs and not setup.card.admission.replays:
         raise InputError(f"cuda_graphs cannot record this {setup.card.config.model_type} model")
     if cuda_graphs and device.type != "cuda":
         raise InputError("cuda_graphs needs a CUDA device")

@@ -170,7 +170,7 @@ def test_a_run_is_overwritten_only_when_asked(simulmask, small):
         ("eval target_lang=es", "use model.name="),
         ("eval model.name=./nowhere target_lang=fr", "cannot load model './nowhere'"),
         ("eval model.name=openai-community/gpt2", "set target_lang"),
-        ("eval model.name=FacebookAI/xlm-roberta-base", "'xlm-roberta' is not supported"),
+        ("eval model.name=FacebookAI/xlm-roberta-base", "xlm-roberta model is bidirectional"),
         ("eval data.source=missing", "cannot read missing"),
         ("eval data.reference=two", "needs a data.source"),
         ("eval data.source=long data.reference=two", "long has 3 lines but two has 2"),

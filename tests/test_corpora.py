@@ -141,6 +141,13 @@ def test_hugging_face_datasets(read, dataset, folder):
         read(dataset=folder, split="dev")
 
 
+def test_only_the_split_that_is_asked_for_is_read(read, dataset, tmp_path):
+    (tmp_path / "files/train.parquet").write_bytes((tmp_path / "files/test.parquet").read_bytes())
+    (tmp_path / "files/validation.parquet").write_text("damaged")
+    assert read(dataset="files").sources == SOURCES
+    assert not list(tmp_path.glob("cache/**/*.arrow"))
+
+
 def test_training_takes_a_dataset_and_its_splits(simulmask, llama_folder, dataset):
     outcome = simulmask(
         *("train", f"model.name={llama_folder}", "target_lang=fr", "output_dir=ck"),

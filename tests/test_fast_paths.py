@@ -23,7 +23,7 @@ from tests.support.tokenizers import ENGLISH, FRENCH
 
 CPU = torch.device("cpu")
 PAIRS = list(zip(ENGLISH[:5], FRENCH[:5], strict=True))
-REPLAYABLE = [name for name in POSITIONED if not name.startswith(("falcon", "gpt2"))]
+REPLAYABLE = [name for name in (*POSITIONED, "bloom") if not name.startswith(("falcon", "gpt2"))]
 on_x86 = pytest.mark.skipif(not kernels.is_x86_float32(CPU, torch.float32), reason="needs x86")
 on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -163,7 +163,7 @@ def traced(monkeypatch):
 
     def trace(translator):
         setup, tracer = translator.setup, Tracer()
-        assert setup.family.can_replay(setup.card.config)
+        assert setup.card.admission.replays
         runner = setup.family.runner(translator.model, setup.plan, tracer)
         translator.engine = Engine(runner, translator.engine.scheduler.batch_size, None)
         return tracer
@@ -207,7 +207,7 @@ def test_replays_survive_a_cache_that_grows(traced, monkeypatch):
     assert tracer.replayed > 5
 
 
-@pytest.mark.parametrize("name", ["t5", "bloom", "gpt2"])
+@pytest.mark.parametrize("name", ["t5", "gpt2"])
 def test_a_model_that_cannot_be_recorded_is_refused(name):
     with pytest.raises(InputError, match="cannot record"):
         tiny(name).translator(cuda_graphs=True)

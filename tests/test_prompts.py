@@ -3,14 +3,13 @@
 from copy import deepcopy
 
 import pytest
-from transformers import AutoConfig
+from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
 
 from simulmask import InputError, ModelCard, Translator, Wording
-from simulmask.models.families import FAMILIES, family_of
 from simulmask.text.languages import Language
 from simulmask.text.vocabulary import Vocabulary
 from tests.support import tokenizers
-from tests.support.models import ALL, Tiny, tiny
+from tests.support.models import Tiny, tiny
 from tests.support.tokenizers import load
 
 TURNS = "{% for m in messages %}BODY<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<s>model\n"
@@ -114,14 +113,14 @@ def test_without_a_system_role_the_instruction_goes_in_the_user_turn(template):
     ("options", "message"),
     [
         ({"template": "no source"}, "exactly once"),
-        ({"template": "{source} {langauge}"}, "holds {langauge}"),
+        ({"template": "{source} {langauge}:"}, "holds {langauge}"),
         ({"template": "en: {source}"}, "needs text after"),
         ({"chat": True}, "no chat template"),
     ],
 )
 def test_bad_prompts(options, message):
     with pytest.raises(InputError, match=message):
-        tiny("llama").setup(prompt=Wording(**options))
+        tiny("llama").setup(prompt=Wording(**options)).with_fields({})
 
 
 @pytest.mark.parametrize(
@@ -139,6 +138,41 @@ def test_nllb_language_marks(code, mark):
     model = tiny("nllb")
     prompt = model.setup(target_lang=code).plan.prompt
     assert model.tokenizer.convert_ids_to_tokens(list(prompt.separator)) == ["</s>", mark]
+
+
+@pytest.mark.filterwarnings("error")
+def test_each_of_nllbs_codes_means_itself():
+    found = [
+        Language.from_code(code).match(FAIRSEQ_LANGUAGE_CODES) for code in FAIRSEQ_LANGUAGE_CODES
+    ]
+    assert found == FAIRSEQ_LANGUAGE_CODES
+
+
+@pytest.mark.parametrize(
+    ("code", "mark", "is_guess"),
+    [
+        ("ko", "kor_Hang", False),
+        ("ak", "aka_Latn", False),
+        ("tw", "twi_Latn", False),
+        ("sr", "srp_Cyrl", False),
+        ("sr-Latn", "srp_Cyrl", True),
+        ("ps", "pbt_Arab", True),
+        ("qu", "quy_Latn", True),
+        ("ff", "fuv_Latn", True),
+    ],
+)
+def test_a_guess_at_a_language_is_named(recwarn, code, mark, is_guess):
+    assert Language.from_code(code).match(FAIRSEQ_LANGUAGE_CODES) == mark
+    assert [mark in str(one.message) for one in recwarn] == [True] * is_guess
+
+
+def test_marians_target_text_is_cut_by_the_targets_model(tmp_path):
+    tokenizer = tokenizers.marian(tmp_path, target_text=tokenizers.FRENCH)
+    translator = Tiny(tiny("marian").stock, tokenizer).translator(cache="recompute")
+    ours, words = translator.rules().criteria.vocabulary, " ".join(tokenizers.FRENCH).split()
+    expected = [tokenizer(text_target=word, add_special_tokens=False).input_ids for word in words]
+    assert [list(ours.encode(f" {word}")) for word in words] == expected
+    assert [list(translator.setup.vocabulary.encode(f" {word}")) for word in words] != expected
 
 
 def test_m2m_language_marks():
@@ -169,15 +203,6 @@ def test_the_offset_must_leave_room_on_both_sides():
     for offset in (5, 2048):
         with pytest.raises(InputError, match="no room"):
             tiny("llama").setup(cache="keep", position_offset=offset)
-
-
-def test_other_architectures_are_refused_by_name():
-    with pytest.raises(InputError, match="'mamba' is not supported"):
-        family_of(AutoConfig.for_model("mamba"))
-
-
-def test_every_family_is_tested():
-    assert {model_type for model_type, _, _ in ALL.values()} == set(FAMILIES)
 
 
 @pytest.mark.parametrize("name", ["llama", "t5"])

@@ -17,7 +17,7 @@ from simulmask.evaluation import recordings
 from simulmask.scoring.instances import read_instances
 from simulmask.speech.options import SpeechOptions
 from simulmask.speech.transcriber import Transcriber
-from simulmask.speech.whisper import Hypothesis, Whisper, Word
+from simulmask.speech.whisper import Transcript, Whisper, Word
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit
 from tests.support import speech
@@ -96,7 +96,7 @@ class PerfectEar:
             stamps = (stamp, stamp) * (number % self._every == 0)
             words.append(Word(f" {number}" + "?" * int(end - start < WORD_SAMPLES), (), stamps))
         assert [one.text for one in words[: len(committed)]] == [one.text for one in committed]
-        return Hypothesis(words[len(committed) :])
+        return Transcript(words[len(committed) :])
 
 
 @pytest.mark.parametrize("pauses", [0, 0.05])

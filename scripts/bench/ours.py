@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from bench.workload import Pair, Workload
 from simulmask import Translator, WaitK, pack_weights
-from simulmask.cli.build import keep_freed_memory
 from simulmask.decoding.branch import Branch
 from simulmask.decoding.search import Forced, Greedy
+from simulmask.models.hardware import keep_freed_memory
 from simulmask.models.runner import StepInput, StepOutput
 
 

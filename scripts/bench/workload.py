@@ -83,7 +83,7 @@ class Workload:
             return ModelCard.load(self.model_name)
         ids = {"pad_token_id": 0, "eos_token_id": 1, "bos_token_id": None}
         config = transformers.AutoConfig.for_model(**SHAPES[self.model_name], **ids)
-        tokenizer = _train_tokenizer(self.corpus, config.vocab_size, config.is_encoder_decoder)
+        tokenizer = train_tokenizer(self.corpus, config.vocab_size, config.is_encoder_decoder)
         return ModelCard(config, transformers.GenerationConfig.from_model_config(config), tokenizer)
 
     @cached_property
@@ -128,7 +128,7 @@ class Workload:
         return getattr(transformers, f"AutoModelFor{kind}").from_config(config, dtype=dtype)
 
 
-def _train_tokenizer(corpus: Corpus, size: int, ends_text: bool) -> Any:
+def train_tokenizer(corpus: Corpus, size: int, ends_text: bool) -> Any:
     """A small vocabulary, so that words are cut into pieces as a real tokenizer would."""
     backend = Tokenizer(models.BPE())
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)

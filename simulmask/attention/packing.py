@@ -99,6 +99,10 @@ class Packing:
         sizes = Sizes(per_token.shape[1], len(rows), tuple(tiles))
         return cls(sizes, torch.from_numpy(indices).to(device))
 
+    def to(self, device: torch.device) -> "Packing":
+        is_there = self.indices.device == device
+        return self if is_there else Packing(self.sizes, self.indices.to(device))
+
     def per_token(self, tiles: Sequence[Tensor]) -> Tensor:
         """From [spans, queries, ...] for each tile to [tokens, ...]."""
         flat = [tile.flatten(0, 1) for tile in tiles]

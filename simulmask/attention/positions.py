@@ -10,6 +10,8 @@ from torch import Tensor
 
 from simulmask.attention.tape import Group
 
+STOCK_SCHEME = "arrival"
+
 
 def is_target_side(groups: Tensor) -> Tensor:
     return groups >= Group.SEPARATOR
@@ -103,7 +105,7 @@ _WITHOUT_OFFSET = {
     "contiguous": ContiguousPositions,
     "alibi": AlibiPositions,
     "alibi_unmodified": UnmodifiedAlibiPositions,
-    "arrival": ArrivalPositions,
+    STOCK_SCHEME: ArrivalPositions,
 }
 
 

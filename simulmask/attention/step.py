@@ -1,6 +1,7 @@
 """A step's attention, and the function through which stock models reach it."""
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import count
 from typing import Any
 
 import torch
@@ -8,13 +9,22 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from transformers import AttentionInterface
 
-from simulmask.attention.packing import Packing
+from simulmask.attention.packing import Packing, Tile
 from simulmask.attention.tile import LayerOptions, TileAttention
 from simulmask.native.attention import Attention
 
 IMPLEMENTATION = "simulmask"
-# Takes a layer's number and the row's keys and values; gives those that the tiles' blocks index.
-Store = Callable[[int, Tensor, Tensor], Sequence[Tensor]]
+# Takes the blocks, the number of the call, and the new keys and values; gives those of all blocks.
+Store = Callable[[Tensor, int, Tensor, Tensor], Sequence[Tensor]]
+# Models hand their own arguments down to attention, where stock code ignores these.
+_PASSING_THROUGH = frozenset(
+    {"position_ids", "cache_position", "use_cache", "logits_to_keep", "return_dict", "is_causal"}
+    | {"output_attentions", "output_hidden_states", "output_router_logits", "deterministic"}
+)
+
+
+class Unsupported(Exception):
+    """A model asks something of attention that ours does not do."""
 
 
 class StepAttention:
@@ -26,38 +36,39 @@ class StepAttention:
     def __init__(
         self,
         packing: Packing,
-        tiles: Sequence[TileAttention],
+        tile_attention: Callable[[Tile], TileAttention],
         store: Store | None = None,
         watched_layers: Collection[int] = (),
     ) -> None:
         self.weights: dict[int, Tensor] = {}  # per watched layer: [wanted rows, keys]
-        self._packing, self._tiles, self._store = packing, tiles, store
+        self._packing, self._tile_attention, self._store = packing, tile_attention, store
+        self._placed: dict[torch.device, tuple[Packing, list[TileAttention]]] = {}
+        self._calls = count()  # a layer may attend twice, or be run again
         self._watched_layers = watched_layers
         self._widest = max(queries for _, queries, _ in packing.sizes.tiles)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerOptions) -> Tensor:
         """All are [tokens, heads, dim], and so is the result."""
+        if (device := query.device) not in self._placed:  # layers may lie on several
+            packing = self._packing.to(device)
+            self._placed[device] = packing, list(map(self._tile_attention, packing.tiles))
+        packing, tiles = self._placed[device]
         if self._store:
-            key, value = self._store(layer.index, key, value)
+            key, value = self._store(packing.blocks, next(self._calls), key, value)
         if layer.index in self._watched_layers:
-            self.weights[layer.index] = self._wanted_weights(query, key, layer)
-        is_plain = not layer.dropout and all(tile.is_plain(layer) for tile in self._tiles)
+            weights = [tile.mean_weights(query, key, layer).flatten(0, 1) for tile in tiles]
+            width = max(one.shape[1] for one in weights)
+            cells = torch.cat([pad(one, (0, width - one.shape[1])) for one in weights])
+            self.weights[layer.index] = cells[packing.cells[packing.wanted]]
+        is_plain = not layer.dropout and all(tile.is_plain(layer) for tile in tiles)
         if is_plain and (native := Attention.of(query, key, value, self._widest)):
-            for tile, attention in zip(self._packing.tiles, self._tiles, strict=True):
+            for tile, attention in zip(packing.tiles, tiles, strict=True):
                 native.fill(
                     tile.rows, tile.counts, tile.blocks, attention.mask(layer.window), layer.scale
                 )
             return native.output
         key, value = key.contiguous(), value.contiguous()
-        return self._packing.per_token(
-            [one.attend(query, key, value, layer) for one in self._tiles]
-        )
-
-    def _wanted_weights(self, query: Tensor, key: Tensor, layer: LayerOptions) -> Tensor:
-        tiles = [tile.mean_weights(query, key, layer).flatten(0, 1) for tile in self._tiles]
-        width = max(tile.shape[1] for tile in tiles)
-        cells = torch.cat([pad(tile, (0, width - tile.shape[1])) for tile in tiles])
-        return cells[self._packing.cells[self._packing.wanted]]
+        return packing.per_token([one.attend(query, key, value, layer) for one in tiles])
 
 
 def _attention_function(
@@ -67,21 +78,32 @@ def _attention_function(
     value: Tensor,
     attention_mask: Tensor | None,
     *,
-    scaling: float,
-    step_attention: StepAttention,
+    step_attention: StepAttention | None = None,
     source_attention: StepAttention | None = None,
+    replaced: Collection[str] = (),
+    scaling: float | None = None,
     dropout: float = 0.0,
     sliding_window: int | None = None,
     softcap: float | None = None,
-    **_unused: Any,
+    s_aux: Tensor | None = None,
+    **others: Any,
 ) -> tuple[Tensor, None]:
-    """transformers' attention signature: [batch, heads, length, dim] in, heads third out."""
+    """transformers' attention signature: [batch, heads, length, dim] in, heads third out.
+
+    The step's attention takes the place of the arguments named in `replaced`.
+    """
+    others["attention_mask"] = attention_mask
+    for name in others.keys() - _PASSING_THROUGH:
+        if others[name] is not None and name not in replaced:
+            raise Unsupported(f"this model's attention takes `{name}`, which ours does not know")
+    if step_attention is None:
+        raise Unsupported("this model passes no arguments on to its attention")
     if source_attention is not None and not module.is_causal:
         step_attention = source_attention
     index: Any = module.layer_idx
-    batch, _, length, _ = query.shape
+    batch, _, length, width = query.shape
     query, key, value = (states.transpose(1, 2).flatten(0, 1) for states in (query, key, value))
-    layer = LayerOptions(index, scaling, sliding_window, softcap, dropout)
+    layer = LayerOptions(index, scaling or width**-0.5, sliding_window, softcap, dropout, s_aux)
     return step_attention.attend(query, key, value, layer).unflatten(0, (batch, length)), None
 
 

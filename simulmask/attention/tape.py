@@ -52,6 +52,7 @@ class Tape(ABC):
         self.context_words = self._context_tokens = 0
         self.word_ends: list[int] = []  # per word read, the source tokens up to its end
         self.work = Work()
+        self._is_cached = True
         self._new_tokens = 0  # of the backlog, those that were never computed
         self._start()
 
@@ -111,6 +112,12 @@ class Tape(ABC):
         """Give up its blocks. Computing the whole tape in one pass gives the same keys again."""
         self.blocks, self.cached = NO_BLOCKS, self.shared
 
+    def uncached(self) -> Self:
+        """Make it a tape that is computed whole at every step."""
+        self._new_tokens += self.shared
+        self._is_cached, self.shared, self.cached = False, 0, 0
+        return self
+
     def prefix_alone(self) -> Self:
         """A tape on which just the shared tokens wait to be computed."""
         twin = copy(self)
@@ -121,7 +128,7 @@ class Tape(ABC):
     def mark_cached(self) -> None:
         self.work.computed += self.backlog
         self.work.reencoded += self.backlog - self._new_tokens
-        self.cached = len(self.ids)
+        self.cached = len(self.ids) if self._is_cached else 0
         self._new_tokens = 0
 
     @abstractmethod
@@ -227,7 +234,7 @@ class DecoderTape(Tape):
 
     def mark_cached(self) -> None:
         super().mark_cached()
-        self.is_encoded = True
+        self.is_encoded = self._is_cached
 
     def _make_way(self) -> int:
         return len(self.ids) - self._backtrack if self._keep else 0

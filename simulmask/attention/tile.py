@@ -1,6 +1,6 @@
 """Attention within one tile."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +20,7 @@ class LayerOptions:
     window: int | None = None
     softcap: float | None = None
     dropout: float = 0.0
+    sinks: Tensor | None = None  # [heads]: the score of a key that has no value
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,7 @@ class Rotation:
 
     steps: Tensor  # [streams, queries]
     keys: Tensor  # [streams, keys], true where it applies
-    frequencies: Callable[[int], Tensor]  # of a layer
-
-    def turn(self, query: Tensor, layer: int) -> Tensor:
-        """query [streams, queries, heads, dim]; some models rotate only the first dims."""
-        angles = self.steps[..., None, None] * self.frequencies(layer).float()
-        half = angles.shape[-1]
-        first, second, rest = query.split([half, half, query.shape[-1] - 2 * half], dim=-1)
-        cos, sin = angles.cos(), angles.sin()
-        parts = first * cos - second * sin, second * cos + first * sin, rest
-        return torch.cat(parts, dim=-1).to(query.dtype)
+    turns: Mapping[int, Callable[[Tensor, Tensor], Tensor]]  # per layer with RoPE: query, steps
 
 
 class TileAttention:
@@ -57,12 +49,12 @@ class TileAttention:
     ) -> None:
         self.visible = visible
         self._tile = tile
-        self._head_rows: Tensor | None = None
+        self._head_rows: dict[int, Tensor] = {}  # layers may differ in their heads
         self._rotation = rotation
         self._measure = distances
         self._bias = bias
         self._masks: dict[int | None, Tensor] = {}
-        self._folded_masks: dict[int | None, Tensor] = {}
+        self._folded_masks: dict[tuple[object, ...], Tensor] = {}
 
     @property
     def key_count(self) -> int:
@@ -70,7 +62,8 @@ class TileAttention:
 
     def is_plain(self, layer: LayerOptions) -> bool:
         """True if a score is the scaled product of query and key, plus the mask."""
-        return layer.softcap is None and self._rotation is None
+        is_turned = self._rotation is not None and layer.index in self._rotation.turns
+        return layer.softcap is None and layer.sinks is None and not is_turned
 
     def mask(self, window: int | None) -> Tensor:
         """Additive, in float32: [streams, 1 or heads, queries, keys]."""
@@ -105,21 +98,28 @@ class TileAttention:
 
     def _gather(self, stored: Tensor) -> Tensor:
         """-> [streams, kv_heads, keys, dim], in one copy"""
-        if self._head_rows is None:
-            heads = torch.arange(stored.shape[1], device=stored.device)[:, None]
-            self._head_rows = self._tile.blocks[:, None] * len(heads) + heads
-        return _take(stored.flatten(0, 1), self._head_rows)
+        if (count := stored.shape[1]) not in self._head_rows:
+            heads = torch.arange(count, device=stored.device)[:, None]
+            self._head_rows[count] = self._tile.blocks[:, None] * count + heads
+        return _take(stored.flatten(0, 1), self._head_rows[count])
 
     def _weights(self, query: Tensor, key: Tensor, layer: LayerOptions) -> Tensor:
+        """In float32: scores in 16 bits are coarse, or overflow."""
+        query, key, rotation = query.float(), key.float(), self._rotation
         folded = _fold(query, key)
-        scores = folded @ key.mT
-        if self._rotation is not None:
-            turned = _fold(self._rotation.turn(query, layer.index), key) @ key.mT
-            scores = torch.where(self._rotation.keys[:, None, None], turned, scores)
+        with torch.autocast("cpu" if query.is_meta else query.device.type, enabled=False):
+            scores = folded @ key.mT
+            if rotation and (turn := rotation.turns.get(layer.index)):
+                turned = _fold(turn(query, rotation.steps), key) @ key.mT
+                scores = torch.where(rotation.keys[:, None, None], turned, scores)
         scores = scores * layer.scale
         if layer.softcap is not None:
             scores = torch.tanh(scores / layer.softcap) * layer.softcap
-        return (scores + self._folded_mask(layer.window, folded)).softmax(-1, dtype=torch.float32)
+        scores = scores + self._folded_mask(layer.window, folded)
+        if layer.sinks is None:
+            return scores.softmax(-1)
+        sinks = _fold(layer.sinks.float()[:, None].expand(*query.shape[:-1], 1), key)
+        return torch.cat([scores, sinks], -1).softmax(-1)[..., :-1]
 
     @cached_property
     def _distances(self) -> Tensor:
@@ -131,18 +131,18 @@ class TileAttention:
         if window is not None and window < self.key_count:
             visible = visible & (self._distances < window)
         bias = self._bias(self._distances) if self._bias else visible.new_zeros(1)
-        return torch.where(visible[:, None], bias.to(dtype), -torch.inf)
+        return torch.where(visible[:, None], bias.to(visible.device, dtype), -torch.inf)
 
     def _folded_mask(self, window: int | None, query: Tensor) -> Tensor:
         """For folded queries: [streams, 1 or kv_heads, folded queries, keys]."""
-        if window not in self._folded_masks:
+        if (kind := (window, query.dtype, query.shape)) not in self._folded_masks:
             streams, _, folded, _ = query.shape
             mask = self._additive(window, query.dtype)
             if self._bias is None:
                 mask = mask.expand(-1, folded // mask.shape[2], -1, -1)
             mask = mask.reshape(streams, -1, folded, self.key_count)
-            self._folded_masks[window] = mask.contiguous()
-        return self._folded_masks[window]
+            self._folded_masks[kind] = mask.contiguous()
+        return self._folded_masks[kind]
 
 
 def _take(states: Tensor, rows: Tensor) -> Tensor:

@@ -1,8 +1,6 @@
 """From settings to objects. Cheap checks come first, and torch is imported only when needed."""
 
-import ctypes
 import os
-import platform
 import sys
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import asdict, replace
@@ -13,10 +11,12 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from simulmask.cli.output import warn
-from simulmask.cli.schema import DecodingConfig, ModelConfig, PresetConfig, TaskConfig
+from simulmask.cli.schema import DecodingConfig, ModelConfig, PresetConfig, PromptConfig, TaskConfig
 from simulmask.data.corpus import Corpus
 from simulmask.data.doubts import doubts
+from simulmask.data.glossary import read_glossary
 from simulmask.data.identity import leaves
+from simulmask.data.options import listed
 from simulmask.errors import InputError, require_count, summary, users_traceback
 from simulmask.policies import Policy
 from simulmask.text.languages import Language
@@ -110,8 +110,7 @@ def card(model: ModelConfig) -> "ModelCard":
 
 def languages(config: TaskConfig) -> tuple[Language, Language]:
     """The model is looked at only if the settings leave them open."""
-    asked = task(config)
-    source, target = asked["source_lang"], asked["target_lang"]
+    source, target = _language_codes(config)
     if source and target:
         return Language.from_code(source), Language.from_code(target)
     return card(config.model).languages(source, target)
@@ -119,37 +118,70 @@ def languages(config: TaskConfig) -> tuple[Language, Language]:
 
 def task(config: TaskConfig) -> dict[str, Any]:
     """Keywords for a `Setup`: as given, else from the model's preset."""
-    model = config.model
-    preset = model.preset if model.preset.name == model.name else PresetConfig()
-    given = {key: value for key, value in asdict(config.prompt).items() if value is not None}
-    for key in given.keys() & {"template", "system"}:  # a line break is hard to type in a shell
-        given[key] = given[key].replace("\\n", "\n")
+    preset = _preset(config.model)
+    source, target = _language_codes(config)
+    wording = _wording(config.prompt, config).or_else(**vars(_wording(preset.prompt, config)))
     return {
-        "source_lang": config.source_lang or preset.source_lang,
-        "target_lang": config.target_lang or preset.target_lang,
-        "prompt": Wording(**asdict(preset.prompt) | given),
+        "source_lang": source,
+        "target_lang": target,
+        "prompt": wording,
+        "fields": config.fields,
         "positions": config.positions,
         "position_offset": config.position_offset,
     }
 
 
+def _preset(model: ModelConfig) -> PresetConfig:
+    return model.preset if model.preset.name == model.name else PresetConfig()
+
+
+def _language_codes(config: TaskConfig) -> tuple[str | None, str | None]:
+    preset = _preset(config.model)
+    return config.source_lang or preset.source_lang, config.target_lang or preset.target_lang
+
+
+def _wording(prompt: PromptConfig, config: TaskConfig) -> Wording:
+    given = {key: value for key, value in asdict(prompt).items() if value not in (None, {})}
+    for key in given.keys() & {"template", "system", "answer"}:
+        given[key] = _with_line_breaks(given[key])
+    if "stop" in given:
+        given["stop"] = list(map(_with_line_breaks, listed(given["stop"])))
+    if isinstance(given.get("examples"), str):
+        given["examples"] = read_glossary(given["examples"], *languages(config))
+    return Wording(**given)
+
+
+def _with_line_breaks(text: str) -> str:
+    """They are hard to type in a shell."""
+    return text.replace("\\n", "\n")
+
+
 def setup(config: TaskConfig, cache: str) -> "Setup":
     from simulmask.models.setup import Setup
 
-    return Setup.resolve(card(config.model), cache=cache.lower(), **task(config))
+    asked, preset = task(config), _preset(config.model)
+    if (cache := cache.lower()) == "auto":
+        cache = preset.cache or cache
+    if cache == preset.cache:
+        asked["positions"] = asked["positions"] or preset.positions
+    setup = Setup.resolve(card(config.model), cache=cache, **asked)
+    for name in config.fields.keys() - {*setup.request.wording.field_names}:
+        warn(f"fields.{name} is not in the prompt")
+    return setup
 
 
 def translator(config: DecodingConfig, setup: "Setup") -> "Translator":
     from transformers import LogitsProcessor
 
     from simulmask.decoding.search import Search
-    from simulmask.models.hardware import choose_device
+    from simulmask.models.hardware import choose_device, keep_freed_memory
     from simulmask.models.loading import load_weights
     from simulmask.translator import Translator
 
     name, model = model_name(config.model), config.model
     how: dict[str, Any] = {"device": config.device, "dtype": model.dtype, "weights": model.weights}
-    key = name, model.ignore_checkpoint, *how.values()
+    how["device_map"] = model.device_map
+    key = name, model.ignore_checkpoint, str(how)
     own = [component("logits.processors", one, LogitsProcessor) for one in config.logits.processors]
     loaded = Translator.load(
         lambda: _latest(_WEIGHTS, key, lambda: load_weights(name, setup.card, **how)),
@@ -197,14 +229,3 @@ def _quieten_transformers() -> None:
     logging.disable_progress_bar()
     if sys.stderr.isatty():
         enable_progress_bars()  # downloads do take time
-
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
-_SPARE_BYTES = 256 << 20
-
-
-def keep_freed_memory() -> None:
-    """Tell glibc so, for the whole process. Or each step would fault its pages in again."""
-    if platform.libc_ver()[0] == "glibc":
-        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, _SPARE_BYTES)

@@ -40,7 +40,7 @@ def run(settings: DictConfig) -> None:
 
     from simulmask.evaluation.corpus import check_corpus
     from simulmask.evaluation.ranks import join_ranks
-    from simulmask.evaluation.run import Evaluation, run_identity
+    from simulmask.evaluation.run import Evaluation, prompted_as_stored, run_identity
 
     ranks = join_ranks()
     output_dir = ranks.from_leader(config.output_dir)  # by default it is named by the clock
@@ -48,6 +48,8 @@ def run(settings: DictConfig) -> None:
     folder = RunFolder(Path(output_dir).expanduser(), build.named_files(config))
     config = _with_languages_of(corpus, config)
     setup = build.setup(config, config.cache)
+    if not config.overwrite:
+        setup = prompted_as_stored(setup, folder.record())
     corpus = corpus.with_default_languages(setup.request.source, setup.request.target)
     check_corpus(corpus, setup, segmenter)
     if ranks.leads:

@@ -46,6 +46,7 @@ for _name, _command in COMMANDS.items():
     ConfigStore.instance().store(f"{_name}_schema", _command.schema)
 OmegaConf.register_new_resolver("groups", describe_groups)
 OmegaConf.register_new_resolver("sweep_folder", sweeps.sweep_folder)
+OmegaConf.register_new_resolver("gpus_per_job", sweeps.gpus_per_job)
 
 
 def usage() -> str:

@@ -21,6 +21,11 @@ class PromptConfig:
     system: str | None = None
     chat: bool | None = None
     add_bos: bool | None = None
+    answer: str | None = None
+    examples: Any = field(default=None, metadata=ONE_OR_MORE)  # pairs, or a file of them
+    stop: Any = field(default=None, metadata=ONE_OR_MORE)
+    chat_args: dict[str, Any] = field(default_factory=dict)
+    part_args: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -31,6 +36,8 @@ class PresetConfig:
     source_lang: str | None = None
     target_lang: str | None = None
     prompt: PromptConfig = field(default_factory=PromptConfig)
+    cache: str | None = None
+    positions: str | None = None
 
 
 @dataclass
@@ -38,6 +45,7 @@ class ModelConfig:
     name: str = "${.preset.name}"
     dtype: str = "auto"
     weights: str = "auto"  # when decoding
+    device_map: Any = None  # likewise
     trust_remote_code: bool = False
     ignore_checkpoint: bool = False
     override: list[str] = field(default_factory=list)  # settings that may contradict a checkpoint
@@ -71,6 +79,7 @@ class TaskConfig:
     source_lang: str | None = MISSING
     target_lang: str | None = MISSING
     prompt: PromptConfig = field(default_factory=PromptConfig)
+    fields: dict[str, Any] = field(default_factory=dict)
     policy: Any = MISSING  # checked by the class that its `_target_` names
     positions: str | None = MISSING
     position_offset: int | None = MISSING

@@ -48,6 +48,12 @@ def sweep_folder(output_dir: str | None) -> str:
     return str(folder if is_free else folder / HIDDEN)
 
 
+def gpus_per_job(device: str) -> int:
+    import torch
+
+    return int(device != "cpu" and torch.cuda.is_available())
+
+
 def is_sweep() -> bool:
     return HydraConfig.get().mode is RunMode.MULTIRUN
 

@@ -50,20 +50,29 @@ def run(settings: DictConfig) -> None:
     card = build.card(config.model)
     if not (card.record or build.task(config)["target_lang"]):
         config = replace(config, target_lang=getattr(card.tokenizer, "target_lang", None) or "fr")
-    is_stock = card.config.is_encoder_decoder
+    is_stock = card.config.is_encoder_decoder or card.admission.obstacle
     if picture and is_stock:
-        raise InputError("an encoder-decoder model has no single mask to draw")
+        raise InputError("only a packed, decoder-only model has a single mask to draw")
     setup = build.setup(config, "recompute" if is_stock else "keep")
     usable = Pairs(corpus, setup)
     pairs = [usable[index] for index in range(len(usable))]
     if picture:
-        example = replay(setup.plan.new_tape(), pairs[0], reads_under(policy, pairs[0]))
+        example = replay(
+            setup.with_fields(pairs[0].fields).plan.new_tape(),
+            pairs[0],
+            reads_under(policy, pairs[0]),
+        )
         draw_mask(example, setup, picture)
         print(f"Drew {picture}")
 
     name = build.model_name(config.model)
     found = verify(
-        load_weights(name, card, device=config.device, dtype="float32"), setup, policy, pairs
+        load_weights(
+            name, card, device=config.device, dtype="float32", device_map=config.model.device_map
+        ),
+        setup,
+        policy,
+        pairs,
     )
     print(f"{name}, {setup.summary}, float32: {usable.summary()}\n")
     for label, value, tokens in [
@@ -72,11 +81,14 @@ def run(settings: DictConfig) -> None:
             found.mismatch,
             found.compared_tokens,
         ),
+        ("streaming against the stock model", found.from_stock, found.compared_tokens),
         ("effect of unread words", found.leak, found.probed_tokens),
     ]:
-        print(f"  {label:<33}{value:9.1e}   over {tokens} tokens")
+        print(f"  {label:<34}{value:9.1e}   over {tokens} tokens")
     print()
-    if max(found.mismatch, found.leak) > config.tolerance:
+    if caveat := setup.family.stock_caveat(card.config):
+        print(f"The second figure is not held to the tolerance: {caveat}.")
+    if max(found.mismatch, 0 if caveat else found.from_stock, found.leak) > config.tolerance:
         warn(f"FAILED: logits differ by more than the tolerance of {config.tolerance:g}")
         sys.exit(1)
-    print(f"Passed: both are within {config.tolerance:g}")
+    print(f"Passed: within {config.tolerance:g}")

@@ -1,7 +1,9 @@
 """Corpora that a library fetches by name."""
 
+import warnings
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 
 from simulmask.data.corpus import Corpus, read_lines
@@ -20,19 +22,24 @@ def read_dataset(
 
     datasets.disable_progress_bars()
     path = Path(name).expanduser()
+    own = str(path) if path.exists() else name
     try:
         if any((path / file).exists() for file in ("dataset_dict.json", "state.json")):
             rows = datasets.load_from_disk(path)
-        else:
-            rows = datasets.load_dataset(str(path) if path.exists() else name, subset, split=split)
+        elif not split.replace(".", "_").isidentifier():  # a slice or a sum, such as train[:10%]
+            warnings.warn(f"data.split={split} has all of {name} fetched and built", stacklevel=1)
+            rows = datasets.load_dataset(own, subset, split=split)
+        else:  # streamed, or every split would be fetched and built first
+            rows = datasets.load_dataset(own, subset, streaming=True)
+        if isinstance(rows, dict):
+            if split not in rows:
+                raise InputError(f"{name} has no split {split!r}: use {', '.join(rows)}")
+            rows = rows[split]
+        return from_records(enumerate(islice(rows, limit), start=1), columns, f"{name} ({split})")
+    except InputError:
+        raise
     except Exception as error:  # the hub, Arrow and each builder have their own kinds
         raise InputError(f"cannot load dataset {name!r}: {first_line(error)}") from error
-    if isinstance(rows, dict):
-        if split not in rows:
-            raise InputError(f"{name} has no split {split!r}: use {', '.join(rows)}")
-        rows = rows[split]
-    first = rows.take(min(limit or len(rows), len(rows)))
-    return from_records(enumerate(first, start=1), columns, f"{name} ({split})")
 
 
 def read_test_set(name: str, source: Language, target: Language) -> Corpus:

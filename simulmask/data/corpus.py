@@ -7,6 +7,7 @@ from typing import TypedDict, TypeVar
 
 from simulmask.data.files import read_text, split_lines
 from simulmask.data.identity import digest
+from simulmask.data.tables import find_name
 from simulmask.errors import InputError, require_count
 from simulmask.text.languages import Language
 from simulmask.text.units import clean
@@ -39,6 +40,7 @@ class Corpus:
     segments: list[list[Segment]] | None = None  # if the sources are whole documents
     is_speech: bool = False  # the sources are then paths of recordings
     languages: list[tuple[str, str]] | None = None  # source and target codes; "" is the run's
+    fields: list[dict[str, str]] | None = None  # each row's other columns
 
     @classmethod
     def read(
@@ -99,12 +101,22 @@ class Corpus:
             take(self.segments),
             self.is_speech,
             take(self.languages),
+            take(self.fields),
         )
 
     def with_default_languages(self, source: Language, target: Language) -> "Corpus":
         """Its `languages` are then complete, or None if these hold for every row."""
         pairs = [(one or source.code, other or target.code) for one, other in self.languages or ()]
         return replace(self, languages=pairs if set(pairs) - {(source.code, target.code)} else None)
+
+    def fields_of(self, index: int, names: Sequence[str] = ()) -> dict[str, str]:
+        """Its other columns, also under the spelling that they have in `names`."""
+        own = self.fields[index] if self.fields else {}
+        return own | {name: own[key] for name in names if (key := find_name(own, [name]))}
+
+    def fields_digest(self, names: Sequence[str]) -> str:
+        rows = (self.fields_of(index, names) for index in range(len(self.sources)))
+        return digest(str(list(map(row.get, names))) for row in rows)
 
     def require_one_pair(self, source: Language, target: Language, job: str) -> None:
         for index, pair in enumerate(self.with_default_languages(source, target).languages or ()):

@@ -16,6 +16,8 @@ from typing import Any
 _LIBRARIES = {"simulmask", "torch", "transformers", *sys.stdlib_module_names}
 _UNSET = "<unset>"
 _CODE = "the code of"
+# Settings that earlier releases lacked. To be without one is to have it unset.
+_NEWER = {f"prompt.{name}" for name in ("answer", "examples", "stop", "chat_args", "part_args")}
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Identity:
         stored = record["settings"]
         for key in {**self.settings, **stored}:
             earlier, now = stored.get(key, _UNSET), self.settings.get(key, _UNSET)
-            if earlier != now:
+            if earlier != now and not (earlier is _UNSET and now is None and key in _NEWER):
                 return f"{key}={earlier}, not {now}"
         for name, now in self.digests.items():
             if "digests" not in record and name.startswith(_CODE):  # written by 0.1.0

@@ -17,6 +17,7 @@ from simulmask.text.languages import Language, names_one_language
 from simulmask.text.units import clean
 
 Entry = tuple[int, Mapping[str, Any]]  # with its line or row number
+_SCALAR = str | int | float | None
 _NUMBERED_REFERENCE = re.compile(r"(reference|ref)(s|\d+)")
 _LANGUAGE_FIELDS = [
     [f"{side} {word}" for side in sides for word in ("lang", "language")]
@@ -93,9 +94,8 @@ def read_table(path: Path, columns: Columns) -> Corpus:
             f"{path} has no column called {wanted}: set data.source_column and "
             "data.reference_column to names in its header, or to 1 and 2 if it has none"
         )
-    chosen = columns.choose(names, str(path))
-    chosen += filter(None, columns.language_fields(names, chosen))
-    places = {name: names.index(name) for name in chosen}
+    columns.choose(names, str(path))
+    places = {name: names.index(name) for name in names}
     records = (
         (row.line, {name: row.cell(place) for name, place in places.items()}) for row in table.rows
     )
@@ -113,13 +113,17 @@ def from_records(records: Iterable[Entry], columns: Columns, name: str) -> Corpu
         raise InputError(f"{name} holds no text")
     fields = columns.choose(list(first[1]), name)
     named: dict[tuple[str, ...], list[str | None]] = {}  # records may differ in their fields
-    rows, texts, languages = [], [], []
+    rows, texts, languages, extras = [], [], [], []
     for number, record in chain([first], flat):
         rows.append(number)
         if (names := tuple(record)) not in named:
             named[names] = columns.language_fields(names, fields)
         one, other = (_code(record, field, f"{name}, line {number}") for field in named[names])
         languages.append((one, other))
+        rest = ((key, value) for key, value in record.items() if key and key not in fields)
+        extras.append(
+            {key: "" if one is None else str(one) for key, one in rest if isinstance(one, _SCALAR)}
+        )
         source, *references = (_texts(record, field, f"{name}, line {number}") for field in fields)
         if len(source) != 1:
             raise InputError(f"{name}, line {number}: {fields[0]!r} is not one text")
@@ -127,7 +131,8 @@ def from_records(records: Iterable[Entry], columns: Columns, name: str) -> Corpu
     width = max(map(len, texts))
     sources, *others = ([row[i] if i < len(row) else "" for row in texts] for i in range(width))
     corpus = Corpus(name, sources, next(iter(others), None), more_references=others[1:], rows=rows)
-    return replace(corpus, languages=languages if any(map(any, languages)) else None)
+    named_languages = languages if any(map(any, languages)) else None
+    return replace(corpus, languages=named_languages, fields=extras if any(extras) else None)
 
 
 def _code(record: Mapping[str, Any], field: str | None, where: str) -> str:
@@ -151,7 +156,7 @@ def _texts(record: Mapping[str, Any], field: str, where: str) -> list[str]:
     if key is None:
         raise InputError(f"{where}: there is no {field!r}")
     values = record[key] if isinstance(record[key], list) else [record[key]]
-    if not all(isinstance(one, str | int | float | None) for one in values):
+    if not all(isinstance(one, _SCALAR) for one in values):
         raise InputError(f"{where}: {field!r} is not text")
     texts = ["" if one is None else clean(str(one)) for one in values]
     if any(re.search("[\ud800-\udfff]", text) for text in texts):

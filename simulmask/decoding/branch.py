@@ -96,7 +96,16 @@ class Branch:
             cut = self.chunker.push(choice.token)
         if cut and cut.ends_sentence:
             self.has_ended = True
+            taken, kept = (
+                [one.token for one in self._open],
+                list(cut.piece.ids if cut.piece else ()),
+            )
             self._close(cut.piece)
+            if kept != taken[: len(kept)]:  # a stop string began inside a token
+                for tape in self.tapes:
+                    tape.rewind(tape.written - len(taken))
+                    for token in kept:
+                        tape.write(token)
             self._rewind_tapes()  # blank tokens before the end are taken back
             return
         self.look_ahead = None

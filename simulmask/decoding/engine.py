@@ -46,17 +46,7 @@ class Engine:
         return bool(streams)
 
     def compute(self, asked: StepInput) -> StepOutput:
-        """Run the model on the tapes' backlog. It counts as cached only once they are told so."""
-        self.encode_prefixes(asked.tapes)
-        self.cache.allocate(asked.tapes)
-        self.runner.resize(self.cache.capacity)
-        return self.runner.step(asked)
-
-    def encode_prefixes(self, tapes: Sequence[Tape]) -> None:
-        if prefixes := self.cache.missing_prefixes(tapes):
-            self.compute(StepInput(prefixes))
-            for prefix in prefixes:
-                self.cache.share(prefix)
+        return self.runner.compute(self.cache, asked)
 
     def _attempt(self, streams: Sequence[Stream]) -> None:
         """A failure leaves every tape as it was, so the streams can simply be tried again."""
@@ -103,7 +93,7 @@ class Engine:
         """One model step for all; then controls and search, once for each kind of settings."""
         kinds = defaultdict(list)
         for stream in streams:
-            kinds[id(stream.rules), id(stream.search)].append(stream)
+            kinds[id(stream.rules.pipeline), id(stream.search)].append(stream)
         tapes: list[Tape] = []
         rows = []
         for alike in kinds.values():
@@ -125,7 +115,7 @@ def _choices(alike: Sequence[Stream], output: StepOutput, rows: slice) -> list[l
     """Each running branch's candidates, with what its policy may want to know of them."""
     search, pipeline = alike[0].search, alike[0].rules.pipeline
     owners, branches = zip(*((one, branch) for one in alike for branch in one.running), strict=True)
-    logits = output.logits[rows].float()
+    logits = output.logits[rows].to(pipeline.device, torch.float32)
     own = pipeline.untouched(logits, branches) if any(one.judges for one in alike) else None
     choices = search.propose(pipeline(search.prepare(logits), branches), branches)
     if len(choices) != len(branches):

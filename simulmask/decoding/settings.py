@@ -2,7 +2,7 @@
 
 import inspect
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
@@ -30,6 +30,7 @@ class Settings:
     Args:
         source_lang, target_lang: codes or English names; None takes the model's `Setup`.
         prompt: the `Wording`; likewise.
+        fields: text for the names in braces that the prompt holds.
         policy: when to read and write; None is wait-3.
         search: how to choose tokens; None is greedy.
         logits: controls on the scores.
@@ -46,6 +47,7 @@ class Settings:
     source_lang: str | None = None
     target_lang: str | None = None
     prompt: Wording | None = None
+    fields: Mapping[str, str] | None = None
     policy: Policy | None = None
     search: Search | None = None
     logits: Logits | None = None
@@ -55,7 +57,12 @@ class Settings:
     seed: int | None = None
 
     def __post_init__(self) -> None:
-        for name, kind in {"prompt": Wording, "search": Search, "logits": Logits}.items():
+        for name, kind in {
+            "prompt": Wording,
+            "search": Search,
+            "logits": Logits,
+            "fields": Mapping,
+        }.items():
             if not isinstance(value := getattr(self, name), kind | None):
                 raise InputError(f"{name} must be a {kind.__name__}, not {value!r}")
         for name, least in {"max_chunk_tokens": 1, "max_target_tokens": 1, "seed": 0}.items():
@@ -63,10 +70,12 @@ class Settings:
                 require_count(name, value, least)
 
     def override(self, **changes: Any) -> "Settings":
-        """These settings with others in their place. None changes nothing."""
+        """These settings with others in their place. None changes nothing; `fields` add up."""
         if unknown := changes.keys() - self.__dataclass_fields__.keys():
             known = ", ".join(self.__dataclass_fields__)
             raise TypeError(f"{min(unknown)!r} is no setting of a sentence; these are: {known}")
+        if self.fields and changes.get("fields"):
+            changes["fields"] = {**self.fields, **changes["fields"]}
         return replace(self, **{key: one for key, one in changes.items() if one is not None})
 
 
@@ -91,13 +100,21 @@ class Rules:
         room = setup.plan.max_target_tokens
         self.max_target_tokens = min(settings.max_target_tokens or room, room)
         try:  # for the target only: in the source they stay ordinary tokens
-            vocabulary = setup.vocabulary.ending_at(settings.stop_tokens)
+            vocabulary = setup.vocabulary.target_side.ending_at(settings.stop_tokens)
         except InputError as error:
             raise InputError(f"stop_tokens: {error}") from None
         unit, logits = setup.request.target.unit, settings.logits or Logits()
-        self.criteria = StopTokenCriteria(settings.max_chunk_tokens, vocabulary, unit=unit)
+        self.criteria = StopTokenCriteria(
+            settings.max_chunk_tokens, vocabulary, unit=unit, stop=setup.plan.prompt_text.stop
+        )
         controls = Controls(logits, vocabulary, setup.request, self.max_target_tokens, device)
         self.pipeline = Pipeline(controls, setup.card.banned_ids)
+
+    def with_fields(self, fields: Mapping[str, Any] | None) -> "Rules":
+        """With a sentence's own prompt. The controls stay shared."""
+        twin = copy(self)
+        twin.setup = self.setup.with_fields({key: str(one) for key, one in (fields or {}).items()})
+        return twin
 
 
 class Rulebook:
@@ -110,7 +127,7 @@ class Rulebook:
 
     def __getitem__(self, settings: Settings) -> Rules:
         """Raises InputError if the model cannot do what they ask."""
-        key = replace(settings, policy=None, search=None, seed=None)
+        key = replace(settings, policy=None, search=None, seed=None, fields=None)
         if known := next((rules for one, rules in self._recent if one == key), None):
             return known
         # The caller may go on to change their lists.
@@ -128,4 +145,7 @@ def attention_layer(settings: Settings, setup: Setup) -> int | None:
     policy, search = settings.policy or WaitK(), settings.search or Greedy()
     if policy.needs_beams and search.shape.beams == 1:
         raise InputError("this policy compares beams: add search=beam, with two or more")
-    return policy.attention_layer(getattr(setup.card.config, setup.family.decoder_layers_key))
+    card = setup.card
+    if (layer := policy.attention_layer(setup.family.decoder_layers(card.config))) is not None:
+        card.admission.require_packed("a policy that watches attention", "choose another policy")
+    return layer

@@ -154,7 +154,7 @@ class Stream:
             unwritable_tokens=trunk.chunker.unwritable,
             computed_tokens=sum(tape.work.computed for tape in trunk.tapes),
             reencoded_tokens=sum(tape.work.reencoded for tape in trunk.tapes),
-            backtracked_tokens=self._choices - trunk.tape.written - trunk.has_ended,
+            backtracked_tokens=max(self._choices - trunk.tape.written - trunk.has_ended, 0),
             hypotheses=self._hypotheses,
             timing=Timing(
                 self._read_times,

@@ -14,19 +14,24 @@ from simulmask.scoring.instances import Instance
 from simulmask.scoring.quality import quality_metrics
 from simulmask.talks.documents import document_completions
 from simulmask.text.segmenter import Segmenter
-from simulmask.translator import Translator, longest_first
+from simulmask.translator import Sentence, Translator, longest_first
 
 
 def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
     """Raise now what would otherwise stop the run halfway."""
     setups: dict[tuple[str, str] | None, Setup] = {None: setup}
+    if not segmenter.keeps_lines:
+        setup.with_fields({})
     for index, sentence in enumerate(corpus.sources if segmenter.keeps_lines else ()):
-        if (pair := corpus.languages[index] if corpus.languages else None) not in setups and pair:
-            try:
+        try:
+            if (
+                pair := corpus.languages[index] if corpus.languages else None
+            ) not in setups and pair:
                 setups[pair] = setup.varied(*pair, None)
-            except InputError as error:
-                raise InputError(f"{corpus.label(index)}: {error}") from None
-        source = setups[pair].whole_source(sentence, corpus.label(index))
+            own = setups[pair].with_fields(_fields(corpus, index, setup))
+        except InputError as error:
+            raise InputError(f"{corpus.label(index)}: {error}") from None
+        source = own.whole_source(sentence, corpus.label(index))
         _arrivals(corpus, index, len(source.words))
     for one in setups.values() if corpus.references else ():
         quality_metrics(one.request.target)
@@ -48,12 +53,21 @@ def translate_corpus(
     if segmenter:
         results = document_completions(translator, segmenter, ((n, sources[n]) for n in order))
     else:
-        results = translator.completions((n, (sources[n], _languages(corpus, n))) for n in order)
+        results = translator.completions((n, _sentence(corpus, n, translator.setup)) for n in order)
     last = perf_counter()
     for index, result in results:
         now = perf_counter()
         yield as_instance(corpus, index, result, (now - last) / ranks)
         last = now
+
+
+def _sentence(corpus: Corpus, index: int, setup: Setup) -> Sentence:
+    fields = _fields(corpus, index, setup)
+    return corpus.sources[index], _languages(corpus, index) | {"fields": fields}
+
+
+def _fields(corpus: Corpus, index: int, setup: Setup) -> dict[str, str]:
+    return corpus.fields_of(index, setup.request.wording.field_names)
 
 
 def _languages(corpus: Corpus, index: int) -> dict[str, Any]:

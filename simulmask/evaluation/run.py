@@ -22,9 +22,11 @@ from simulmask.evaluation.ranks import Ranks
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import fingerprint, part_fingerprints
 from simulmask.models.setup import Setup
+from simulmask.models.weights import BITS_AND_BYTES, Weights
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.run_folder import LOG
 from simulmask.scoring.run_writer import RunWriter
+from simulmask.text.prompt import EDITION, SOURCE, PromptText
 from simulmask.text.segmenter import Segmenter
 from simulmask.translator import Translator
 
@@ -114,9 +116,11 @@ class Evaluation:
             "target_lang": setup.request.target.code,
             "cache": str(setup.request.cache),
             "positions": setup.request.positions,
-            "device": str(translator.model.device),
+            "device": str(translator.device),
             "dtype": str(translator.model.dtype).removeprefix("torch."),
             "prompt": setup.plan.prompt.describe(setup.vocabulary),
+            "prompt_edition": setup.request.edition,
+            "tier": setup.card.admission.tier,
             "source_type": "speech" if self.corpus.is_speech else "text",
             "corpus": self.corpus.name,
             "sentences": len(self.corpus.sources),
@@ -128,6 +132,18 @@ class Evaluation:
             **self.identity.to_record(),
             **self.notes,
         }
+
+
+def prompted_as_stored(setup: Setup, record: Mapping[str, Any] | None) -> Setup:
+    """A run that began under an earlier edition of the default prompts goes on under it."""
+    if not record or setup.card.record or (edition := record.get("prompt_edition", 1)) == EDITION:
+        return setup
+    setup, stored = setup.prompted(edition), record.get("prompt")
+    is_chat = setup.vocabulary.tokenizer.chat_template and setup.request.wording.chat is not False
+    if is_chat and stored and stored != setup.plan.prompt.describe(setup.vocabulary):
+        text = PromptText(stored.get("prefix", "") + SOURCE + stored["separator"])
+        return setup.prompted(edition, text)  # it holds the date of the day when the run began
+    return setup
 
 
 def run_identity(
@@ -145,6 +161,11 @@ def run_identity(
     if corpus.is_speech:
         corpus = replace(corpus, sources=list(map(content_digest, corpus.sources)))
         digests["the speech model"] = fingerprint(config["speech"]["model"])
+    if (edition := request.edition) > 1:
+        digests["the prompt"] = digest([str(edition), str(setup.plan.prompt_text)])
+    if names := request.wording.field_names:
+        digests["the prompt's fields"] = corpus.fields_digest(names)
+    weights = model["weights"].lower()
     settings = {
         "segment._target_": type(segmenter).__name__,
         **flatten({"segment": asdict(segmenter)}),
@@ -152,13 +173,13 @@ def run_identity(
         "data": corpus.digest(),
         "model": fingerprint(name),
         "model.dtype": str(dtype).removeprefix("torch."),
-        "model.weights": "int8" if model["weights"].lower() == "int8" else "exact",
+        "model.weights": weights if weights in (Weights.INT8, *BITS_AND_BYTES) else "exact",
         "model.ignore_checkpoint": model["ignore_checkpoint"],
         "source_lang": request.source.code,
         "target_lang": request.target.code,
         "cache": str(request.cache),
         "positions": request.positions,
-        **flatten({"prompt": asdict(request.wording)}),
+        **flatten({"prompt": json.loads(json.dumps(asdict(request.wording)))}),
         **flatten(config, without=(*_FREE_SETTINGS, *_RESOLVED_SETTINGS)),
         "logits.glossary": terms and digest(map(str, terms)),
     }

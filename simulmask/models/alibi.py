@@ -5,7 +5,6 @@ sequence. So each attention module gets a short `forward` that keeps its own pro
 attends through the step's attention, for as long as the model is taken over.
 """
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,52 +16,50 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from simulmask.attention.step import StepAttention
 from simulmask.attention.tile import LayerOptions
 from simulmask.models.causal import ROTARY_SCHEMES, Causal, PackedModel
-from simulmask.models.family import Plan
+from simulmask.models.rotary import LoneToken, Ropes
 
 ALIBI_SCHEMES = ("alibi", "alibi_unmodified", "arrival")
-_BLOOM_TRAINED_LENGTH = 2048
 
 
-class _OwnMasks(Causal):
-    def can_replay(self, config: PreTrainedConfig) -> bool:
-        return False  # the stock pass builds masks and biases from host values
+class Bloom(Causal):
+    def schemes(self, config: PreTrainedConfig) -> tuple[str, ...]:
+        return ALIBI_SCHEMES
+
+    def packed(self, model: PreTrainedModel) -> PackedModel:
+        return _Adapted(model, self.ropes, _bloom_attention, _slopes(model))
 
 
-@dataclass(frozen=True)
-class Bloom(_OwnMasks):
-    position_schemes: tuple[str, ...] = ALIBI_SCHEMES
+class Falcon(Causal):
+    stock_attention = "sdpa"  # the eager one adds ALiBi twice
 
-    def context_length(self, config: PreTrainedConfig) -> int:
-        return _BLOOM_TRAINED_LENGTH
+    def stock_caveat(self, config: PreTrainedConfig) -> str | None:
+        return "stock Falcon rounds its ALiBi bias to bfloat16" if config.alibi else None
 
-    def packed(self, model: PreTrainedModel, plan: Plan) -> PackedModel:
-        return _Adapted(model, plan, _bloom_attention, _slopes(model))
-
-
-class Falcon(_OwnMasks):
     def schemes(self, config: PreTrainedConfig) -> tuple[str, ...]:
         return ALIBI_SCHEMES if config.alibi else ROTARY_SCHEMES
 
-    def packed(self, model: PreTrainedModel, plan: Plan) -> PackedModel:
+    def packed(self, model: PreTrainedModel) -> PackedModel:
         # Falcon scales the bias along with the scores.
         slopes = _slopes(model) * model.config.head_dim**-0.5 if model.config.alibi else None
-        return _Adapted(model, plan, _falcon_attention, slopes)
+        return _Adapted(model, self.ropes, _falcon_attention, slopes)
 
 
 class _Adapted(PackedModel):
     def __init__(
-        self, model: PreTrainedModel, plan: Plan, attention: Any, slopes: Tensor | None
+        self, model: PreTrainedModel, ropes: Ropes, attention: Any, slopes: Tensor | None
     ) -> None:
-        super().__init__(model, plan)
+        super().__init__(model, ropes)
         body: Any = model.base_model
         # Falcon would fold a bias, rounded to bfloat16, into a mask.
         self.takeover.changes.append((body, "use_alibi", False))
         for module in (block.self_attention for block in body.h):
-            self.takeover.changes.append((module, "forward", partial(attention, self, module)))
+            # With a device map, `forward` is accelerate's, which first fetches the weights.
+            name = "_old_forward" if hasattr(module, "_old_forward") else "forward"
+            self.takeover.changes.append((module, name, partial(attention, self, module)))
         if slopes is not None:
-            self.bias = partial(_alibi, slopes)
+            self.bias = partial(_alibi, slopes.to(self.device))
 
-    def _hand_over(self, attention: StepAttention) -> dict[str, StepAttention]:
+    def _hand_over(self, attention: StepAttention | LoneToken) -> dict[str, Any]:
         self._attention = attention  # it outlasts the pass, for gradient checkpointing
         return {}
 

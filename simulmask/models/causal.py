@@ -1,10 +1,11 @@
 """Decoder-only models, and packed passes through them."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
@@ -14,8 +15,11 @@ from simulmask.attention.step import StepAttention, Store
 from simulmask.attention.tape import KeptTape, RecomputedTape, Tape, TurnTape
 from simulmask.attention.tile import Rotation, TileAttention
 from simulmask.errors import InputError
+from simulmask.models.architecture import text_config
 from simulmask.models.family import Cache, Family, Plan, Request
 from simulmask.models.graphs import GraphCache, Recorder
+from simulmask.models.hardware import input_device
+from simulmask.models.rotary import LoneToken, Ropes, find_ropes
 from simulmask.models.runner import Runner, StepInput, StepOutput, Takeover
 from simulmask.text.prompt import Prompt
 from simulmask.text.vocabulary import Vocabulary
@@ -24,20 +28,30 @@ DEFAULT_OFFSET = 1024
 MAX_SIDE_TOKENS = 4096  # a sentence's source, or its target, however long the model's context
 MAX_SPAN_TOKENS = 256  # a longer backlog goes in parts: a mask is its length times the tape's
 ROTARY_SCHEMES = ("group", "contiguous", "arrival")
+_FURTHER_ON = 37  # a position at which every frequency shows
 
 
 @dataclass(frozen=True)
 class Causal(Family):
-    position_schemes: tuple[str, ...] = ROTARY_SCHEMES
+    ropes: Ropes = field(default_factory=dict)
 
     def schemes(self, config: PreTrainedConfig) -> tuple[str, ...]:
-        return self.position_schemes
+        return ROTARY_SCHEMES
+
+    def fitted(self, miniature: PreTrainedModel) -> Self:
+        packed, seen = self.packed(miniature), {place: LoneToken() for place in (0, _FURTHER_ON)}
+        for place, attention in seen.items():
+            packed.call(torch.tensor([10]), torch.tensor([place]), torch.tensor([0]), attention)
+        return replace(self, ropes=find_ropes(miniature, seen[0], seen[_FURTHER_ON], _FURTHER_ON))
 
     def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
         text = request.prompt or request.wording.render(
-            vocabulary, request.source, request.target, turns=request.turns
+            *(vocabulary, request.source, request.target),
+            turns=request.turns,
+            edition=request.edition,
+            is_tuned=request.is_tuned,
         )
-        prompt = Prompt.from_text(text, vocabulary)
+        prompt = Prompt.from_text(text, vocabulary, request.wording.values(request.fields))
         if not prompt.separator:
             raise InputError("prompt.template needs text after {source}, such as '\\nFrench:'")
 
@@ -67,34 +81,31 @@ class Causal(Family):
         )
 
     def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
-        return CausalRunner(self.packed(model, plan), record)
+        return CausalRunner(self.packed(model), plan, record)
 
-    def can_replay(self, config: PreTrainedConfig) -> bool:
-        # GPT-2 looks for padding among the ids, and dynamic RoPE at the last position.
-        rope = _rope(config)
-        return bool(rope) and rope.get("rope_type") not in ("dynamic", "longrope")
-
-    def packed(self, model: PreTrainedModel, plan: Plan) -> "PackedModel":
-        return PackedModel(model, plan)
+    def packed(self, model: PreTrainedModel) -> "PackedModel":
+        return PackedModel(model, self.ropes)
 
     def context_length(self, config: PreTrainedConfig) -> int:
         """Past it, dynamic RoPE kinds would rescale keys that are already cached."""
-        rope = _rope(config)
+        rope = getattr(text_config(config), "rope_parameters", None) or {}
         if rope.get("rope_type") == "longrope":
             return int(rope["original_max_position_embeddings"])
-        return int(config.max_position_embeddings)
+        return super().context_length(config)
 
 
 class PackedModel:
     """The one forward pass of both training and decoding. They differ only in where keys are."""
 
-    def __init__(self, model: PreTrainedModel, plan: Plan) -> None:
-        self.model, self.plan = model, plan
+    def __init__(self, model: PreTrainedModel, ropes: Ropes) -> None:
+        self.model, self.device = model, input_device(model)
         self.takeover = Takeover(model)
         self.bias: Callable[[Tensor], Tensor] | None = None  # of distances
+        self._turns = {layer: partial(rope.turn, model) for layer, rope in ropes.items()}
 
     def forward(
         self,
+        plan: Plan,
         packing: Packing,
         store: Store | None = None,
         hidden_layers: Collection[int] = (),
@@ -102,50 +113,57 @@ class PackedModel:
         through: nn.Module | None = None,
     ) -> StepOutput:
         """`through` is a wrapper around the model to call in its place, such as DDP."""
-        tiles = list(map(self._tile_attention, packing.tiles))
+        tiles = partial(self._tile_attention, plan)
         attention = StepAttention(packing, tiles, store, attention_layers)
-        ids = self.plan.positions.ids
         positions = packing.per_token(
-            [ids(one.groups).gather(1, one.places) for one in packing.tiles]
+            [plan.positions.ids(one.groups).gather(1, one.places) for one in packing.tiles]
         )
-        with self.takeover():
-            output = (through or self.model)(
-                input_ids=packing.ids[None],
-                position_ids=positions[None],
-                logits_to_keep=packing.wanted,
-                use_cache=False,
-                output_hidden_states=bool(hidden_layers),
-                **self._hand_over(attention),
-            )
-        hidden = {layer: output.hidden_states[layer][0, packing.wanted] for layer in hidden_layers}
+        output = self.call(
+            packing.ids, positions, packing.wanted, attention, through, bool(hidden_layers)
+        )
+        wanted = packing.wanted.to(output.logits.device)
+        hidden = {layer: output.hidden_states[layer][0, wanted] for layer in hidden_layers}
         return StepOutput(output.logits[0], hidden, attention.weights)
 
-    def _hand_over(self, attention: StepAttention) -> dict[str, StepAttention]:
+    def call(
+        self,
+        ids: Tensor,
+        positions: Tensor,
+        wanted: Tensor,
+        attention: StepAttention | LoneToken,
+        through: nn.Module | None = None,
+        with_hidden_states: bool = False,
+    ) -> Any:
+        with self.takeover():
+            return (through or self.model)(
+                input_ids=ids[None],
+                position_ids=positions[None],
+                logits_to_keep=wanted,
+                use_cache=False,
+                output_hidden_states=with_hidden_states,
+                **self._hand_over(attention),
+            )
+
+    def _hand_over(self, attention: StepAttention | LoneToken) -> dict[str, Any]:
         """Get it to the attention layers. Returns keyword arguments for the model."""
         return {"step_attention": attention}
 
-    def _tile_attention(self, tile: Tile) -> TileAttention:
-        positions, groups, places = self.plan.positions, tile.groups, tile.places
+    def _tile_attention(self, plan: Plan, tile: Tile) -> TileAttention:
+        positions, groups, places = plan.positions, tile.groups, tile.places
         steps = positions.rotation(groups, places)
         return TileAttention(
             tile,
-            visible(groups, places, source_sees_target=self.plan.source_sees_target),
+            visible(groups, places, source_sees_target=plan.source_sees_target),
             partial(positions.distances, groups, places),
             self.bias,
-            None if steps is None else Rotation(steps, ~is_target_side(groups), self._frequencies),
+            None if steps is None else Rotation(steps, ~is_target_side(groups), self._turns),
         )
-
-    def _frequencies(self, layer: int) -> Tensor:
-        rotary = self.model.base_model.get_submodule("rotary_emb")
-        if hasattr(rotary, "inv_freq"):
-            return rotary.get_buffer("inv_freq")
-        return rotary.get_buffer(f"{self.model.config.layer_types[layer]}_inv_freq")  # Gemma 3
 
 
 class CausalRunner(Runner):
-    def __init__(self, packed: PackedModel, record: Recorder | None = None) -> None:
+    def __init__(self, packed: PackedModel, plan: Plan, record: Recorder | None = None) -> None:
         super().__init__(packed.model)
-        self._packed, self._device = packed, packed.model.device
+        self._packed, self._plan, self._device = packed, plan, packed.device
         self._graphs = GraphCache(lambda one: self._forward(one).logits, record) if record else None
 
     def step(self, asked: StepInput) -> StepOutput:
@@ -164,7 +182,8 @@ class CausalRunner(Runner):
         graphs = None if asked.hidden_layers or asked.attention_layers else self._graphs
         packing = Packing.of(spans, self._device, wanted, bucketed=graphs is not None)
         if graphs:
-            return StepOutput(graphs(packing)[: len(wanted)])
+            with self.mode():  # a recording's buffers may be inference tensors
+                return StepOutput(graphs(packing)[: len(wanted)])
         return self._forward(packing, asked.hidden_layers, asked.attention_layers)
 
     def resize(self, blocks: int) -> None:
@@ -177,13 +196,8 @@ class CausalRunner(Runner):
 
     def _forward(self, packing: Packing, *layers: Collection[int]) -> StepOutput:
         with self.mode():
-            store = partial(self.key_values.store, packing.blocks)
-            return self._packed.forward(packing, store, *layers)  # type: ignore[arg-type]
+            return self._packed.forward(self._plan, packing, self.key_values.store, *layers)  # type: ignore[arg-type]
 
 
 def _span(tape: Tape, start: int, end: int) -> Span:
     return Span(tape.ids[start:end], start, tape.blocks[:end], tape.groups[:end])
-
-
-def _rope(config: PreTrainedConfig) -> dict[str, Any]:
-    return getattr(config, "rope_parameters", None) or {}

@@ -10,8 +10,9 @@ from simulmask.text.prompt import PromptText, Wording
 
 RECORD_FILE = "simulmask.json"
 RUN_FILE = "training.json"  # there from the start of a run; the record comes at its end
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OVERRIDABLE = ("source_lang", "target_lang", "prompt", "positions", "position_offset")
+_ADDED_WORDING = "answer", "examples", "stop", "chat_args", "part_args"  # in format 2
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,13 @@ class TrainingRecord:
     source_lang: str
     target_lang: str
     wording: Wording  # as asked for
-    prompt: PromptText  # as rendered; chat templates may hold today's date
+    prompt: PromptText  # as rendered
     prompt_ids: list[int]  # to notice another tokenizer
     positions: str
     position_offset: int | None
     source_sees_target: bool
     load_in_4bit: bool
+    prompt_edition: int = 1  # format 1 does not name it
 
     @property
     def summary(self) -> str:
@@ -42,7 +44,17 @@ class TrainingRecord:
         return f"{', '.join(told)} and its prompt"
 
     def write(self, folder: Path) -> None:
-        write_json(folder / RECORD_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})
+        """As format 1 if that holds it all, so that release 0.1.0 can read it too."""
+        fields = asdict(self)
+        added = [(fields["prompt"], "stop"), *((fields["wording"], key) for key in _ADDED_WORDING)]
+        is_first = self.prompt_edition == 1 and not any(
+            part[key] not in (None, ()) for part, key in added
+        )
+        if is_first := is_first and not self.wording.field_names:
+            for part, key in [*added, (fields, "prompt_edition")]:
+                del part[key]
+        version = 1 if is_first else FORMAT_VERSION
+        write_json(folder / RECORD_FILE, {"format_version": version, **fields})
 
     @classmethod
     def read(cls, path: Path) -> "TrainingRecord":
@@ -51,7 +63,8 @@ class TrainingRecord:
             if fields.pop("format_version") > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a newer simulmask: upgrade to read it")
             fields["wording"] = Wording(**fields["wording"])
-            fields["prompt"] = PromptText(**fields["prompt"])
+            stop = tuple(fields["prompt"].pop("stop", ()))
+            fields["prompt"] = PromptText(**fields["prompt"], stop=stop)
             return cls(**fields)
         except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged: {first_line(error)}") from error

@@ -4,9 +4,9 @@ Packed tokens go in as a batch of one-token sequences. The stock code then build
 biases across the row, and positions come from the tiles.
 """
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -21,28 +21,41 @@ from simulmask.attention.step import StepAttention
 from simulmask.attention.tape import DecoderTape, Group
 from simulmask.attention.tile import TileAttention
 from simulmask.errors import InputError
+from simulmask.models.architecture import text_config
 from simulmask.models.family import Cache, Family, Plan, Request
 from simulmask.models.graphs import Recorder
+from simulmask.models.hardware import input_device
 from simulmask.models.runner import Runner, StepInput, StepOutput, Takeover
 from simulmask.text.prompt import SOURCE, Prompt, PromptText, fill
 from simulmask.text.vocabulary import Vocabulary
 
+_STARTS = "decoder_start", "bos"
+_REPLACED = ("position_bias",)  # that of a one-token sequence
+
 
 class EncoderDecoder(Family):
-    """A subclass says how its models are prompted and how they count positions."""
+    """A subclass says how its models are prompted and, to be packed, how they count positions."""
 
     template = SOURCE
-    decoder_layers_key = "decoder_layers"
+
+    def decoder_layers(self, config: PreTrainedConfig) -> int:
+        return getattr(config, "decoder_layers", None) or super().decoder_layers(config)
 
     def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
         wording = request.wording
         if wording.chat or wording.system or wording.add_bos is not None:
             raise InputError(f"{config.model_type} models take no prompt.chat, .system or .add_bos")
-        text = PromptText(fill(wording.template or self.template, request.source, request.target))
-        own = Prompt.from_text(text, vocabulary)
+        asking = replace(wording, answer=None).or_else(template=self.template)
+        text = PromptText(asking.plain(request.source, request.target), stop=wording.stop or ())
+        values = wording.values(request.fields)
+        own = Prompt.from_text(text, vocabulary, values)
+        answer = PromptText(
+            f"{SOURCE} {fill(wording.answer or '', request.source, request.target)}"
+        )
+        forced = Prompt.from_text(answer, vocabulary.target_side, values).separator
         frame = self.frame(config, vocabulary, request)
         prompt = Prompt(
-            frame.prefix + own.prefix, frame.separator, own.separator + frame.source_end
+            frame.prefix + own.prefix, frame.separator + forced, own.separator + frame.source_end
         )
         context = self.context_length(config)
         return Plan(
@@ -58,12 +71,14 @@ class EncoderDecoder(Family):
     def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
         return EncoderDecoderRunner(model, self)
 
-    @abstractmethod
     def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Prompt:
         """The control tokens for this language pair. Refuses a pair the model does not know."""
-
-    def context_length(self, config: PreTrainedConfig) -> int:
-        return int(config.max_position_embeddings)
+        ids = (getattr(text_config(config), f"{name}_token_id", None) for name in _STARTS)
+        own = getattr(config, "decoder_start_token_id", None)
+        if (first := next((one for one in (own, *ids) if one is not None), None)) is None:
+            raise InputError("this model's config names no decoder_start_token_id")
+        start, end = vocabulary.frame()
+        return Prompt(start, (first,), end)
 
     def position_embeddings(self, stack: nn.Module, ids: Tensor, places: Tensor) -> Tensor | None:
         """For absolute positions: what `stack.embed_positions` should give, [tokens, width]."""
@@ -82,7 +97,7 @@ class EncoderDecoderRunner(Runner):
 
     def __init__(self, model: PreTrainedModel, family: EncoderDecoder) -> None:
         super().__init__(model)
-        self._family, self._takeover, self._device = family, Takeover(model), model.device
+        self._family, self._takeover, self._device = family, Takeover(model), input_device(model)
 
     def step(self, asked: StepInput) -> StepOutput:
         with self.mode(), self._takeover():
@@ -99,15 +114,16 @@ class EncoderDecoderRunner(Runner):
         encoded, source_blocks = self._encode([tape for tape in tapes if not tape.is_encoded])
         decoder, store = self.model.get_decoder(), self.key_values.store
         bias = self._family.position_bias(decoder)
-        own = [
-            TileAttention(one, _distances(one) >= 0, partial(_distances, one), bias)
-            for one in packing.tiles
-        ]
+
+        def own(tile: Tile) -> TileAttention:
+            return TileAttention(tile, _distances(tile) >= 0, partial(_distances, tile), bias)
+
+        def store_source(_: Tensor, layer: int, key: Tensor, value: Tensor) -> Sequence[Tensor]:
+            blocks = None if source_blocks is None else source_blocks.to(key.device)
+            return store(blocks, layer, key, value)
+
         source_attention = StepAttention(
-            cross,
-            [TileAttention(tile, _sees_source(tile)) for tile in cross.tiles],
-            partial(store, source_blocks),
-            asked.attention_layers,
+            cross, _towards_source, store_source, asked.attention_layers
         )
         with self._positioned(decoder, packing):
             output = decoder(
@@ -115,7 +131,8 @@ class EncoderDecoderRunner(Runner):
                 encoder_hidden_states=encoded,
                 use_cache=False,
                 output_hidden_states=bool(asked.hidden_layers),
-                step_attention=StepAttention(packing, own, partial(store, packing.blocks)),
+                step_attention=StepAttention(packing, own, store),
+                replaced=_REPLACED,
                 source_attention=source_attention,
             )
         return StepOutput(
@@ -128,18 +145,16 @@ class EncoderDecoderRunner(Runner):
         """-> the encoder's output [tokens, 1, width], and the blocks for its keys"""
         if not tapes:
             # The stock decoder skips cross-attention unless it is handed some states.
-            size = 1, 1, self.model.config.d_model
+            size = 1, 1, self.model.config.hidden_size
             return torch.zeros(size, dtype=self.model.dtype, device=self._device), None
         spans = spans_in_a_row([(one.encoder_ids, _as_source(one.encoder_ids)) for one in tapes])
         packing, encoder = Packing.of(spans, self._device), self.model.get_encoder()
-        bias = self._family.position_bias(encoder)
-        tiles = [
-            TileAttention(one, _sees_source(one), partial(_distances, one), bias)
-            for one in packing.tiles
-        ]
+        tiles = partial(_towards_source, bias=self._family.position_bias(encoder))
         with self._positioned(encoder, packing):
             output = encoder(
-                input_ids=packing.ids[:, None], step_attention=StepAttention(packing, tiles)
+                input_ids=packing.ids[:, None],
+                step_attention=StepAttention(packing, tiles),
+                replaced=_REPLACED,
             )
         blocks = np.concatenate([tape.source_blocks for tape in tapes])
         return output.last_hidden_state, torch.from_numpy(blocks).to(self._device)
@@ -160,8 +175,9 @@ def _distances(tile: Tile) -> Tensor:
     return tile.places[..., None] - torch.arange(tile.blocks.shape[1], device=tile.places.device)
 
 
-def _sees_source(tile: Tile) -> Tensor:
-    return (tile.groups == Group.SOURCE)[:, None].expand(-1, tile.places.shape[1], -1)
+def _towards_source(tile: Tile, bias: Callable[[Tensor], Tensor] | None = None) -> TileAttention:
+    visible = (tile.groups == Group.SOURCE)[:, None].expand(-1, tile.places.shape[1], -1)
+    return TileAttention(tile, visible, partial(_distances, tile), bias)
 
 
 def _as_source(ids: Sequence[int]) -> list[Group]:

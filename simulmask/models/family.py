@@ -1,19 +1,23 @@
 """What the engine needs to know about a kind of model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Self
 
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from simulmask.attention.positions import Positions
+from simulmask.attention.positions import STOCK_SCHEME, Positions
 from simulmask.attention.tape import Tape
+from simulmask.models.architecture import text_config
 from simulmask.models.graphs import Recorder
 from simulmask.models.runner import Runner
 from simulmask.text.languages import Language
-from simulmask.text.prompt import Prompt, PromptText, Wording
+from simulmask.text.prompt import EDITION, Prompt, PromptText, Wording
 from simulmask.text.vocabulary import Vocabulary
+
+USUAL_CONTEXT = 2048  # for a model that states none
 
 
 class Cache(StrEnum):
@@ -33,6 +37,9 @@ class Request:
     position_offset: int | None
     turns: bool  # source and target take turns, as in a conversation
     prompt: PromptText | None = None  # a checkpoint's, in place of rendering `wording`
+    edition: int = EDITION  # of the defaults for what `wording` leaves open
+    is_tuned: bool = False  # it has learnt, or is to learn, how to answer and when to stop
+    fields: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,11 +56,27 @@ class Plan:
 
 
 class Family(ABC):
-    decoder_layers_key = "num_hidden_layers"  # in the config
+    """How a kind of model is prompted, and how it takes packed steps."""
+
+    stock_attention = "eager"  # the implementation that ours is checked against
+
+    def stock_caveat(self, config: PreTrainedConfig) -> str | None:
+        """Why, at full size, the stock logits are not quite the right ones."""
+        return None
+
+    def decoder_layers(self, config: PreTrainedConfig) -> int:
+        return int(text_config(config).num_hidden_layers)
+
+    def context_length(self, config: PreTrainedConfig) -> int:
+        return int(getattr(text_config(config), "max_position_embeddings", None) or USUAL_CONTEXT)
+
+    def fitted(self, miniature: PreTrainedModel) -> Self:
+        """One that knows what can only be measured."""
+        return self
 
     def schemes(self, config: PreTrainedConfig) -> tuple[str, ...]:
-        """The position schemes under which it can keep its cache, the default first."""
-        return ("arrival",)
+        """The position schemes to try, the preferred first."""
+        return (STOCK_SCHEME,)
 
     @abstractmethod
     def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
@@ -61,8 +84,4 @@ class Family(ABC):
 
     @abstractmethod
     def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
-        """`record` is given only if `can_replay`."""
-
-    def can_replay(self, config: PreTrainedConfig) -> bool:
-        """True if a step never moves a value between host and device, so it can be recorded."""
-        return False
+        """Raises in its steps if it cannot serve the model."""

@@ -1,9 +1,11 @@
 """Steps of a shape that was met before, replayed as CUDA graphs without any Python."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from simulmask.attention.packing import Packing, Sizes
 
@@ -40,6 +42,26 @@ class GraphCache:
         self._replays.clear()
 
 
+def check_recordable(step: Replay, example: Tensor) -> Replay:
+    """A `Recorder` for any device. It raises where a CUDA graph would, and records nothing."""
+    with _HostWatch():
+        step(example)
+    return step
+
+
+class _HostWatch(TorchDispatchMode):
+    def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = func.overloadpacket.__name__
+        reads = bool(
+            {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*func.tags}
+        )
+        if name in ("index", "index_put", "index_put_"):  # only a mask has to be counted
+            reads = any(one is not None and one.dtype is torch.bool for one in args[1])
+        if reads or name == "lift_fresh":
+            raise RuntimeError(f"{name} moves a value between the host and the device")
+        return func(*args, **kwargs or {})
+
+
 class CudaGraphs:
     """A `Recorder`. Its graphs share their output buffers, and a memory pool."""
 
@@ -56,7 +78,8 @@ class CudaGraphs:
                 logits = step(indices)  # libraries set themselves up per stream
             output = self._outputs.setdefault(logits.shape, logits)
             pool = self._latest.pool() if self._latest else None
-            with torch.cuda.graph(graph, pool, self._stream):
+            # Other threads, such as the server's Whisper, may go on using the device.
+            with torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"):
                 output.copy_(step(indices))
         self._latest = graph
 

@@ -1,9 +1,14 @@
 """The device and number format that suit the machine."""
 
+import ctypes
+import platform
+
 import torch
 
 from simulmask.errors import InputError, first_line
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_SPARE_BYTES = 256 << 20
 _DTYPES = {
     "float32": torch.float32,
     "fp32": torch.float32,
@@ -33,6 +38,28 @@ def choose_dtype(name: str | torch.dtype, device: torch.device) -> torch.dtype:
     if name.lower() not in _DTYPES:
         raise InputError(f"unknown dtype {name!r}: use auto, float32, bfloat16 or float16")
     return _DTYPES[name.lower()]
+
+
+def input_device(model: torch.nn.Module) -> torch.device:
+    """Where its ids go. Weights that a device map has offloaded have none."""
+    held = (weight.device for weight in model.parameters() if not weight.is_meta)
+    return next(held, torch.device("cpu"))
+
+
+def call_allocator(function: str, *arguments: int) -> None:
+    """One of glibc's extensions to malloc, which another allocator in its place may lack."""
+    if platform.libc_ver()[0] == "glibc" and hasattr(library := ctypes.CDLL(None), function):
+        getattr(library, function)(*arguments)
+
+
+def keep_freed_memory() -> None:
+    """Or each step would fault its pages in again. It holds for the process: for commands only."""
+    for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+        call_allocator("mallopt", option, _SPARE_BYTES)
+
+
+def is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
 
 
 def has_native_bfloat16(device: torch.device) -> bool:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, pad
 
-from simulmask.models.hardware import has_native_bfloat16
+from simulmask.models.hardware import has_native_bfloat16, is_x86
 from simulmask.native.linear import linear as native_linear
 
 Kernel = Callable[[Tensor], Tensor]
@@ -19,7 +19,8 @@ _ROW_BITS = 4  # significant ones: eight sizes per doubling
 
 
 def is_x86_float32(device: torch.device, dtype: torch.dtype) -> bool:
-    has_fbgemm = torch.backends.quantized.engine in ("x86", "fbgemm")
+    # torch for ARM names these engines too.
+    has_fbgemm = is_x86() and torch.backends.quantized.engine in ("x86", "fbgemm")
     return device.type == "cpu" and dtype is torch.float32 and has_fbgemm
 
 

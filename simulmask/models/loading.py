@@ -3,7 +3,7 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +12,8 @@ from typing import Any
 
 import torch
 from transformers import (
+    CONFIG_MAPPING,
     AutoConfig,
-    AutoModelForCausalLM,
-    AutoModelForSeq2SeqLM,
     AutoTokenizer,
     BitsAndBytesConfig,
     GenerationConfig,
@@ -26,10 +25,11 @@ from transformers.utils import cached_file
 
 from simulmask.data.files import read_text
 from simulmask.errors import InputError, NoTargetLanguage, first_line, require_extra
+from simulmask.models.admission import Admission, admit
+from simulmask.models.architecture import auto_class, is_remote, text_config
 from simulmask.models.checkpoint import OVERRIDABLE, RECORD_FILE, RUN_FILE, TrainingRecord
-from simulmask.models.families import family_of
 from simulmask.models.hardware import choose_device, choose_dtype
-from simulmask.models.weights import Weights, choose_weights, pack_weights
+from simulmask.models.weights import BITS_AND_BYTES, Weights, choose_weights, pack_weights
 from simulmask.text.languages import Language
 from simulmask.text.vocabulary import Vocabulary
 
@@ -49,11 +49,13 @@ class ModelCard:
     record: TrainingRecord | None = None  # if simulmask trained it
     base: str | None = None  # if it is a peft adapter: the model that it adapts
     override: Collection[str] = ()  # settings that may contradict the record
+    kind: type[PreTrainedModel] | None = None  # the model's class, if it is loaded already
 
     @classmethod
     def of(cls, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> "ModelCard":
         """The card of a model that is already loaded."""
-        return cls(model.config, model.generation_config, tokenizer)
+        kind = type(model) if isinstance(model, PreTrainedModel) else None
+        return cls(model.config, model.generation_config, tokenizer, kind=kind)
 
     @classmethod
     def load(
@@ -83,8 +85,8 @@ class ModelCard:
             _warn_of_ignoring(record)
             record = None
         with explained(base or name):
-            config = AutoConfig.from_pretrained(base or name, trust_remote_code=trust_remote_code)
-            family_of(config)
+            config = _load_config(base or name, trust_remote_code)
+            admit(config)
             tokenizer = AutoTokenizer.from_pretrained(
                 name if not base or optional_file(name, "tokenizer_config.json") else base,
                 trust_remote_code=trust_remote_code,
@@ -108,13 +110,17 @@ class ModelCard:
         return Language.from_code(source or "en"), Language.from_code(target)
 
     @cached_property
+    def admission(self) -> Admission:
+        return admit(self.config, self.kind)
+
+    @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.tokenizer, self.end_ids)
 
     @property
     def end_ids(self) -> set[int]:
         ids: set[int | None] = set()
-        for owner in (self.generation, self.config, self.tokenizer):
+        for owner in (self.generation, self.config, text_config(self.config), self.tokenizer):
             value = getattr(owner, "eos_token_id", None)
             ids.update(value if isinstance(value, list) else [value])
         # Gemma's base config leaves out the token that ends a chat turn.
@@ -135,26 +141,31 @@ def load_weights(
     device: str | torch.device = "auto",
     dtype: str | torch.dtype = "auto",
     weights: str = Weights.STOCK,
-    load_in_4bit: bool = False,
+    device_map: str | Mapping[str, int | str] | None = None,
 ) -> PreTrainedModel:
-    """An adapter is merged into its base, unless it was trained on 4-bit weights."""
+    """An adapter is merged into its base, unless that is quantised by bitsandbytes."""
     device = choose_device(device)
     dtype = choose_dtype(dtype, device)
-    weights = choose_weights(weights, device, dtype)
-    load_in_4bit = load_in_4bit or bool(card.record and card.record.load_in_4bit)
-    kind: Any = AutoModelForSeq2SeqLM if card.config.is_encoder_decoder else AutoModelForCausalLM
-    options = _four_bit_options(device, dtype) if load_in_4bit else {}
+    weights = _suited_weights(weights, card, device, dtype, is_spread=bool(device_map))
+    options: dict[str, Any] = {"device_map": device_map} if device_map else {}
+    if is_quantised := weights in BITS_AND_BYTES:
+        require_extra("4bit", "bitsandbytes")
+        options["quantization_config"] = BitsAndBytesConfig(
+            **{f"load_in_{weights}": True}, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+        )
+    if is_quantised or getattr(card.config, "quantization_config", None):  # these cannot be moved
+        options.setdefault("device_map", {"": device})
     with explained(card.base or name):
-        model, report = kind.from_pretrained(
+        model, report = auto_class(card.config).from_pretrained(
             card.base or name,
             dtype=dtype,
-            trust_remote_code=False,
+            trust_remote_code=is_remote(card.config),
             output_loading_info=True,
             **options,
         )
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}")
-    for layer in model.modules() if load_in_4bit else ():
+    for layer in model.modules() if is_quantised else ():
         # On first use in evaluation, bitsandbytes would repack them in a form that cannot train.
         if hasattr(layer, "support_avx512bf16_for_cpu"):
             layer.support_avx512bf16_for_cpu = False
@@ -163,9 +174,50 @@ def load_weights(
 
         with explained(name):
             adapted: Any = PeftModel.from_pretrained(model, str(name))
-        model = adapted.get_base_model() if load_in_4bit else adapted.merge_and_unload()
-    pack_weights(model.to(device).eval(), Weights.STOCK if load_in_4bit else weights)
+        model = adapted.get_base_model() if is_quantised else adapted.merge_and_unload()
+    if "device_map" not in options:
+        model.to(device)
+    pack_weights(model.eval(), Weights.STOCK if is_quantised else weights)
     return model
+
+
+def without_weights(card: ModelCard, dtype: torch.dtype) -> PreTrainedModel:
+    """For a process that is sent its share of them by another."""
+    from accelerate import init_empty_weights
+
+    with init_empty_weights(include_buffers=False):
+        remote = is_remote(card.config)
+        model = auto_class(card.config).from_config(
+            card.config, dtype=dtype, trust_remote_code=remote
+        )
+    model.tie_weights()
+    return model
+
+
+def _suited_weights(
+    asked: str, card: ModelCard, device: torch.device, dtype: torch.dtype, *, is_spread: bool
+) -> Weights:
+    weights = choose_weights(asked, device, dtype)
+    if card.record and card.record.load_in_4bit:
+        return Weights.FOUR_BIT
+    if weights in (Weights.PACKED, Weights.INT8) and (
+        is_spread or not card.admission.packs_weights
+    ):
+        if asked.lower() != "auto":
+            raise InputError(f"model.weights={asked} suits neither a device map nor every model")
+        return Weights.STOCK
+    return weights
+
+
+def _load_config(name: str | Path, trust_remote_code: bool) -> PreTrainedConfig:
+    """Where transformers has the architecture, its code is used: a model's own is often older."""
+    settings, _ = PreTrainedConfig.get_config_dict(name)
+    is_known = settings.get("model_type") in CONFIG_MAPPING
+    if "auto_map" in settings and not (is_known or trust_remote_code):
+        raise InputError(f"{name} brings its own code: model.trust_remote_code=true lets it run")
+    if "auto_map" in settings and is_known and trust_remote_code:
+        warnings.warn(f"transformers' code is used for {name}, not the model's own", stacklevel=1)
+    return AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code and not is_known)
 
 
 def _warn_of_ignoring(path: Path) -> None:
@@ -176,14 +228,6 @@ def _warn_of_ignoring(path: Path) -> None:
         f"ignore_checkpoint drops {stored}; model.override=[NAME] changes one setting alone",
         stacklevel=1,
     )
-
-
-def _four_bit_options(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
-    require_extra("4bit", "bitsandbytes")
-    quantization = BitsAndBytesConfig(
-        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
-    )
-    return {"quantization_config": quantization, "device_map": {"": device}}
 
 
 def optional_file(name: str | Path, file: str) -> Path | None:
@@ -225,6 +269,8 @@ def fingerprint(name: str | Path, patterns: Sequence[str] = _FILES) -> str:
 def part_fingerprints(name: str | Path, card: ModelCard) -> dict[str, str]:
     """Of what `fingerprint` leaves out."""
     parts = {"the tokenizer": fingerprint(name, _TOKENIZER_FILES)}
+    if is_remote(card.config):
+        parts["the model's code"] = fingerprint(card.base or name, ["*.py"])
     if card.base:
         parts["the adapter's base"] = fingerprint(card.base, _FILES + _TOKENIZER_FILES)
     return parts

@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import PreTrainedModel
 
-from simulmask.attention.cache import KeyValues
+from simulmask.attention.cache import CacheManager, KeyValues
 from simulmask.attention.step import IMPLEMENTATION
 from simulmask.attention.tape import Tape
 from simulmask.models.weights import decoding_mode
 
 _LOCKS: WeakKeyDictionary[PreTrainedModel, Any] = WeakKeyDictionary()
+# Not cuDNN's, which makes a plan for each new shape; nearly every step has one.
+_BACK_ENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Row(NamedTuple):
@@ -68,6 +71,19 @@ class Runner(ABC):
     def step(self, asked: StepInput) -> StepOutput:
         """The tapes have their blocks, and stay as they are."""
 
+    def compute(self, cache: CacheManager, asked: StepInput) -> StepOutput:
+        """A step on the tapes' backlog. It counts as cached only once they are told so."""
+        self.encode_prefixes(cache, asked.tapes)
+        cache.allocate(asked.tapes)
+        self.resize(cache.capacity)
+        return self.step(asked)
+
+    def encode_prefixes(self, cache: CacheManager, tapes: Sequence[Tape]) -> None:
+        if prefixes := cache.missing_prefixes(tapes):
+            self.compute(cache, StepInput(prefixes))
+            for prefix in prefixes:
+                cache.share(prefix)
+
     def resize(self, blocks: int) -> None:
         if blocks != self.key_values.capacity:
             with self.mode():
@@ -75,19 +91,24 @@ class Runner(ABC):
 
 
 class Takeover:
-    """Routes a model's attention through our steps, for the length of a `with takeover():`."""
+    """Routes a model's attention through our steps, for the length of a `with takeover():`.
 
-    def __init__(self, model: PreTrainedModel) -> None:
+    Or through another `implementation` of transformers'; None leaves the model's own.
+    """
+
+    def __init__(self, model: PreTrainedModel, implementation: str | None = IMPLEMENTATION) -> None:
         self._lock = _LOCKS.setdefault(model, RLock())  # translators may share a model
         # T5's stacks each have a config of their own.
         configs = (one.config for one in model.modules() if isinstance(one, PreTrainedModel))
         self.changes: list[tuple[object, str, Any]] = [
-            (config, "_attn_implementation_internal", IMPLEMENTATION) for config in configs
+            (config, "_attn_implementation_internal", implementation)
+            for config in configs
+            if implementation
         ]
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        with self._lock:
+        with self._lock, sdpa_kernel(_BACK_ENDS):
             before = [vars(owner).get(name, self) for owner, name, _ in self.changes]
             try:
                 for owner, name, value in self.changes:

@@ -1,23 +1,21 @@
 """A model and a language pair, settled before any weights load."""
 
 import warnings
-from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from simulmask.attention.positions import STOCK_SCHEME
 from simulmask.errors import InputError, require_count
 from simulmask.models.checkpoint import OVERRIDABLE, TrainingRecord
-from simulmask.models.families import family_of
 from simulmask.models.family import Cache, Family, Plan, Request
 from simulmask.models.loading import ModelCard
-from simulmask.text.prompt import Wording
+from simulmask.text.prompt import EDITION, PromptText, Wording
 from simulmask.text.source import Source
 from simulmask.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from simulmask.training.methods import Method
-
-_STOCK_POSITIONS = "arrival"
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,7 @@ class Setup:
         positions: str | None = None,
         position_offset: int | None = None,
         turns: bool = False,
+        fields: Mapping[str, str] | None = None,
     ) -> "Setup":
         """What is left None comes from the model's checkpoint; what contradicts it is refused.
 
@@ -54,10 +53,10 @@ class Setup:
             cache: `keep`, `recompute`, or `auto` for what the model was trained for.
             positions, position_offset: the scheme for a kept cache, as in docs/method.md.
             turns: source and target take turns, as in a conversation.
+            fields: for the prompt, where a sentence brings none.
         """
-        record = card.record
-        family = family_of(card.config)
-        schemes = family.schemes(card.config)
+        record, admission = card.record, card.admission
+        schemes = admission.schemes or (STOCK_SCHEME,)
         asked = {"positions": positions, "position_offset": position_offset}
         if record:
             cache = record.cache if cache == "auto" else cache
@@ -71,13 +70,15 @@ class Setup:
         source, target = card.languages(source_lang, target_lang)
         if cache not in ("auto", *Cache):
             raise InputError(f"cache must be auto, keep or recompute, not {cache!r}")
+        if cache == Cache.KEEP and not turns:
+            admission.require_packed("keeping the cache", "use cache=recompute, or method=offline")
         if positions not in (None, *schemes):
             raise InputError(
                 f"positions for this model are {', '.join(schemes)}; not {positions!r}"
             )
         if position_offset is not None:
             require_count("position_offset", position_offset)
-        if turns and (cache != Cache.KEEP or positions not in (None, _STOCK_POSITIONS)):
+        if turns and (cache != Cache.KEEP or positions not in (None, STOCK_SCHEME)):
             raise InputError("a conversational model keeps its cache, with arrival positions")
         is_stock = cache != Cache.KEEP or turns
         request = Request(
@@ -85,16 +86,16 @@ class Setup:
             target=target,
             wording=prompt or Wording(),
             cache=Cache.KEEP if cache == Cache.KEEP else Cache.RECOMPUTE,
-            positions=_STOCK_POSITIONS if is_stock else positions or schemes[0],
+            positions=STOCK_SCHEME if is_stock else positions or schemes[0],
             position_offset=position_offset,
             turns=turns,
+            edition=record.prompt_edition if record else EDITION,
+            is_tuned=bool(record),
+            fields={name: str(text) for name, text in (fields or {}).items()},
         )
         if record:
             request = _with_trained_prompt(request, record, card.override)
-        vocabulary = card.vocabulary
-        setup = cls(
-            card, family, vocabulary, request, family.plan(card.config, vocabulary, request)
-        )
+        setup = cls._planned(card, request)
         if record:
             setup._check_against(record)
         used = {"positions": request.positions, "position_offset": setup._offset}
@@ -102,6 +103,11 @@ class Setup:
             if value not in (None, used[name]):
                 warnings.warn(f"{name}={value} has no effect with {setup.summary}", stacklevel=1)
         return setup
+
+    @classmethod
+    def _planned(cls, card: ModelCard, request: Request) -> "Setup":
+        plan = card.admission.plan(card.config, card.vocabulary, request)
+        return cls(card, card.admission.family, card.vocabulary, request, plan)
 
     @classmethod
     def for_training(cls, card: ModelCard, method: "Method", **asked: Any) -> "Setup":
@@ -115,9 +121,28 @@ class Setup:
                 asked[name] = asked.get(name) or getattr(record, name)
         if method.turns:
             asked["positions"] = None
-        return cls.resolve(
+        setup = cls.resolve(
             replace(card, record=None), cache=method.cache, turns=method.turns, **asked
         )
+        edition = record.prompt_edition if record and asked["prompt"] == record.wording else EDITION
+        return cls._planned(setup.card, replace(setup.request, edition=edition, is_tuned=True))
+
+    def prompted(self, edition: int, text: PromptText | None = None) -> "Setup":
+        """With the defaults of that edition, or with the very text that a stored run had."""
+        return self._planned(self.card, replace(self.request, edition=edition, prompt=text))
+
+    def with_fields(self, fields: Mapping[str, str]) -> "Setup":
+        """For a sentence. It needs each field that the prompt names."""
+        if not (names := self.request.wording.field_names):
+            return self
+        fields = {**self.request.fields, **fields}
+        if missing := [name for name in names if name not in fields]:
+            raise InputError(
+                f"the prompt holds {{{missing[0]}}}, but the sentence has no such field: add a "
+                f"column of that name, or +fields.{missing[0]}=..."
+            )
+        request = replace(self.request, prompt=self.plan.prompt_text, fields=fields)
+        return self._planned(self.card, request)
 
     def varied(
         self, source_lang: str | None, target_lang: str | None, prompt: Wording | None
@@ -126,7 +151,7 @@ class Setup:
         if not (source_lang or target_lang or prompt):
             return self
         request = self.request
-        return self.resolve(
+        setup = self.resolve(
             self.card,
             source_lang=source_lang or request.source.code,
             target_lang=target_lang or request.target.code,
@@ -135,11 +160,15 @@ class Setup:
             positions=request.positions,
             position_offset=self._offset,
             turns=request.turns,
+            fields=request.fields,
         )
+        defaults = {"edition": request.edition, "is_tuned": request.is_tuned}
+        return self._planned(self.card, replace(setup.request, **defaults))  # type: ignore[arg-type]
 
     @property
     def summary(self) -> str:
-        return f"cache={self.request.cache}, positions={self.request.positions}"
+        tier = ", stock tier" if self.card.admission.obstacle else ""
+        return f"cache={self.request.cache}, positions={self.request.positions}{tier}"
 
     @property
     def _offset(self) -> int | None:
@@ -148,6 +177,8 @@ class Setup:
     def record(self, method: str, *, load_in_4bit: bool = False) -> TrainingRecord:
         """What a model trained under this setup has to remember."""
         request, plan = self.request, self.plan
+        bare = self._planned(self.card, replace(request, fields={})).plan.prompt
+        is_as_ever = request.prompt is None and self.prompted(1).plan.prompt == plan.prompt
         return TrainingRecord(
             method=method,
             cache=str(request.cache),
@@ -155,11 +186,12 @@ class Setup:
             target_lang=request.target.code,
             wording=request.wording,
             prompt=plan.prompt_text,
-            prompt_ids=[*plan.prompt.prefix, *plan.prompt.separator],
+            prompt_ids=[*bare.prefix, *bare.separator],
             positions=request.positions,
             position_offset=self._offset,
             source_sees_target=plan.source_sees_target,
             load_in_4bit=load_in_4bit,
+            prompt_edition=1 if is_as_ever else request.edition,
         )
 
     def new_source(self, context_tokens: int = 0) -> Source:
@@ -199,8 +231,7 @@ def _with_trained_prompt(
 ) -> Request:
     """As it was rendered, unless an override changes its words."""
     if "prompt" in override:
-        given = {key: value for key, value in asdict(request.wording).items() if value is not None}
-        request = replace(request, wording=replace(record.wording, **given))
+        request = replace(request, wording=request.wording.or_else(**vars(record.wording)))
     if request.wording not in (Wording(), record.wording):
         return request
     is_same = (request.source.code, request.target.code) == (record.source_lang, record.target_lang)

@@ -1,4 +1,4 @@
-"""T5, Flan-T5 and mT5."""
+"""T5 and its kin."""
 
 import re
 from collections.abc import Callable
@@ -18,7 +18,9 @@ _TRAINED_LENGTH = 512
 
 class T5(EncoderDecoder):
     template = "translate {source_lang} to {target_lang}: {source}"
-    decoder_layers_key = "num_decoder_layers"
+
+    def decoder_layers(self, config: PreTrainedConfig) -> int:
+        return int(config.num_decoder_layers)
 
     def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Prompt:
         tasks = " ".join(getattr(config, "task_specific_params", None) or ())
@@ -30,8 +32,7 @@ class T5(EncoderDecoder):
                 f"{'-'.join(asked)} use model.name=facebook/nllb-200-distilled-600M, "
                 "or set prompt.template if it was tuned for that pair"
             )
-        start, end = vocabulary.frame()
-        return Prompt(start, (config.decoder_start_token_id,), end)
+        return super().frame(config, vocabulary, request)
 
     def context_length(self, config: PreTrainedConfig) -> int:
         return getattr(config, "n_positions", _TRAINED_LENGTH)

@@ -1,7 +1,5 @@
 """A model's linear layers and norms, exchanged for ones that only decode, and faster."""
 
-import ctypes
-import platform
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from enum import StrEnum
@@ -13,6 +11,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from simulmask.errors import InputError
+from simulmask.models.hardware import call_allocator
 from simulmask.models.kernels import (
     Kernel,
     exact_kernel,
@@ -38,6 +37,11 @@ class Weights(StrEnum):
     STOCK = "stock"
     PACKED = "packed"
     INT8 = "int8"
+    FOUR_BIT = "4bit"
+    EIGHT_BIT = "8bit"
+
+
+BITS_AND_BYTES = Weights.FOUR_BIT, Weights.EIGHT_BIT  # quantised as they load
 
 
 def choose_weights(name: str, device: torch.device, dtype: torch.dtype) -> Weights:
@@ -47,7 +51,9 @@ def choose_weights(name: str, device: torch.device, dtype: torch.dtype) -> Weigh
         pays = is_x86_float32(device, dtype) or is_x86_bfloat16(device, dtype)
         return Weights.PACKED if pays else Weights.STOCK
     if name not in list(Weights):
-        raise InputError(f"model.weights must be auto, stock, packed or int8, not {name!r}")
+        raise InputError(
+            f"model.weights must be auto, stock, packed or int8, or 4bit or 8bit; not {name!r}"
+        )
     if name == Weights.INT8 and not is_x86_float32(device, dtype):
         raise InputError("model.weights=int8 needs an x86 CPU and model.dtype=float32")
     return Weights(name)
@@ -62,6 +68,8 @@ def pack_weights(model: nn.Module, weights: str = "auto") -> None:
     """
     first = next(model.parameters())
     kind = choose_weights(weights, first.device, first.dtype)
+    if kind in BITS_AND_BYTES:
+        raise InputError(f"weights={kind} is for loading: pass it to Translator.from_pretrained")
     if kind is not Weights.STOCK:
         # By name, so that each layer is freed before the next is packed.
         for names in list(_groups(model)):
@@ -70,8 +78,7 @@ def pack_weights(model: nn.Module, weights: str = "auto") -> None:
         for norm in model.modules():
             if type(norm).__name__ in _PLAIN_NORMS:
                 _fuse_norm(norm)
-        if platform.libc_ver()[0] == "glibc":  # or the freed weights would stay with the process
-            ctypes.CDLL(None).malloc_trim(0)
+        call_allocator("malloc_trim", 0)  # or the freed weights would stay with the process
 
 
 def decoding_mode(model: nn.Module) -> Callable[[], AbstractContextManager[object]]:
@@ -81,10 +88,9 @@ def decoding_mode(model: nn.Module) -> Callable[[], AbstractContextManager[objec
 
 
 class PackedLinear(nn.Module):
-    weight = None  # T5 looks at it
-
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, like: Tensor) -> None:
         super().__init__()
+        self.weight = like.new_empty(0)  # models cast their inputs to its type
         self.forward = kernel
 
 
@@ -128,7 +134,7 @@ def _pack(
         fused = _Fused(make(torch.cat(weights), bias), list(map(len, weights)))
         kernels = [partial(fused.part, index) for index in range(len(names))]
     for name, kernel in zip(names, kernels, strict=True):
-        model.set_submodule(name, PackedLinear(kernel))
+        model.set_submodule(name, PackedLinear(kernel, weights[0]))
 
 
 def _fuse_norm(norm: Any) -> None:

@@ -29,6 +29,9 @@ class Attention:
         """None if torch must do it. `widest` is the most queries that a stream has."""
         if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or widest > _MOST_QUERIES:
             return None
+        dense = query.stride(-1) == key.stride(-1) == value.stride(-1) == 1
+        if not (dense and key.shape == value.shape and query.dtype == key.dtype == value.dtype):
+            return None
         function = kernel("attention", "x" + "n" * 22, query, DIM=query.shape[-1])
         return cls(function, query, key, value, query.new_empty(query.shape)) if function else None
 
@@ -45,7 +48,6 @@ class Attention:
         mask = mask.expand(streams, heads, width, length)
         # C checks nothing.
         assert key.shape[1:] == value.shape[1:] == (kv_heads, dim)
-        assert query.dtype == key.dtype == value.dtype
         self.function(
             *(scale, streams, width, heads, kv_heads, length),
             *(rows.data_ptr(), counts.data_ptr(), blocks.data_ptr(), self.output.data_ptr()),

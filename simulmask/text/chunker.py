@@ -20,7 +20,7 @@ class Cut(NamedTuple):
 
     piece: Piece | None  # None if the end token came before any text
     back_track_kv: bool = False  # it opens the next word, and was not taken
-    ends_sentence: bool = False  # it is an end token, and was not taken
+    ends_sentence: bool = False  # it is an end token or completes a stop string, and was not taken
 
 
 class Chunker:
@@ -38,6 +38,11 @@ class Chunker:
             return Cut(self.flush(), back_track_kv=True)
         if token in self.criteria.vocabulary.end_ids:
             return Cut(self.flush(), ends_sentence=True)
+        is_first = self.open_tokens == len(self.ids)
+        if (
+            text := self.criteria.before_stop([*self._open_ids, token], is_first=is_first)
+        ) is not None:
+            return Cut(self._flush_as(text), ends_sentence=True)
         self.ids.append(token)
         self.open_tokens += 1
         # Blank tokens that fill a chunk wait for text to go with.
@@ -68,6 +73,17 @@ class Chunker:
         del self.ids[tokens:]
         self.open_tokens = 0
         self.unwritable = unwritable
+
+    def _flush_as(self, text: str) -> Piece | None:
+        """A stop string may begin inside a token, so what precedes it may need other ones."""
+        vocabulary, ids = self.criteria.vocabulary, self._open_ids
+        del self.ids[len(self.ids) - len(ids) :]
+        while not text.startswith(kept := vocabulary.decode(ids)):
+            ids.pop()
+        ids += vocabulary.encode(text[len(kept) :]) if kept != text else ()
+        self.ids += ids
+        self.open_tokens = len(ids)
+        return self.flush()
 
     @property
     def _open_ids(self) -> list[int]:

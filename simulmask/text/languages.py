@@ -1,10 +1,13 @@
 """Languages by code, named by langcodes."""
 
+import re
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import langcodes
+from langcodes.data_dicts import MACROLANGUAGES
 
 from simulmask.errors import InputError
 from simulmask.text.units import Unit
@@ -15,6 +18,7 @@ _UNSPACED_SCRIPTS = frozenset(
 )
 # CLDR rates regional variants up to 5, and neighbouring languages from 8.
 _SAME_LANGUAGE_DISTANCE = 5
+_OWN_CODES = {"ns": "nso"}  # M2M-100's
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,35 @@ class Language:
         return langcodes.Language.get(self.code).maximize().script or ""
 
     def match(self, codes: Iterable[str]) -> str | None:
-        """The one of a model's own codes that means this language, if any."""
-        tags = {_parse(code).to_tag(): code for code in codes if langcodes.tag_is_valid(code)}
+        """The one of a model's own codes that means this language, if any. A guess is warned of."""
+        named = {code: _OWN_CODES.get(code, code) for code in codes}
+        tags = {
+            _parse(tag).to_tag(): code for code, tag in named.items() if langcodes.tag_is_valid(tag)
+        }
+        known = {tag: Language.from_code(tag) for tag in tags}
+        in_script = [tag for tag in tags if _is_same_script(known[tag].script, self.script)]
+        if same := [tag for tag in in_script if known[tag].base_code == self.base_code]:
+            return tags[langcodes.closest_supported_match(self.code, same) or same[0]]
+        members = (
+            tag for tag in in_script if MACROLANGUAGES.get(known[tag].base_code) == self.base_code
+        )
         best = langcodes.closest_supported_match(self.code, list(tags), _SAME_LANGUAGE_DISTANCE)
+        if best := best or next(members, None):
+            warnings.warn(
+                f"this model has no {self.name} ({self.code}), so {tags[best]} is taken for it",
+                stacklevel=1,
+            )
         return tags[best] if best else None
 
 
+def _is_same_script(one: str, other: str) -> bool:
+    return one == other or {one, other} == {"Kore", "Hang"}  # Korean, with or without Han
+
+
 def _parse(code: str) -> langcodes.Language:
-    return langcodes.Language.get(code).prefer_macrolanguage().simplify_script()
+    language = langcodes.Language.get(code).prefer_macrolanguage().simplify_script()
+    is_twi = re.match(r"twi?(?![a-z])", code.lower())  # CLDR takes it for Akan; models do not
+    return language.update_dict({"language": "tw"}) if is_twi else language
 
 
 def _look_up(code: str) -> langcodes.Language:

@@ -1,36 +1,38 @@
 """The tokens around the source and the target."""
 
 import re
-from contextlib import suppress
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, cast
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
+from typing import Any, cast
 
-from jinja2 import TemplateError
-
-from simulmask.errors import InputError, first_line
+from simulmask.errors import InputError
+from simulmask.text.chat import Chat
 from simulmask.text.languages import Language
-from simulmask.text.units import Unit
+from simulmask.text.units import Unit, clean
 from simulmask.text.vocabulary import Vocabulary
 
-if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerBase
-
 SOURCE = "{source}"
-_REPLY = "{target}"
 PLAIN_TEMPLATE = (
     "Translate from {source_lang} to {target_lang}.\n{source_lang}: {source}\n{target_lang}:"
 )
 CHAT_TEMPLATE = "Translate from {source_lang} to {target_lang}: {source}"
 CHAT_SYSTEM = "You are a translator. Reply with the {target_lang} translation only."
+CHAT_ANSWER = "{target_lang}:"
+# Of the defaults. What was stored under an earlier one goes on being prompted as it was then.
+EDITION = 2
+_LANGUAGE_CODES = {"source_lang_code": "{source_code}", "target_lang_code": "{target_code}"}
+_BUILT_IN = ("source", "source_lang", "target_lang", "source_code", "target_code")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^\W\d]\w*)\}")  # `{5}` and `${x}` are text
 
 
 @dataclass(frozen=True)
 class PromptText:
-    """A prompt as the model sees it, control tokens included."""
+    """A prompt as the model sees it, control tokens included. Users' text is not yet filled in."""
 
     opening: str  # with `{source}` in it
     next_turn: str = ""  # conversational models only: between target text and more source
+    stop: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,26 @@ class Prompt:
     next_turn: tuple[int, ...] = ()
 
     @classmethod
-    def from_text(cls, text: PromptText, vocabulary: Vocabulary) -> "Prompt":
+    def from_text(
+        cls, text: PromptText, vocabulary: Vocabulary, values: Mapping[str, str]
+    ) -> "Prompt":
+        """`values` go in at their placeholders, and stay text whatever they look like."""
+
+        def encode(markup: str, *, opens_text: bool = False) -> tuple[int, ...]:
+            # Words bring their own leading space; a second one would be a token of its own.
+            markup, ids, start = markup.rstrip(" "), list[int](), 0
+            for match in (one for one in _PLACEHOLDER.finditer(markup) if one[1] in values):
+                before = markup[start : match.start()]
+                bare = before.rstrip(" ")
+                ids += vocabulary.encode_markup(bare, opens_text=opens_text and not start)
+                if value := clean(values[match[1]]):
+                    ids += vocabulary.encode(before[len(bare) :] + value)
+                start = match.end()
+            rest = vocabulary.encode_markup(markup[start:], opens_text=opens_text and not start)
+            return *ids, *rest
+
         before, after = text.opening.split(SOURCE)
-        # Words bring their own leading space; a second one would be a token of its own.
-        return cls(
-            prefix=vocabulary.encode_markup(before.rstrip(" "), opens_text=True),
-            separator=vocabulary.encode_markup(after.rstrip(" ")),
-            next_turn=vocabulary.encode_markup(text.next_turn.rstrip(" ")),
-        )
+        return cls(encode(before, opens_text=True), encode(after), next_turn=encode(text.next_turn))
 
     def encode_target(self, text: str, vocabulary: Vocabulary, unit: Unit) -> tuple[int, ...]:
         """A whole target as the model should write it after the separator, end token included."""
@@ -62,7 +76,7 @@ class Prompt:
         end = next((token for token in ends if token in vocabulary.end_ids), None)
         if end is None:
             raise InputError("this model has no end token, so it cannot learn to stop")
-        return *vocabulary.encode(f" {text}" if is_spaced else text), end
+        return *vocabulary.target_side.encode(f" {text}" if is_spaced else text), end
 
     def describe(self, vocabulary: Vocabulary) -> dict[str, str]:
         """Each part as text, for the record."""
@@ -76,16 +90,23 @@ class Prompt:
 class Wording:
     """How to ask for a translation. What is left None suits the model.
 
+    Any of its texts may hold `{source_lang}`, `{target_lang}`, `{source_code}` and
+    `{target_code}`. Another name in braces is a field, which each sentence has to bring.
+
     Args:
-        template: holds `{source}` once, and may hold `{source_lang}` and `{target_lang}`. In a
-            chat it is the user's turn; otherwise it is the whole prompt.
+        template: holds `{source}` once. In a chat it is the user's turn, else the whole prompt.
         system: goes before it.
         chat: whether to use the tokenizer's chat template.
         add_bos: whether the prompt opens with the BOS token.
+        answer: the start of the model's answer, which is forced, and is no part of the output.
+        examples: (source, target) pairs, shown as if the model had translated them.
+        stop: texts that end the sentence, and are not written.
+        chat_args: variables for the chat template.
+        part_args: for a chat template that wants the user's text as a part with more keys.
 
     Example:
-        >>> prompt = Wording("translate English to French: {source}")
-        >>> translator.translate(["Thanks"], prompt=prompt)[0].text
+        >>> prompt = Wording("translate English to {tongue}: {source}")
+        >>> translator.translate(["Thanks"], prompt=prompt, fields={"tongue": "French"})[0].text
         'Merci'
     """
 
@@ -93,74 +114,128 @@ class Wording:
     system: str | None = None
     chat: bool | None = None
     add_bos: bool | None = None
+    answer: str | None = None
+    examples: Sequence[Sequence[str]] | None = None
+    stop: Sequence[str] | None = None
+    chat_args: Mapping[str, Any] | None = field(default=None, hash=False)
+    part_args: Mapping[str, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if self.template is not None and self.template.count(SOURCE) != 1:
             raise InputError(f"prompt.template must hold {SOURCE} exactly once")
-        if SOURCE in (self.system or ""):
-            raise InputError(f"{SOURCE} belongs in prompt.template, not in prompt.system")
-        for name in _PLACEHOLDER.findall(f"{self.template} {self.system}"):
-            if name not in ("source", "source_lang", "target_lang"):
-                raise InputError(
-                    f"the prompt holds {{{name}}}; "
-                    "it may hold {source}, {source_lang} and {target_lang}"
-                )
+        if SOURCE in f"{self.system} {self.answer}":
+            raise InputError(f"{SOURCE} belongs in prompt.template, not in .system or .answer")
+        if self.stop is not None:
+            stop = _texts([self.stop] if isinstance(self.stop, str) else self.stop)
+            if stop is None:
+                raise InputError("prompt.stop must be a list of texts, none of them empty")
+            object.__setattr__(self, "stop", stop)
+        if self.examples is not None:
+            pairs = tuple(map(_texts, self.examples))
+            if not all(pair and len(pair) == 2 for pair in pairs):
+                raise InputError("prompt.examples must be a list of [source, target] pairs")
+            object.__setattr__(self, "examples", pairs)
+
+    @property
+    def field_names(self) -> list[str]:
+        names = _PLACEHOLDER.findall(f"{self.system} {self.template} {self.answer}")
+        return [name for name in dict.fromkeys(names) if name not in _BUILT_IN]
+
+    def values(self, fields: Mapping[str, str]) -> dict[str, str]:
+        """The users' text for each placeholder that `render` leaves."""
+        shown = enumerate(chain.from_iterable(self.examples or ()))
+        named = {name: fields.get(name, "") for name in self.field_names}
+        return named | {f"_example{number}": text for number, text in shown}
 
     def render(
-        self, vocabulary: Vocabulary, source: Language, target: Language, *, turns: bool = False
+        self,
+        vocabulary: Vocabulary,
+        source: Language,
+        target: Language,
+        *,
+        turns: bool = False,
+        edition: int = EDITION,
+        is_tuned: bool = False,
     ) -> PromptText:
         """The prompt of a decoder-only model."""
-        text = self._render(vocabulary, source, target, turns)
-        if self.add_bos is None:
-            return text
-        bos = vocabulary.tokenizer.bos_token or ""
-        if self.add_bos and not bos:
-            raise InputError("this model has no BOS token: leave prompt.add_bos out")
-        opening = text.opening.removeprefix(bos)
-        return PromptText(bos + opening if self.add_bos else opening, text.next_turn)
-
-    def _render(
-        self, vocabulary: Vocabulary, source: Language, target: Language, turns: bool
-    ) -> PromptText:
-        tokenizer = vocabulary.tokenizer
+        tokenizer, own = vocabulary.tokenizer, self
         if self.chat and not tokenizer.chat_template:
             raise InputError("this model has no chat template: set prompt.chat=false")
-        if tokenizer.chat_template and self.chat is not False:
-            system = fill(CHAT_SYSTEM if self.system is None else self.system, source, target)
-            user = fill(self.template or CHAT_TEMPLATE, source, target)
-            opening = _open_chat(tokenizer, system, user)
-            if not turns:
-                return PromptText(opening)
-            chat = _apply(tokenizer, [("user", user), ("assistant", _REPLY), ("user", SOURCE)])
-            return PromptText(opening, chat.split(_REPLY)[1].split(SOURCE)[0])
-        start = "".join(tokenizer.convert_ids_to_tokens(list(vocabulary.frame()[0])))
-        lines = filter(None, [self.system, self.template or PLAIN_TEMPLATE])
-        text = fill("\n".join(lines), source, target)
-        # Each further turn repeats the line on which the source stands.
-        label = text.split(SOURCE)[0].rpartition("\n")[2]
-        return PromptText(start + text, f"\n{label}" if turns else "")
+        if "source_lang_code" in str(tokenizer.chat_template) and self.chat is not False:
+            # TranslateGemma's writes the instruction itself.
+            own = own.or_else(template=SOURCE, system="", part_args=_LANGUAGE_CODES)
+        is_steered = own.template is None and edition > 1 and not (is_tuned or turns)
+        own = own.or_else(stop=["\n"] if is_steered or own.examples else [])
+        chat = Chat(
+            vocabulary, *(_filled(one, source, target) for one in (own.chat_args, own.part_args))
+        )
+        is_chat = tokenizer.chat_template and (self.chat or edition == 1 or chat.is_spoken)
+        if is_chat and self.chat is not False:
+            own = own.or_else(template=CHAT_TEMPLATE, system=CHAT_SYSTEM)
+            own = own.or_else(answer=CHAT_ANSWER if is_steered else "")
+            text = own._chat(chat, source, target, skips_thinking=edition > 1)
+            next_turn = chat.between_turns() if turns else ""
+        else:
+            start = "".join(tokenizer.convert_ids_to_tokens(list(vocabulary.frame()[0])))
+            text = start + own.or_else(template=PLAIN_TEMPLATE).plain(source, target)
+            # Each further turn repeats the line on which the source stands.
+            label = text[len(start) :].split(SOURCE)[0].rpartition("\n")[2]
+            next_turn = f"\n{label}" if turns else ""
+        if self.add_bos is not None:
+            if not (bos := tokenizer.bos_token or "") and self.add_bos:
+                raise InputError("this model has no BOS token: leave prompt.add_bos out")
+            text = bos * self.add_bos + text.removeprefix(bos)
+        return PromptText(text, next_turn, own.stop or ())
+
+    def plain(self, source: Language, target: Language) -> str:
+        """Without a chat template."""
+        if self.chat_args or self.part_args:
+            raise InputError("prompt.chat_args and .part_args have no effect without a chat")
+        asking = " ".join(filter(None, [(self.template or "").rstrip(" "), self.answer]))
+        shots = [f"{_asked(asking, one)} {other}\n" for one, other in self._shots()]
+        return fill("\n".join(filter(None, [self.system, *shots, asking])), source, target)
+
+    def or_else(self, **defaults: Any) -> "Wording":
+        """With these in the place of what is None."""
+        return replace(
+            self, **{key: one for key, one in defaults.items() if vars(self)[key] is None}
+        )
+
+    def _chat(self, chat: Chat, source: Language, target: Language, skips_thinking: bool) -> str:
+        system, asking, answer = (
+            fill(one or "", source, target) for one in (self.system, self.template, self.answer)
+        )
+        turns = []
+        for one, other in self._shots():
+            turns += [("user", _asked(asking, one)), ("assistant", f"{answer} {other}".lstrip())]
+        opening = chat.opening(system, [*turns, ("user", asking)])
+        if opening.count(SOURCE) != 1:
+            raise InputError("the model's chat template drops the source: set prompt.chat=false")
+        thinks = (self.chat_args or {}).get("enable_thinking")
+        return opening + (chat.past_thinking() if skips_thinking and not thinks else "") + answer
+
+    def _shots(self) -> list[tuple[str, str]]:
+        numbers = range(0, 2 * len(self.examples or ()), 2)
+        return [(f"{{_example{number}}}", f"{{_example{number + 1}}}") for number in numbers]
 
 
 def fill(template: str, source: Language, target: Language) -> str:
-    return template.replace("{source_lang}", source.name).replace("{target_lang}", target.name)
+    for side, language in {"source": source, "target": target}.items():
+        template = template.replace(f"{{{side}_lang}}", language.name)
+        template = template.replace(f"{{{side}_code}}", language.code)
+    return template
 
 
-def _open_chat(tokenizer: "PreTrainedTokenizerBase", system: str, user: str) -> str:
-    # Some templates reject the system role, and some leave it out without a word.
-    with suppress(InputError):
-        if system.strip() in (text := _apply(tokenizer, [("system", system), ("user", user)])):
-            return text
-    return _apply(tokenizer, [("user", f"{system}\n\n{user}".lstrip())])
+def _filled(arguments: Mapping[str, Any] | None, *languages: Language) -> dict[str, Any]:
+    given = (arguments or {}).items()
+    return {key: fill(one, *languages) if isinstance(one, str) else one for key, one in given}
 
 
-def _apply(tokenizer: "PreTrainedTokenizerBase", turns: list[tuple[str, str]]) -> str:
-    messages = [{"role": role, "content": text} for role, text in turns if text]
-    try:
-        text = tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
-        )
-    except TemplateError as error:
-        raise InputError(
-            f"the model's chat template failed ({first_line(error)}): set prompt.chat=false"
-        ) from error
-    return cast(str, text)
+def _asked(template: str, placeholder: str) -> str:
+    return template.replace(SOURCE, placeholder)
+
+
+def _texts(given: object) -> tuple[str, ...] | None:
+    if isinstance(given, list | tuple) and all(isinstance(one, str) and one for one in given):
+        return tuple(given)
+    return None

@@ -36,6 +36,7 @@ class StopTokenCriteria:
         tokenizer: or a `Vocabulary`, which brings its own end ids.
         end_ids: by default the tokenizer's end token.
         unit: with `character`, a chunk ends as soon as it holds whole characters.
+        stop: texts that end the sentence. A chunk stays open while one may be under way.
 
     Example:
         >>> tokenizer = translator.setup.card.tokenizer
@@ -50,6 +51,7 @@ class StopTokenCriteria:
         *,
         end_ids: Iterable[int] | None = None,
         unit: Unit | str = Unit.WORD,
+        stop: Sequence[str] = (),
     ) -> None:
         require_count("max_new_tokens", max_new_tokens)
         self.max_new_tokens = max_new_tokens
@@ -57,6 +59,8 @@ class StopTokenCriteria:
             tokenizer if isinstance(tokenizer, Vocabulary) else Vocabulary(tokenizer, end_ids)
         )
         self.unit = Unit(unit)
+        self.stop = tuple(stop)
+        self._stop_starts = tuple(one[:end] for one in stop for end in range(1, len(one)))
 
     def __call__(self, input_ids: "Tensor | Sequence[Sequence[int]]", token_count: int) -> Stop:
         """`input_ids` is [1, n]; its last `token_count` ids are the chunk so far."""
@@ -64,14 +68,22 @@ class StopTokenCriteria:
             return Stop(is_done=False, back_track_kv=False)
         *earlier, newest = (int(token) for token in input_ids[0][-token_count:])
         vocabulary = self.vocabulary
-        if vocabulary.opens_word(newest) and has_text(vocabulary.decode(earlier)):
+        before = vocabulary.decode(earlier) if vocabulary.opens_word(newest) else ""
+        if has_text(before) and not before.endswith(self._stop_starts):
             return Stop(is_done=True, back_track_kv=True)
         if newest in vocabulary.end_ids:
             return Stop(is_done=True, back_track_kv=False)
         text = vocabulary.decode([*earlier, newest])
-        is_done = not text.endswith(PARTIAL_CHARACTER) and (
+        is_done = not text.endswith((PARTIAL_CHARACTER, *self._stop_starts)) and (
             text.endswith(CLOSING_PUNCTUATION)
             or (self.unit is Unit.CHARACTER and has_text(text))
             or token_count >= self.max_new_tokens
         )
         return Stop(is_done, back_track_kv=False)
+
+    def before_stop(self, ids: Sequence[int], *, is_first: bool) -> str | None:
+        """A chunk's text up to a stop string, if it holds one. None may open the sentence."""
+        text = self.vocabulary.decode(ids) if self.stop else ""
+        start = len(text) - len(text.lstrip()) if is_first else 0
+        found = [place for one in self.stop if (place := text.find(one, start)) >= 0]
+        return text[: min(found)].rstrip() if found else None

@@ -6,6 +6,7 @@ the pieces of a sentence add up to the whole.
 """
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, cast
 
@@ -57,7 +58,11 @@ class Vocabulary:
 
     def encode_markup(self, text: str, *, opens_text: bool = False) -> tuple[int, ...]:
         """A part of a prompt, in which control tokens are meant."""
-        return tuple((self._tokenize if opens_text else self._continue)(text, markup=True))
+        return (
+            ()
+            if not text
+            else tuple((self._tokenize if opens_text else self._continue)(text, markup=True))
+        )
 
     def spellings(self, text: str) -> list[tuple[int, ...]]:
         """The ids of `text` with and without a leading space."""
@@ -83,6 +88,17 @@ class Vocabulary:
             return self
         twin = Vocabulary(self.tokenizer, self.end_ids | set(map(self.token, tokens)))
         twin.word_opening_ids = [one for one in self.word_opening_ids if one not in twin.end_ids]
+        return twin
+
+    @cached_property
+    def target_side(self) -> "Vocabulary":
+        """For target text, which Marian cuts with a SentencePiece model of its own."""
+        if not hasattr(self.tokenizer, "spm_target"):
+            return self
+        tokenizer = copy(self.tokenizer)
+        tokenizer.spm_source = tokenizer.current_spm = tokenizer.spm_target
+        twin = Vocabulary(tokenizer, self.end_ids)
+        twin.target_side = twin
         return twin
 
     def decode(self, ids: Iterable[int]) -> str:

@@ -72,7 +72,7 @@ class Examples:
     def draw(self, index: int, seed: str) -> Example:
         pair = self.pairs[index]
         reads = self.method.reads(pair, self.schedule, Random(f"{seed} {index}"))
-        return replay(self.pairs.setup.plan.new_tape(), pair, reads)
+        return replay(self.pairs.setup.with_fields(pair.fields).plan.new_tape(), pair, reads)
 
 
 class RunDataset(Dataset[Example]):

@@ -35,6 +35,7 @@ from simulmask.training.trainer import (
     PackedTrainer,
     collate,
     enable_gradient_checkpointing,
+    whole_weights,
     with_lora,
 )
 from simulmask.translator import Translator
@@ -152,7 +153,7 @@ class _Steps(TrainerCallback):
             disable=not state.is_world_process_zero,
         )
 
-    def on_step_end(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+    def on_step_end(self, args: Any, state: TrainerState, control: Any, **extra: Any) -> None:
         self._bar.update()
         job, step = self._job, state.global_step
         if step == state.max_steps:
@@ -160,7 +161,8 @@ class _Steps(TrainerCallback):
             control.should_save = False  # the checkpoint itself is about to be saved
         every = job.options.validate_every
         if job.validation and (step == state.max_steps or (every and step % every == 0)):
-            metrics = job.validation.run(self._model, args.per_device_train_batch_size)
+            with whole_weights(extra["model"]):
+                metrics = job.validation.run(self._model, args.per_device_train_batch_size)
             entry = {f"validation_{name}": value for name, value in metrics.items()}
             state.log_history.append({**entry, "step": step})  # type: ignore[dict-item]
             self._tracker.log({**entry, "step": step})

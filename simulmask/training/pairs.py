@@ -1,7 +1,8 @@
 """Sentence pairs, cut into the words and chunks that the decoder works in."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from simulmask.data.alignments import parse_links
 from simulmask.data.corpus import Corpus
@@ -22,6 +23,7 @@ class Pair:
     end_id: int
     # (source word, chunk) for each link of a word alignment, if there is one.
     links: list[tuple[int, int]] | None = None
+    fields: Mapping[str, str] = field(default_factory=dict)  # for the prompt
 
     @property
     def target_ids(self) -> list[int]:
@@ -42,11 +44,13 @@ class Pairs:
         self.skipped: Counter[str] = Counter()
         self._references = corpus.references
         self._unit = setup.request.target.unit
-        self._criteria = StopTokenCriteria(DEFAULT_CHUNK_TOKENS, setup.vocabulary, unit=self._unit)
+        self._criteria = StopTokenCriteria(
+            DEFAULT_CHUNK_TOKENS, setup.vocabulary.target_side, unit=self._unit
+        )
         for line, texts in enumerate(zip(corpus.sources, corpus.references, strict=True)):
             if not all(texts):
                 self.skipped["empty"] += 1
-            elif (length := self._length(*texts)) is None or length > (max_length or length):
+            elif (length := self._length(*texts, line)) is None or length > (max_length or length):
                 self.skipped["too long"] += 1
             else:
                 self._links(line)  # raises now what would stop the training halfway
@@ -60,7 +64,8 @@ class Pairs:
 
     def __getitem__(self, index: int) -> Pair:
         line = self.lines[index]
-        return self.cut(self.corpus.sources[line], self._references[line], self._links(line))
+        pair = self.cut(self.corpus.sources[line], self._references[line], self._links(line))
+        return replace(pair, fields=self._fields(line))
 
     def cut(self, source: str, target: str, links: list[tuple[int, int]] | None = None) -> Pair:
         ids = self._target_ids(target)
@@ -75,12 +80,16 @@ class Pairs:
         skipped = ", ".join(f"{self.skipped[cause]:,} {cause}" for cause in ("empty", "too long"))
         return f"{len(self):,} pairs used; skipped {skipped}"
 
+    def _fields(self, line: int) -> dict[str, str]:
+        own = self.corpus.fields_of(line, self.setup.request.wording.field_names)
+        return {**self.setup.request.fields, **own}
+
     def _target_ids(self, text: str) -> tuple[int, ...]:
         return self.setup.plan.prompt.encode_target(text, self.setup.vocabulary, self._unit)
 
-    def _length(self, source: str, target: str) -> int | None:
+    def _length(self, source: str, target: str, line: int) -> int | None:
         """None if a side is past what the decoder could take."""
-        plan, vocabulary = self.setup.plan, self.setup.vocabulary
+        plan, vocabulary = self.setup.with_fields(self._fields(line)).plan, self.setup.vocabulary
         if max(len(source), len(target)) > MAX_CHARACTERS:
             return None
         words = split_units(source, self.setup.request.source.unit)

@@ -7,12 +7,16 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.distributed.fsdp import FSDPModule
 from transformers import PreTrainedModel, Trainer, TrainingArguments
 
 from simulmask.errors import InputError, first_line
+from simulmask.models.architecture import text_config
 from simulmask.training.examples import Example
 from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.options import LoraOptions, TrainOptions
+
+SHARDING_DEVICES = ("cuda",)  # where accelerate runs FSDP
 
 
 class PackedTrainer(Trainer):
@@ -75,7 +79,7 @@ def training_arguments(
     fsdp: Mapping[str, Any] | None = None,
 ) -> TrainingArguments:
     """Also joins the other processes, if a launcher started any."""
-    if fsdp and device.type != "cuda":
+    if fsdp and device.type not in SHARDING_DEVICES:
         raise InputError("parallel=fsdp needs GPUs")
     if device.index:
         raise InputError("training takes the first GPU: choose another with CUDA_VISIBLE_DEVICES")
@@ -123,10 +127,33 @@ def enable_gradient_checkpointing(model: PreTrainedModel) -> None:
     enable({"use_reentrant": False})
 
 
+@contextmanager
+def whole_weights(model: nn.Module) -> Iterator[None]:
+    """For passes that go round FSDP's outermost wrapper, which holds embeddings and head."""
+    if isinstance(model, FSDPModule):
+        model.unshard()
+    try:
+        yield
+    finally:
+        for module in model.modules():
+            if isinstance(module, FSDPModule):
+                module.reshard()
+
+
+def _for_text_only(model: PreTrainedModel, wrapper: nn.Module) -> nn.Module:
+    """Freezes what text never passes through, for which DDP would wait in vain."""
+    if text_config(model.config) is not model.config:
+        parts = model.get_decoder(), model.get_input_embeddings(), model.get_output_embeddings()
+        used = {weight for part in parts for weight in part.parameters()}
+        for weight in {*model.parameters()} - used:
+            weight.requires_grad_(False)
+    return wrapper
+
+
 def with_lora(model: PreTrainedModel, lora: LoraOptions) -> nn.Module:
     """Adds the adapters to `model` in place, and returns peft's wrapper around it."""
     if lora.rank is None:
-        return model.requires_grad_()
+        return _for_text_only(model, model.requires_grad_())
     from peft import LoraConfig, get_peft_model
 
     if model.name_or_path and (base := Path(model.name_or_path)).is_dir():
@@ -139,6 +166,6 @@ def with_lora(model: PreTrainedModel, lora: LoraOptions) -> nn.Module:
         target_modules=lora.modules or "all-linear",
     )
     try:
-        return get_peft_model(model, config)
+        return _for_text_only(model, get_peft_model(model, config))
     except ValueError as error:
         raise InputError(f"lora.modules: {first_line(error)}") from error

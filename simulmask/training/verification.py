@@ -1,21 +1,22 @@
-"""The invariant: a training pass and cached streaming compute the same logits, and neither
-depends on source that has not been read."""
+"""The invariant: a training pass and cached streaming compute the same logits, which are the
+stock model's once the whole source is read, and depend on no source that has not been."""
 
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
 
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from simulmask.attention.tape import DecoderTape
 from simulmask.decoding.branch import Branch
 from simulmask.decoding.search import Forced
+from simulmask.models.family import Cache
+from simulmask.models.runner import Takeover
 from simulmask.models.setup import Setup
-from simulmask.policies import Policy
+from simulmask.models.stock import stock_logits
+from simulmask.policies import Offline, Policy
 from simulmask.text.source import Source
 from simulmask.training.examples import replay
 from simulmask.training.masked_pass import MaskedPass
@@ -31,6 +32,7 @@ class Differences:
     """Largest absolute differences between logits."""
 
     mismatch: float  # the one-shot pass against streaming
+    from_stock: float  # streaming, with the whole source read, against the stock model
     leak: float  # either of them, before and after unread words are changed
     compared_tokens: int
     probed_tokens: int  # those written while some source was still unread
@@ -40,18 +42,20 @@ class Differences:
 def verify(
     model: PreTrainedModel, setup: Setup, policy: Policy, pairs: Sequence[Pair]
 ) -> Differences:
-    """Encoder-decoder models are not trained here, so theirs is the stock pass on each prefix."""
-    if setup.card.config.is_encoder_decoder:
-        one_shot: Pass = partial(_stock_passes, model, setup, policy)
+    """Without a kept cache there is no training pass; the stock one on each prefix stands in."""
+    stock: Pass = partial(_stock_passes, model.eval(), setup, Offline())
+    if setup.request.cache is Cache.KEEP:
+        one_shot: Pass = partial(_training_pass, MaskedPass(model, setup), setup, policy)
     else:
-        one_shot = partial(_training_pass, MaskedPass(model.eval(), setup), setup, policy)
+        one_shot = partial(_stock_passes, model, setup, policy)
     streamed: Pass = partial(_stream, model, setup, policy)
 
-    mismatches, leaks = [], []
+    mismatches, from_stock, leaks = [], [], []
     compared = probed = 0
     for pair in pairs:
         rows = [run(pair) for run in (one_shot, streamed)]
         mismatches.append(_difference(*rows))
+        from_stock.append(_difference(stock(pair), _stream(model, setup, Offline(), pair)))
         compared += len(rows[1])
         # The probe is sharpest at the edge: it changes the very next word, and all after it.
         seen = _words_seen(policy, pair)
@@ -62,7 +66,7 @@ def verify(
             for run, before in zip((one_shot, streamed), rows, strict=True):
                 leaks.append(_difference(run(changed)[:blind], before[:blind]))
             probed += blind
-    return Differences(max(mismatches), max(leaks, default=0.0), compared, probed)
+    return Differences(max(mismatches), max(from_stock), max(leaks, default=0.0), compared, probed)
 
 
 def _words_seen(policy: Policy, pair: Pair) -> list[int]:
@@ -85,24 +89,28 @@ def _difference(one: Tensor, other: Tensor) -> float:
 
 
 def _training_pass(masked_pass: MaskedPass, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
-    example = replay(setup.plan.new_tape(), pair, reads_under(policy, pair))
+    example = replay(
+        setup.with_fields(pair.fields).plan.new_tape(), pair, reads_under(policy, pair)
+    )
     # A conversation predicts a turn's first token twice; the later row counts.
     last_rows = {index: row for row, index in enumerate(example.predicted)}
     return masked_pass.logits([example])[list(last_rows.values())]
 
 
 def _stock_passes(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
-    tape = setup.plan.new_tape()
-    start = len(tape.ids) - 1
-    decoder_ids = torch.tensor([tape.ids + pair.target_ids[:-1]], device=model.device)
-    seen = torch.tensor(_words_seen(policy, pair), device=model.device)
-    rows = []
-    for read, word in enumerate(pair.words, start=1):
-        tape.read(word)
-        if read in seen:
-            source_ids = torch.tensor([cast(DecoderTape, tape).encoder_ids], device=model.device)
-            logits = model(input_ids=source_ids, decoder_input_ids=decoder_ids).logits
-            rows.append(logits[0, start:][seen == read])
+    seen, rows = torch.tensor(_words_seen(policy, pair)), []
+    own_positions = setup.plan.positions if setup.request.positions == "group" else None
+    attention = None if setup.card.admission.obstacle else setup.family.stock_attention
+    for read in seen.unique().tolist():
+        tape = setup.with_fields(pair.fields).plan.new_tape()
+        for word in pair.words[:read]:
+            tape.read(word)
+        for token in pair.target_ids[:-1]:
+            tape.write(token)
+        with Takeover(model, attention)():
+            rows.append(
+                stock_logits(model, tape, own_positions)[-len(seen) :][(seen == read).tolist()]
+            )
     return torch.cat(rows)
 
 
@@ -127,7 +135,7 @@ def _stream(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) ->
     source.add(pair.words)
     source.close()
     recorder = _Recorder("".join(pair.words), pair.target_ids)
-    translator = Translator(model, setup, policy=policy, search=recorder)
+    translator = Translator(model, setup, policy=policy, search=recorder, fields=pair.fields)
     live = translator.open(source)
     while translator.step():
         pass

@@ -84,7 +84,9 @@ class Tiny:
 
     def setup(self, target_lang="fr", **options):
         card = ModelCard.of(self.stock, self.tokenizer)
-        return Setup.resolve(card, target_lang=target_lang, **options)
+        setup = Setup.resolve(card, target_lang=target_lang, **options)
+        # A random model may write a line break anywhere, and the oracles do not stop at one.
+        return setup if "prompt" in options else setup.prompted(1)
 
     def translator(
         self, setup=None, *, cache="keep", max_target_tokens=24, weights="auto", **options

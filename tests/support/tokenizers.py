@@ -95,25 +95,31 @@ def nllb():
     return NllbTokenizer(*_pieces())
 
 
-def _sentencepiece_files(folder, extra=()):
-    folder.mkdir(exist_ok=True)
+def _sentencepiece(path, text=TEXT, size=300):
+    path.parent.mkdir(exist_ok=True)
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(TEXT),
-        model_prefix=folder / "spm",
-        vocab_size=300,
+        sentence_iterator=iter(text),
+        model_prefix=path,
+        vocab_size=size,
         character_coverage=1,
         minloglevel=2,
     )
-    model = sentencepiece.SentencePieceProcessor(str(folder / "spm.model"))
-    pieces = dict.fromkeys([*SPECIALS.values(), *map(model.id_to_piece, range(300)), *extra])
+    model = sentencepiece.SentencePieceProcessor(f"{path}.model")
+    return f"{path}.model", list(map(model.id_to_piece, range(size)))
+
+
+def _sentencepiece_files(folder, extra=()):
+    model, own = _sentencepiece(folder / "spm")
+    pieces = dict.fromkeys([*SPECIALS.values(), *own, *extra])
     (folder / "vocab.json").write_text(json.dumps({piece: i for i, piece in enumerate(pieces)}))
-    return str(folder / "spm.model"), str(folder / "vocab.json")
+    return model, str(folder / "vocab.json")
 
 
-def marian(folder, target_marks=()):
-    model, vocab = _sentencepiece_files(folder, target_marks)
+def marian(folder, target_marks=(), target_text=None):
+    other, pieces = _sentencepiece(folder / "to", target_text, 100) if target_text else (None, [])
+    model, vocab = _sentencepiece_files(folder, [*target_marks, *pieces])
     target = "ROMANCE" if target_marks else "fr"
-    return MarianTokenizer(model, model, vocab, source_lang="en", target_lang=target)
+    return MarianTokenizer(model, other or model, vocab, source_lang="en", target_lang=target)
 
 
 def m2m(folder):

@@ -154,6 +154,7 @@ class Pipeline:
 
     def __init__(self, controls: Controls, banned_ids: Collection[int]) -> None:
         self.is_guided = controls.options.is_guided
+        self.device = controls.device
         self._scale = controls.options.guidance_scale
         self._rules = _TokenRules(controls.vocabulary, banned_ids)
         self._controls: list[Control] = [self._rules, *controls.build()]

@@ -1,0 +1,169 @@
+"""Try every causal and seq2seq architecture of transformers, and write docs/architectures.md.
+
+Each is admitted by its default config. Another miniature of it, with other weights, then streams
+a sentence through the engine, and is held to the stock model and to the training invariant.
+
+    .venv/bin/python scripts/architectures.py
+"""
+
+import argparse
+import warnings
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+from bench.workload import train_tokenizer
+from transformers.models.auto import modeling_auto as auto
+
+from simulmask import InputError, ModelCard, Setup, WaitK, Wording
+from simulmask.data.corpus import SAMPLE_FOLDER, Corpus
+from simulmask.errors import summary
+from simulmask.models.architecture import miniature, text_config
+from simulmask.training.examples import replay
+from simulmask.training.masked_pass import MaskedPass
+from simulmask.training.pairs import Pairs
+from simulmask.training.schedules import reads_under
+from simulmask.training.verification import verify
+
+PAGE = Path(__file__).parents[1] / "docs" / "architectures.md"
+NAMES = sorted(
+    {*auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, *auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES}
+)
+TOLERANCE = 1e-3
+_WORDS = 1024
+_LFM = {"num_hidden_layers": 4, "layer_types": ["conv", "conv", "full_attention", "conv"]}
+# What a default config leaves open, or has otherwise than the published models.
+COMPLETIONS: dict[str, dict[str, Any]] = {
+    "deepseek_v2": {"num_experts_per_tok": 6},
+    "dots1": {"n_routed_experts": 8, "n_shared_experts": 1, "num_experts_per_tok": 2},
+    "hunyuan_v1_dense": {"head_dim": 128},
+    "hunyuan_v1_moe": {"head_dim": 128},
+    "lfm2": _LFM,
+    "lfm2_moe": _LFM,
+    "nemotron": {"num_key_value_heads": 8},
+}
+_HEAD = """# Architectures
+
+`scripts/architectures.py` writes this page. transformers {version} has {every} causal and seq2seq
+architectures, and {built} of them build from their default config as a small random copy. Of those,
+**{packed} are on the packed [tier](models.md#tiers)**, {stock} on the stock tier, {refused} are
+refused, and {WRONG} are wrong.
+
+Each that runs has streamed a sentence at wait-2 to within 1e-3 of its stock logits. Each packed
+decoder has also held the [training invariant](method.md#the-invariant).
+
+A real model is admitted by its own config, and may differ from its row: granite-4.0-350m is a
+`granitemoehybrid` without Mamba layers, and is packed. One of which no small copy builds takes the
+stock tier.
+
+| tier | positions, or remark | `model_type` |
+|---|---|---|
+"""
+
+
+class Outcome(NamedTuple):
+    tier: str  # packed, stock, refused, unbuilt, or WRONG
+    note: str
+
+
+@cache
+def tokenizer(ends_text: bool) -> Any:
+    corpus = Corpus.read(SAMPLE_FOLDER / "sample.en", SAMPLE_FOLDER / "sample.fr")
+    trained = train_tokenizer(corpus, _WORDS - 32, ends_text)
+    trained.add_tokens(["eng_Latn", "fra_Latn"], special_tokens=True)
+    return trained
+
+
+def examine(name: str, device: torch.device | str = "cpu", **changes: Any) -> Outcome:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            card, model = _build(name, COMPLETIONS.get(name, {}) | changes)
+        except InputError as error:
+            return Outcome("refused", str(error).replace(f" {name}", ""))
+        except Exception as error:
+            return Outcome("unbuilt", summary(error))
+        admission = card.admission
+        kept = [] if card.config.is_encoder_decoder else admission.schemes
+        for scheme in (None, *(one for one in kept if one not in ("arrival", "alibi_unmodified"))):
+            try:
+                if not (worst := _difference(card, model.to(device), scheme)) < TOLERANCE:
+                    return Outcome("WRONG", f"off by {worst:.1e} with {scheme or 'recompute'}")
+            except Exception as error:
+                return Outcome("WRONG", f"{summary(error)} with {scheme or 'recompute'}")
+    if admission.obstacle:
+        return Outcome("stock", "batched" if admission.batches else "a sentence at a time")
+    return Outcome("packed", ", ".join(f"`{one}`" for one in kept) or "encoder-decoder")
+
+
+def _build(name: str, settings: dict[str, Any]) -> tuple[ModelCard, Any]:
+    config = transformers.AutoConfig.for_model(name, **settings)
+    for part in (config, text_config(config)):
+        part.pad_token_id, part.bos_token_id, part.eos_token_id = 0, 0, 1
+        if hasattr(part, "is_decoder") and not config.is_encoder_decoder:
+            part.is_decoder = True  # as BERT and its kin need, to write
+    if config.is_encoder_decoder:
+        config.decoder_start_token_id = 0
+    card = ModelCard(config, transformers.GenerationConfig(), tokenizer(config.is_encoder_decoder))
+    attention = card.admission.family.stock_attention
+    model = miniature(config, attention=attention, vocabulary=_WORDS, seed=1)
+    ids = torch.arange(10, 20)[None]
+    model(input_ids=ids, **{"decoder_input_ids": ids} if config.is_encoder_decoder else {})
+    return card, model
+
+
+def _difference(card: ModelCard, model: Any, scheme: str | None) -> float:
+    cache, policy = "keep" if scheme else "recompute", WaitK(2)
+    setup = Setup.resolve(
+        card, target_lang="fr", prompt=Wording("Say: {source}."), cache=cache, positions=scheme
+    )
+    pair = Pairs(Corpus("", ["The museum is open today."], ["Le musée est ouvert."]), setup)[0]
+    found = verify(model, setup, policy, [pair])
+    if scheme:
+        example = replay(setup.plan.new_tape(), pair, reads_under(policy, pair))
+        embeddings = model.get_input_embeddings().weight.requires_grad_()
+        (gradient,) = torch.autograd.grad(MaskedPass(model, setup).loss([example]), embeddings)
+        embeddings.requires_grad_(False)
+        assert 0 < gradient.norm() < torch.inf, "no gradient"
+    return max(found.mismatch, found.from_stock, found.leak)
+
+
+def page(outcomes: dict[str, Outcome]) -> str:
+    groups = defaultdict(list)
+    for name, (tier, note) in outcomes.items():
+        groups[tier, "" if tier == "unbuilt" else note].append(f"`{name}`")
+    tiers = ["packed", "stock", "refused", "WRONG", "unbuilt"]
+    count = {tier: sum(one.tier == tier for one in outcomes.values()) for tier in tiers}
+    built = len(outcomes) - count["unbuilt"]
+    rows = sorted(groups.items(), key=lambda row: (tiers.index(row[0][0]), -len(row[1])))
+    table = (f"| {tier} | {note} | {', '.join(names)} |\n" for (tier, note), names in rows)
+    version = transformers.__version__
+    return _HEAD.format(every=len(outcomes), built=built, version=version, **count) + "".join(table)
+
+
+def _quietly() -> None:
+    transformers.logging.set_verbosity_error()
+    torch.set_num_threads(1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", help="try only these, and write no page")
+    parser.add_argument("--processes", type=int)
+    args, outcomes = parser.parse_args(), {}
+    with ProcessPoolExecutor(args.processes, get_context("spawn"), _quietly) as pool:
+        names = args.names or NAMES
+        for name, outcome in zip(names, pool.map(examine, names), strict=True):
+            outcomes[name] = outcome
+            print(name, *outcome, flush=True)
+    if not args.names:
+        PAGE.write_text(page(outcomes), encoding="utf-8")
+    raise SystemExit(any(outcome.tier == "WRONG" for outcome in outcomes.values()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,214 @@
+"""Which tier serves a model. A miniature of it goes through our path and through its own."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedConfig, PreTrainedModel
+
+from simulmask.attention.cache import CacheManager
+from simulmask.attention.positions import STOCK_SCHEME, positions_named
+from simulmask.attention.step import Unsupported
+from simulmask.attention.tape import DecoderTape, KeptTape, Tape
+from simulmask.errors import InputError, summary
+from simulmask.models.alibi import Bloom, Falcon
+from simulmask.models.architecture import auto_class, miniature
+from simulmask.models.causal import Causal
+from simulmask.models.encoder_decoder import EncoderDecoder
+from simulmask.models.family import Family, Plan, Request
+from simulmask.models.graphs import Recorder, check_recordable
+from simulmask.models.m2m import M2M
+from simulmask.models.marian import Marian
+from simulmask.models.runner import Row, Runner, StepInput
+from simulmask.models.stock import StockPass, StockRunner, stock_logits
+from simulmask.models.t5 import T5
+from simulmask.models.weights import Weights, pack_weights
+from simulmask.text.prompt import Prompt, PromptText
+from simulmask.text.vocabulary import Vocabulary
+
+# Those with prompts or attention modules of their own. Being listed admits nothing.
+SPECIAL_FAMILIES: dict[str, Family] = {
+    "bloom": Bloom(),
+    "falcon": Falcon(),
+    "marian": Marian(),
+    **dict.fromkeys(("m2m_100", "nllb-moe", "mbart"), M2M()),
+    **dict.fromkeys(("t5", "mt5", "umt5", "longt5", "switch_transformers"), T5()),
+}
+TOLERANCE = 1e-3  # as a share of the logits' spread
+_OFFSET = 50
+_PROMPT = Prompt(prefix=(10, 11, 12), separator=(13, 14))
+_PAIRS = [(range(20, 27), range(30, 38)), (range(40, 44), range(50, 55))]
+_ADMITTED: dict[tuple[Any, str], "Admission"] = {}
+
+
+@dataclass(frozen=True)
+class Admission:
+    """What an architecture has shown that it can do."""
+
+    family: Family
+    schemes: tuple[str, ...] = ()  # of positions, the default first; none on the stock tier
+    obstacle: str | None = None  # what keeps it on the stock tier
+    batches: bool = True
+    packs_weights: bool = False
+    replays: bool = False  # as CUDA graphs
+
+    @property
+    def tier(self) -> str:
+        return "stock" if self.obstacle else "packed"
+
+    def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
+        plan = self.family.plan(config, vocabulary, request)
+        return replace(plan, new_tape=lambda: plan.new_tape().uncached()) if self.obstacle else plan
+
+    def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
+        if self.obstacle:
+            return StockRunner(model, batches=self.batches)
+        return self.family.runner(model, plan, record)
+
+    def require_packed(self, job: str, way_out: str) -> None:
+        if self.obstacle:
+            raise InputError(f"{job} needs the packed tier, but {self.obstacle}: {way_out}")
+
+
+def admit(config: PreTrainedConfig, kind: type[PreTrainedModel] | None = None) -> Admission:
+    """Raises InputError if the model cannot stream at all."""
+    if (key := (kind, config.to_json_string(use_diff=False))) not in _ADMITTED:
+        kind or auto_class(config)
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            _ADMITTED[key] = _examine(config, kind)
+    return _ADMITTED[key]
+
+
+def _examine(config: PreTrainedConfig, kind: type[PreTrainedModel] | None) -> Admission:
+    usual = EncoderDecoder() if config.is_encoder_decoder else Causal()
+    family = SPECIAL_FAMILIES.get(config.model_type, usual)
+    if not config.is_encoder_decoder and isinstance(family, EncoderDecoder):
+        family = usual  # the decoder alone
+    try:
+        trial = _Trial(miniature(config, kind, family.stock_attention))
+        sees_ahead = trial.sees_ahead()
+    except Exception as error:  # each architecture has its own rules for its sizes
+        untried = f"no small copy of this model could be tried ({summary(error)})"
+        return Admission(family, obstacle=untried, batches=False)
+    if sees_ahead:
+        raise InputError(f"this {config.model_type} model is bidirectional, so it cannot stream")
+
+    if obstacle := trial.failure(family.runner):
+        batches = not trial.failure(lambda model, _: StockRunner(model, batches=True), whole=True)
+        return Admission(family, obstacle=obstacle, batches=batches)
+    family = family.fitted(trial.model)
+    schemes = [
+        one
+        for one in family.schemes(config)
+        if one == STOCK_SCHEME or not trial.failure(family.runner, one)
+    ]
+    replays = isinstance(family, Causal) and trial.can_be_recorded(family)
+    pack_weights(trial.model, Weights.PACKED)
+    return Admission(
+        family, tuple(schemes), packs_weights=not trial.failure(family.runner), replays=replays
+    )
+
+
+class _Numbers:
+    """A vocabulary whose words are their ids."""
+
+    def encode(self, text: str) -> tuple[int, ...]:
+        return tuple(map(int, text.split()))
+
+    encode_word = encode
+
+
+class _Trial:
+    """Two sentences, longer than a miniature's windows, that share steps and a prefix."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        self.model = model
+        self._expected: dict[bool, Tensor] = {}
+        if not 0 < self._stock_logits(STOCK_SCHEME).std() < torch.inf:
+            raise ValueError("its logits tell nothing")
+
+    def sees_ahead(self) -> bool:
+        (tape, _), stock = self._tapes(whole=True), StockPass(self.model, batches=False)
+        sources = [tape.encoder_ids] * 2 if isinstance(tape, DecoderTape) else []
+        targets, place = [[*tape.ids, *[last] * 3] for last in (60, 61)], len(tape.ids) - 1
+        return _differ(*stock.forward(targets, [(0, place), (1, place)], sources).logits)
+
+    def failure(
+        self,
+        make: Callable[[PreTrainedModel, Plan], Runner],
+        scheme: str = STOCK_SCHEME,
+        *,
+        whole: bool = False,
+    ) -> str | None:
+        """Why a runner does not give the stock logits, if it does not."""
+        try:
+            logits = self._run(make(self.model, self._plan(scheme)), self._tapes(whole=whole))
+            if _differ(logits, self._stock_logits(scheme)):
+                return (
+                    "this model passes something along its tokens that our attention does not see, "
+                    "such as a recurrent state, a convolution, or masks or positions of its own"
+                )
+        except Unsupported as error:
+            return str(error)
+        except Exception as error:  # a model's code may object in any way
+            return f"this model cannot take packed steps ({summary(error)})"
+        return None
+
+    def can_be_recorded(self, family: Family) -> bool:
+        runner = family.runner(self.model, self._plan(STOCK_SCHEME), check_recordable)
+        try:
+            for _ in range(2):  # a size of step is recorded when it comes again
+                self._run(runner, self._tapes())
+        except Exception:
+            return False
+        return True
+
+    def _plan(self, scheme: str) -> Plan:
+        positions = positions_named(scheme, _OFFSET)
+        return Plan(_PROMPT, PromptText(""), positions, lambda: self._tapes()[0], 0, 0)
+
+    def _tapes(self, *, whole: bool = False) -> list[Tape]:
+        """With the source read."""
+        is_paired = self.model.config.is_encoder_decoder
+        kind: Any = partial(DecoderTape, keep=False) if is_paired else KeptTape
+        tapes: list[Tape] = [kind(_PROMPT, _Numbers()) for _ in _PAIRS]
+        for tape, (source, _) in zip(tapes, _PAIRS, strict=True):
+            for token in source:
+                tape.read(f" {token}")
+        return [tape.uncached() for tape in tapes] if whole else tapes
+
+    def _run(self, runner: Runner, tapes: Sequence[Tape]) -> Tensor:
+        """-> the logits after each target token, in two steps"""
+        cache, logits = CacheManager(), dict[Row, Tensor]()
+        for part in (slice(3), slice(3, None)):
+            rows = []
+            for number, (tape, (_, target)) in enumerate(zip(tapes, _PAIRS, strict=True)):
+                for token in target[part]:
+                    rows.append(Row(number, len(tape.ids)))
+                    tape.write(token)
+            logits |= dict(
+                zip(rows, runner.compute(cache, StepInput(tapes, rows)).logits, strict=True)
+            )
+            for tape in tapes:
+                tape.mark_cached()
+        return torch.stack([logits[row] for row in sorted(logits)])
+
+    def _stock_logits(self, scheme: str) -> Tensor:
+        """With the whole source read, only `group` positions differ from the stock ones."""
+        if (is_group := scheme == "group") not in self._expected:
+            rows = []
+            for tape, (_, target) in zip(self._tapes(), _PAIRS, strict=True):
+                for token in target:
+                    tape.write(token)
+                positions = positions_named(scheme, _OFFSET) if is_group else None
+                rows.append(stock_logits(self.model, tape, positions)[-len(target) :])
+            self._expected[is_group] = torch.cat(rows)
+        return self._expected[is_group]
+
+
+def _differ(ours: Tensor, stock: Tensor) -> bool:
+    return not (ours - stock).abs().max() <= TOLERANCE * stock.std()

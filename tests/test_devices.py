@@ -1,0 +1,165 @@
+"""What a GPU needs, tested without one."""
+
+import json
+import sys
+from copy import deepcopy
+from pathlib import Path
+
+import pytest
+import torch
+from hydra import compose, initialize_config_dir
+
+from simulmask import Translator
+from simulmask.attention import tile
+from simulmask.attention.cache import CacheManager
+from simulmask.cli.conf_folder import CONFIG_DIR
+from simulmask.decoding.engine import Engine
+from simulmask.models import hardware, kernels
+from simulmask.models.runner import StepInput
+from tests.support.models import tiny
+from tests.support.runs import TWO_RANKS, run
+from tests.support.streaming import next_logits
+from tests.test_training import VALIDATION, arguments, history
+
+ROOT = Path(__file__).parents[1]
+
+
+def tape_of(setup, text="The museum is open"):
+    tape = setup.plan.new_tape()
+    for word in text.split():
+        tape.read(f" {word}")
+    return tape
+
+
+@pytest.mark.parametrize(
+    ("name", "positions"),
+    [("llama", "contiguous"), ("gemma2", "group"), ("t5", None), ("marian", None), ("m2m", None)],
+)
+def test_every_tensor_of_a_step_is_on_the_models_device(name, positions):
+    """The meta device, like a GPU, refuses to compute with a tensor of the host's."""
+    setup = tiny(name).setup(cache="keep", positions=positions)
+    model = deepcopy(tiny(name).stock).to("meta")
+    runner = setup.family.runner(model, setup.plan)
+    runner._device = torch.device("meta")
+    asked = StepInput([tape_of(setup), tape_of(setup, "Thanks")], None, [1], [1])
+    output = runner.compute(CacheManager(), asked)
+    assert all(one.is_meta for one in (output.logits, output.hidden[1], output.attention[1]))
+
+
+def test_each_layers_keys_stay_on_its_own_device():
+    from accelerate.hooks import AlignDevicesHook, add_hook_to_module
+
+    setup = tiny("llama").setup(cache="keep", positions="contiguous")
+    model = deepcopy(tiny("llama").stock)
+    for part in (model.model.layers[1], model.model.norm, model.lm_head):
+        add_hook_to_module(part.to("meta"), AlignDevicesHook("meta"))
+    runner = setup.family.runner(model, setup.plan)
+    runner.compute(CacheManager(), StepInput([tape_of(setup)], attention_layers=[0, 1]))
+    assert [keys.device.type for keys, _ in runner.key_values._layers.values()] == ["cpu", "meta"]
+
+
+def test_a_replay_may_write_into_the_buffers_of_its_recording(monkeypatch):
+    """With frozen weights those are inference tensors, which only inference mode may change."""
+    monkeypatch.setenv("SIMULMASK_NATIVE", "0")
+
+    def record(step, example):
+        with torch.inference_mode():
+            indices = example.clone()
+        return lambda new: step(indices.copy_(new))
+
+    translator, plain = (tiny("llama").translator(weights="packed") for _ in range(2))
+    setup = translator.setup
+    translator.engine = Engine(setup.family.runner(translator.model, setup.plan, record), 1, None)
+    assert translator.translate(["Good day"]) == plain.translate(["Good day"])
+
+
+def test_attention_never_goes_to_cudnn(monkeypatch):
+    monkeypatch.setenv("SIMULMASK_NATIVE", "0")
+    allowed, attend = set(), tile.scaled_dot_product_attention
+
+    def watched(*given, **options):
+        allowed.add(torch.backends.cuda.cudnn_sdp_enabled())
+        return attend(*given, **options)
+
+    monkeypatch.setattr(tile, "scaled_dot_product_attention", watched)
+    tiny("llama").translator().translate(["Thanks"])
+    assert allowed == {False}
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_turned_scores_are_computed_in_float32(dtype, autocast):
+    """Keys with a large common part, as real ones have: it must cancel in the softmax."""
+    torch.manual_seed(0)
+    query, key = (300 + torch.randn(5, 1, 8)).to(dtype), torch.randn(5, 1, 8) / 100
+    key[..., 0] = 300
+    key, value = key.to(dtype), torch.randn(5, 1, 8).to(dtype)
+    every, seen = torch.arange(5)[None], torch.ones(1, 5, 5, dtype=torch.bool)
+    turning = tile.Rotation(every, seen[:, 0], {0: lambda query, steps: query})
+    attention = tile.TileAttention(
+        tile.Tile(None, every, every, every, None), seen, rotation=turning
+    )
+    with torch.autocast("cpu", dtype, enabled=autocast):
+        ours = attention.attend(query, key, value, tile.LayerOptions(0, 0.35))[0, :, 0]
+    query, key, value = (one[:, 0].double() for one in (query, key, value))
+    expected = (query @ key.T * 0.35).softmax(-1) @ value
+    torch.testing.assert_close(ours.double(), expected, atol=0.03, rtol=0)
+
+
+def test_packed_t5_in_float16(tmp_path):
+    """transformers keeps one layer of each block in float32."""
+    folder, logits = tiny("t5").save(tmp_path), []
+    for weights in ("stock", "packed"):
+        options = {"dtype": "float16", "weights": weights, "device": "cpu"}
+        translator = Translator.from_pretrained(folder, target_lang="fr", **options)
+        logits.append(next_logits(translator, tape_of(translator.setup)))
+    torch.testing.assert_close(*logits, atol=0.05, rtol=0.02)
+
+
+def test_arm_is_not_taken_for_x86(monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    assert not kernels.is_x86_float32(torch.device("cpu"), torch.float32)
+
+
+def test_an_allocator_without_glibcs_extensions(monkeypatch):
+    asked = []
+    monkeypatch.setattr("platform.libc_ver", lambda: ("glibc", "2.36"))
+    monkeypatch.setattr("ctypes.CDLL", lambda name: asked.append(name) or object())
+    hardware.keep_freed_memory()
+    assert asked
+
+
+@pytest.mark.parametrize(
+    ("has_gpu", "device", "gpus"), [(1, "auto", 1), (1, "cpu", 0), (0, "auto", 0)]
+)
+def test_ray_gives_each_job_a_gpu_of_its_own(monkeypatch, has_gpu, device, gpus):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(has_gpu))
+    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+        config = compose("eval", ["launcher=ray", f"device={device}"], return_hydra_config=True)
+    assert config.hydra.launcher.ray.remote.num_gpus == gpus
+
+
+def test_fsdp_with_lora_loads_once_validates_and_saves(simulmask, llama_folder, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    more = "lora.rank=2", *VALIDATION, "data.validation_limit=2", "train.validate_every=3"
+    more += "position_offset=1990", "train.save_every=4"  # little room, so short outputs
+    asked = arguments(llama_folder, *more)
+    done = run(
+        *TWO_RANKS[:-1], "tests.support.fsdp_on_cpu", *asked, "parallel=fsdp", "output_dir=a"
+    )
+    assert [rank for rank in "01" if f"rank {rank} loads" in done.stdout] == ["0"]
+    assert simulmask(*asked, "output_dir=b").status == 0
+    for key in ("loss", "validation_loss"):
+        assert history("a", key) == pytest.approx(history("b", key), abs=1e-3)
+    assert simulmask("verify", "model.name=a", "data.limit=1").status == 0
+
+
+def test_the_gpu_script_runs_on_a_cpu_without_hub_or_hydra(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    (tmp_path / "hydra.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{ROOT}")
+    run(sys.executable, ROOT / "scripts/check_gpu.py", "--toy", "--output", tmp_path / "toy.json")
+    results = json.loads((tmp_path / "toy.json").read_text())
+    assert all(results[name]["passed"] for name in ("exactness", "graphs", "training"))
+    assert results["speed"]["8 stream(s)"]["times generate"] > 0
