@@ -1,6 +1,6 @@
 """Try every causal and seq2seq architecture of transformers, and write docs/architectures.md.
 
-Each is admitted by its default config. Another miniature of it, with other weights, then streams
+Each is admitted by its default config, with fewer layers. Another miniature of it, with other weights, then streams
 a sentence through the engine, and is held to the stock model and to the training invariant.
 
     .venv/bin/python scripts/architectures.py
@@ -10,6 +10,7 @@ import argparse
 import warnings
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
@@ -36,6 +37,7 @@ NAMES = sorted(
 )
 TOLERANCE = 1e-3
 _WORDS = 1024
+_DEPTHS = "num_hidden_layers", "num_layers", "n_layer", "n_layers"
 _LFM = {"num_hidden_layers": 4, "layer_types": ["conv", "conv", "full_attention", "conv"]}
 # What a default config leaves open, or has otherwise than the published models.
 COMPLETIONS: dict[str, dict[str, Any]] = {
@@ -102,6 +104,27 @@ def examine(name: str, device: torch.device | str = "cpu", **changes: Any) -> Ou
 
 def _build(name: str, settings: dict[str, Any]) -> tuple[ModelCard, Any]:
     config = transformers.AutoConfig.for_model(name, **settings)
+    with suppress(Exception):  # not every config can do with fewer layers
+        return _card_and_model(type(config).from_dict(_shallow(config.to_dict())))
+    return _card_and_model(config)
+
+
+def _shallow(settings: dict[str, Any]) -> dict[str, Any]:
+    """With the fewest layers, from six on, that still hold one of each kind."""
+    settings = {
+        key: _shallow(one) if isinstance(one, dict) else one for key, one in settings.items()
+    }
+    if not (key := next((one for one in _DEPTHS if settings.get(one)), None)):
+        return settings
+    depth = settings[key]
+    lists = {
+        name: one for name, one in settings.items() if isinstance(one, list) and len(one) == depth
+    }
+    least = max([6, *(one.index(kind) + 1 for one in lists.values() for kind in one)])
+    return settings | {key: min(depth, least)} | {name: one[:least] for name, one in lists.items()}
+
+
+def _card_and_model(config: Any) -> tuple[ModelCard, Any]:
     for part in (config, text_config(config)):
         part.pad_token_id, part.bos_token_id, part.eos_token_id = 0, 0, 1
         if hasattr(part, "is_decoder") and not config.is_encoder_decoder:
@@ -112,7 +135,8 @@ def _build(name: str, settings: dict[str, Any]) -> tuple[ModelCard, Any]:
     attention = card.admission.family.stock_attention
     model = miniature(config, attention=attention, vocabulary=_WORDS, seed=1)
     ids = torch.arange(10, 20)[None]
-    model(input_ids=ids, **{"decoder_input_ids": ids} if config.is_encoder_decoder else {})
+    paired = {"decoder_input_ids": ids} if config.is_encoder_decoder else {}
+    model(input_ids=ids, use_cache=False, **paired)
     return card, model
 
 
@@ -121,7 +145,7 @@ def _difference(card: ModelCard, model: Any, scheme: str | None) -> float:
     setup = Setup.resolve(
         card, target_lang="fr", prompt=Wording("Say: {source}."), cache=cache, positions=scheme
     )
-    pair = Pairs(Corpus("", ["The museum is open today."], ["Le musée est ouvert."]), setup)[0]
+    pair = Pairs(Corpus("", ["The museum is open today."], ["Le musée est ouvert"]), setup)[0]
     found = verify(model, setup, policy, [pair])
     if scheme:
         example = replay(setup.plan.new_tape(), pair, reads_under(policy, pair))

@@ -15,8 +15,9 @@ VOCABULARY = 128  # of a miniature; its control tokens are the first and the las
 _MOST_WEIGHTS = 100_000_000
 _HEADS = re.compile(r"(num_)?(decoder_)?attention_heads|num_decoder_attention_heads|n(um)?_heads?")
 # These are divided by one factor, which keeps the size of a head, and so RoPE, as it is.
+# Sparse attention keeps its indexer's heads: with few, its scores tie.
 _SCALED = re.compile(
-    r".*(_heads|n_head|hidden_size(_global)?)|d_model|n_embd|emb(edding)?_dim|lru_width|mamba_d_ssm"
+    r"(?!index_).*(_heads|n_head|hidden_size(_global)?)|d_model|n_embd|emb(edding)?_dim|lru_width|mamba_d_ssm"
     r"|word_embed_proj_dim|num_query_groups"
 )
 _CAPS = {
