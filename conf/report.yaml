@@ -12,4 +12,6 @@ at: []  # the latencies at which to compare quality; empty: round ones within re
 baseline: null  # the run to test the others against; null: the best one
 target_lang: null  # for other systems' logs
 source_rate: null  # source words per minute, for lag in milliseconds
+metrics: []  # your own, as [my_module.my_metric]; those that a run has stored need no naming
+over: [seed]  # runs that differ only in these settings are shown as their mean and spread
 browse: 2000  # sentences that the page holds per test set

@@ -7,4 +7,6 @@ run: ???
 output_dir: null  # where the scores go; null: beside the log
 target_lang: null  # for other systems' logs
 source_rate: null  # source words per minute, for lag in milliseconds
+metrics: []  # your own, as [my_module.my_metric]
+alignment: null  # of the run's output, for the hallucination and anticipation rates
 baseline: null  # another run on the same sentences, to test against

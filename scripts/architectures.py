@@ -1,7 +1,8 @@
 """Try every causal and seq2seq architecture of transformers, and write docs/architectures.md.
 
-Each is admitted by its default config, with fewer layers. Another miniature of it, with other weights, then streams
-a sentence through the engine, and is held to the stock model and to the training invariant.
+Each is admitted by its default config, with fewer layers. Another miniature of it, with other
+weights, then streams a sentence through the engine, and is held to the stock model and to the
+training invariant.
 
     .venv/bin/python scripts/architectures.py
 """
@@ -47,6 +48,7 @@ COMPLETIONS: dict[str, dict[str, Any]] = {
     "hunyuan_v1_moe": {"head_dim": 128},
     "lfm2": _LFM,
     "lfm2_moe": _LFM,
+    "ministral": {"head_dim": 128},
     "nemotron": {"num_key_value_heads": 8},
 }
 _HEAD = """# Architectures
@@ -130,7 +132,7 @@ def _card_and_model(config: Any) -> tuple[ModelCard, Any]:
         if hasattr(part, "is_decoder") and not config.is_encoder_decoder:
             part.is_decoder = True  # as BERT and its kin need, to write
     if config.is_encoder_decoder:
-        config.decoder_start_token_id = 0
+        config.decoder_start_token_id = 1
     card = ModelCard(config, transformers.GenerationConfig(), tokenizer(config.is_encoder_decoder))
     attention = card.admission.family.stock_attention
     model = miniature(config, attention=attention, vocabulary=_WORDS, seed=1)

@@ -9,93 +9,154 @@ from simulmask.policies import (
     Action,
     Adaptive,
     AlignAtt,
+    Answer,
     Confidence,
+    Distribution,
     Draft,
     DraftChunk,
     HoldN,
     LocalAgreement,
+    Lsg,
     Offline,
     Policy,
     Progress,
+    Question,
     Ralcp,
     ReadWrite,
+    Taf,
     WaitK,
 )
 
 if TYPE_CHECKING:
+    from simulmask.alignment import align
+    from simulmask.data.corpus import sample_sentences
     from simulmask.decoding.results import Chunk, Finished, Read, Translation, Written
     from simulmask.decoding.search import Beam, Greedy, Sample
     from simulmask.decoding.settings import Settings
+    from simulmask.evaluation.run import evaluate
+    from simulmask.models.language_model import LanguageModel
     from simulmask.models.loading import ModelCard
     from simulmask.models.setup import Setup
     from simulmask.models.weights import pack_weights
+    from simulmask.report.report import Report, make_report
+    from simulmask.scoring.metrics import Metric, Output, metric
+    from simulmask.scoring.run_folder import Run, load_run
+    from simulmask.scoring.scores import Scores
+    from simulmask.scoring.word_rates import AnticipationRate, HallucinationRate
     from simulmask.talks.talk import Talk
     from simulmask.text.prompt import Wording
     from simulmask.text.segmenter import Auto, Lines
     from simulmask.text.stop_criteria import StopTokenCriteria
+    from simulmask.tracing import trace
+    from simulmask.training.fine_tuning import Checkpoint, fine_tune
+    from simulmask.training.losses import Batch, Loss
+    from simulmask.training.methods import Method
+    from simulmask.training.schedules import (
+        AlignmentSchedule,
+        ReadWriteSchedule,
+        Schedule,
+        WaitKSchedule,
+    )
     from simulmask.translator import Translator
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that scoring and --help never wait for torch.
-_LAZY = {
-    "Auto": "text.segmenter",
-    "Beam": "decoding.search",
-    "Chunk": "decoding.results",
-    "Finished": "decoding.results",
-    "Greedy": "decoding.search",
-    "Lines": "text.segmenter",
-    "ModelCard": "models.loading",
-    "Read": "decoding.results",
-    "Sample": "decoding.search",
-    "Settings": "decoding.settings",
-    "Setup": "models.setup",
-    "SimulEvalAgent": "cli.simuleval_agent",  # needs SimulEval, so not in __all__
-    "StopTokenCriteria": "text.stop_criteria",
-    "Talk": "talks.talk",
-    "Translation": "decoding.results",
-    "Translator": "translator",
-    "Wording": "text.prompt",
-    "Written": "decoding.results",
-    "pack_weights": "models.weights",
+_HOMES = {
+    "data.corpus": ["sample_sentences"],
+    "alignment": ["align"],
+    "cli.simuleval_agent": ["SimulEvalAgent"],  # needs SimulEval, so not in __all__
+    "decoding.results": ["Chunk", "Finished", "Read", "Translation", "Written"],
+    "decoding.search": ["Beam", "Greedy", "Sample"],
+    "decoding.settings": ["Settings"],
+    "evaluation.run": ["evaluate"],
+    "models.language_model": ["LanguageModel"],
+    "models.loading": ["ModelCard"],
+    "models.setup": ["Setup"],
+    "models.weights": ["pack_weights"],
+    "report.report": ["Report", "make_report"],
+    "scoring.metrics": ["Metric", "Output", "metric"],
+    "scoring.run_folder": ["Run", "load_run"],
+    "scoring.scores": ["Scores"],
+    "scoring.word_rates": ["AnticipationRate", "HallucinationRate"],
+    "talks.talk": ["Talk"],
+    "text.prompt": ["Wording"],
+    "text.segmenter": ["Auto", "Lines"],
+    "text.stop_criteria": ["StopTokenCriteria"],
+    "tracing": ["trace"],
+    "training.fine_tuning": ["Checkpoint", "fine_tune"],
+    "training.losses": ["Batch", "Loss"],
+    "training.methods": ["Method"],
+    "training.schedules": ["AlignmentSchedule", "ReadWriteSchedule", "Schedule", "WaitKSchedule"],
+    "translator": ["Translator"],
 }
+_LAZY = {name: home for home, names in _HOMES.items() for name in names}
 
 __all__ = [
     "Action",
     "Adaptive",
     "AlignAtt",
+    "AlignmentSchedule",
+    "Answer",
+    "AnticipationRate",
     "Auto",
+    "Batch",
     "Beam",
     "Bias",
+    "Checkpoint",
     "Chunk",
     "Confidence",
+    "Distribution",
     "Draft",
     "DraftChunk",
     "Finished",
     "Greedy",
+    "HallucinationRate",
     "HoldN",
     "InputError",
+    "LanguageModel",
     "Lines",
     "LocalAgreement",
     "Logits",
+    "Loss",
+    "Lsg",
+    "Method",
+    "Metric",
     "ModelCard",
     "Offline",
+    "Output",
     "Policy",
     "Progress",
+    "Question",
     "Ralcp",
     "Read",
     "ReadWrite",
+    "ReadWriteSchedule",
+    "Report",
+    "Run",
     "Sample",
+    "Schedule",
+    "Scores",
     "Settings",
     "Setup",
     "StopTokenCriteria",
+    "Taf",
     "Talk",
     "Translation",
     "Translator",
     "WaitK",
+    "WaitKSchedule",
     "Wording",
     "Written",
+    "align",
+    "evaluate",
+    "fine_tune",
+    "load_run",
+    "make_report",
+    "metric",
     "pack_weights",
+    "sample_sentences",
+    "trace",
 ]
 
 

@@ -3,6 +3,8 @@
 import operator
 import os
 import re
+import site
+import sysconfig
 from importlib.util import find_spec
 from math import isfinite
 from traceback import TracebackException
@@ -64,6 +66,17 @@ def summary(error: BaseException) -> str:
     """One line, with the error's type unless it is an `InputError`."""
     kind, line = type(error).__name__, first_line(error)
     return line if isinstance(error, InputError) or line == kind else f"{kind}: {line}"
+
+
+def raised_in_users_code(error: BaseException) -> str | None:
+    """Its traceback from where it entered a file that is neither ours nor installed, if it did."""
+    trace = TracebackException.from_exception(error)
+    installed = *site.getsitepackages(), sysconfig.get_path("stdlib"), "<"
+    while trace.stack and (
+        _CALLERS.match(name := trace.stack[0].filename) or name.startswith(installed)
+    ):
+        del trace.stack[0]
+    return "".join(trace.format(chain=False)) if trace.stack else None
 
 
 def users_traceback(error: BaseException) -> str | None:

@@ -1,11 +1,11 @@
 """The public API."""
 
+import os
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import count, islice
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,8 +13,15 @@ from transformers import PreTrainedModel
 
 from simulmask.decoding.context import NO_CONTEXT, Context
 from simulmask.decoding.engine import Engine
-from simulmask.decoding.results import Chunk, Event, Finished, Translation, Written
-from simulmask.decoding.settings import DEFAULTS, Rulebook, Rules, attention_layer, takes_settings
+from simulmask.decoding.results import Chunk, Drafted, Event, Finished, Translation, Written
+from simulmask.decoding.settings import (
+    DEFAULTS,
+    Rulebook,
+    Rules,
+    Settings,
+    takes_settings,
+    watched_layers,
+)
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError, require_count
 from simulmask.models.graphs import CudaGraphs
@@ -63,6 +70,7 @@ class Translator:
         self.setup = self._rulebook[self.settings].setup
         self._options = max_cache_tokens, cuda_graphs
         self._numbers = count()
+        self.origin: Mapping[str, Any] = {}  # what `from_pretrained` was asked for
         _check_engine(self.setup, self.device, batch_size, *self._options)
         if cuda_graphs and len(set(getattr(model, "hf_device_map", {}).values())) > 1:
             raise InputError("cuda_graphs cannot record a model that lies on several devices")
@@ -75,7 +83,7 @@ class Translator:
     @takes_settings
     def from_pretrained(
         cls,
-        name: str | Path,
+        name: str | os.PathLike[str],
         *,
         cache: str = "auto",
         positions: str | None = None,
@@ -101,6 +109,7 @@ class Translator:
             trust_remote_code, ignore_checkpoint, override: as for `ModelCard.load`.
             batch_size, max_cache_tokens, cuda_graphs, **settings: as for `Translator`.
         """
+        name = os.path.expanduser(name)
         card = ModelCard.load(
             name,
             trust_remote_code=trust_remote_code,
@@ -111,7 +120,7 @@ class Translator:
         setup = Setup.resolve(
             card, cache=cache, positions=positions, position_offset=position_offset, **task
         )
-        return cls.load(
+        translator = cls.load(
             lambda: load_weights(
                 name, card, device=device, dtype=dtype, weights=weights, device_map=device_map
             ),
@@ -122,6 +131,15 @@ class Translator:
             cuda_graphs,
             **settings,
         )
+        model = {
+            "name": name,
+            "weights": weights,
+            "trust_remote_code": trust_remote_code,
+            "ignore_checkpoint": ignore_checkpoint,
+            "override": list(override),
+        }
+        translator.origin = {"model": model, "position_offset": position_offset}
+        return translator
 
     @classmethod
     def load(
@@ -137,7 +155,7 @@ class Translator:
         """As the constructor, but `weights` is called only once the rest is known to be sound."""
         _check_engine(setup, device, batch_size, max_cache_tokens, cuda_graphs)
         asked = DEFAULTS.override(**settings)
-        attention_layer(asked, Rulebook(setup, device)[asked].setup)
+        watched_layers(asked, Rulebook(setup, device)[asked].setup)
         settings |= {"max_cache_tokens": max_cache_tokens, "cuda_graphs": cuda_graphs}
         return cls(weights(), setup, batch_size=batch_size, **settings)
 
@@ -158,7 +176,7 @@ class Translator:
     def rules(self, **settings: Any) -> Rules:
         """What a sentence with these `Settings` is decoded by. Bad ones raise InputError."""
         own = self.settings.override(**settings)
-        attention_layer(own, self.setup)
+        watched_layers(own, self.setup)
         return self._rulebook[own].with_fields(own.fields)
 
     decoder = property(rules)  # the default rules, by their name in 0.1.0
@@ -170,6 +188,7 @@ class Translator:
         *,
         context: Context = NO_CONTEXT,
         on_event: Callable[[Event], object] | None = None,
+        on_draft: Callable[[Drafted], object] | None = None,
         **settings: Any,
     ) -> Stream:
         """Start a live sentence: feed its `source`, and call `step`.
@@ -178,6 +197,7 @@ class Translator:
             source: text that has arrived already; by default it starts empty.
             context: earlier sentences to keep in view.
             on_event: called with each `Read` and `Written`, and then `Finished` unless cancelled.
+            on_draft: called with the outcome of each search, before any of it is written.
             **settings: this sentence's own `Settings`.
 
         Example:
@@ -190,7 +210,7 @@ class Translator:
         """
         own = self.settings.override(**settings)
         rules = self._rulebook[own].with_fields(own.fields)
-        stream = Stream(next(self._numbers), own, rules, source, context, on_event)
+        stream = Stream(next(self._numbers), own, rules, source, context, on_event, on_draft)
         self.engine.scheduler.streams.append(stream)
         return stream
 
@@ -289,6 +309,14 @@ class Translator:
         finally:
             for _, stream in live.values():
                 stream.cancel()
+
+    def twin(self, setup: Setup, settings: Settings) -> "Translator":
+        """Another on the same model. `setup` has the last word on languages and prompt."""
+        own: dict[str, Any] = vars(settings) | dict.fromkeys(
+            ("source_lang", "target_lang", "prompt")
+        )
+        own |= dict(zip(("max_cache_tokens", "cuda_graphs"), self._options, strict=True))
+        return Translator(self.model, setup, batch_size=self.engine.scheduler.batch_size, **own)
 
     def restart(self, batch_size: int) -> None:
         """Drop the cache. Every open sentence finishes with an error that says so."""

@@ -30,12 +30,13 @@ def test_examples_run(page, capsys):
 
 
 @pytest.fixture(scope="module")
-def example_names():
+def example_names(tmp_path_factory):
     translator = simulmask.Translator.from_pretrained(
         "google-t5/t5-small", target_lang="de", dtype="float32"
     )
     return {name: getattr(simulmask, name) for name in simulmask.__all__} | {
-        "translator": translator
+        "translator": translator,
+        "folder": tmp_path_factory.mktemp("examples"),
     }
 
 

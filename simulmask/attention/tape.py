@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import takewhile
 from typing import Self
 
 import numpy as np
@@ -60,7 +61,7 @@ class Tape(ABC):
         """Take in one source word. Called between chunks only."""
         ids = self.vocabulary.encode_word(word)
         self._insert(self._make_way(), ids, Group.SOURCE)
-        self.word_ends.append(self._source_length + len(ids))
+        self.word_ends = [*self.word_ends, self._source_length + len(ids)]  # forks share the list
 
     def write(self, token: int) -> None:
         self._insert(len(self.ids), [token], Group.TARGET)
@@ -83,11 +84,25 @@ class Tape(ABC):
         self.cached = min(self.cached, length - 1)
         self._new_tokens = max(self._new_tokens - dropped, 0)
 
+    def aside(self) -> Self:
+        """A fork that leaves it to this tape to count the backlog as new."""
+        twin = self.fork()
+        twin._new_tokens = 0
+        return twin
+
     def fork(self) -> Self:
-        """The two share the blocks that there are. Only a lone tape may read."""
+        """The two share the blocks that there are."""
         twin = copy(self)
         twin.ids, twin.groups = self.ids.copy(), self.groups.copy()
         return twin
+
+    def borrow(self, other: "Tape") -> None:
+        """Share another tape's count of work, and its blocks as far as the two agree."""
+        pairs = zip(
+            self.ids[:-1], self.groups, other.ids[: other.cached], other.groups, strict=False
+        )
+        self.cached = max(len([*takewhile(lambda one: one[:2] == one[2:], pairs)]), self.shared)
+        self.blocks, self.work, self._new_tokens = other.blocks, other.work, 0
 
     @property
     def backlog(self) -> int:
@@ -203,7 +218,7 @@ class DecoderTape(Tape):
         self._source += word
         source = self.vocabulary.encode(f" {self._source.lstrip()}")
         self._new_tokens += len(source) - self._source_length
-        self.word_ends.append(len(source))
+        self.word_ends = [*self.word_ends, len(source)]
         self.encoder_ids = [*self.prompt.prefix, *source, *self.prompt.source_end]
         self.is_encoded = False
         self.cached = min(self.cached, self._make_way())
@@ -219,6 +234,9 @@ class DecoderTape(Tape):
     @property
     def held(self) -> Indices:
         return np.concatenate([super().held, self.source_blocks if self.is_encoded else NO_BLOCKS])
+
+    def borrow(self, other: Tape) -> None:
+        self.work, self._new_tokens = other.work, 0  # every key depends on the whole source
 
     def take(self, blocks: Indices) -> None:
         if not self.is_encoded:

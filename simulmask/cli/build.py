@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,13 +13,14 @@ from hydra.utils import instantiate
 
 from simulmask.cli.output import warn
 from simulmask.cli.schema import DecodingConfig, ModelConfig, PresetConfig, PromptConfig, TaskConfig
-from simulmask.data.corpus import Corpus
-from simulmask.data.doubts import doubts
 from simulmask.data.glossary import read_glossary
 from simulmask.data.identity import leaves
 from simulmask.data.options import listed
 from simulmask.errors import InputError, require_count, summary, users_traceback
 from simulmask.policies import Policy
+from simulmask.scoring.metrics import Metric, as_metrics
+from simulmask.scoring.own_metrics import check_names
+from simulmask.scoring.run_folder import RunFolder
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
 from simulmask.text.segmenter import Auto, Lines, Segmenter
@@ -36,21 +38,44 @@ T = TypeVar("T")
 
 def component(name: str, settings: Any, kind: type[T]) -> T:
     """Build the class that `settings._target_` names, which may live in the current folder."""
+    with _users_code(name, settings):
+        built = instantiate(settings, _convert_="all")
+    if not isinstance(built, kind):
+        raise InputError(f"{name}._target_ must name a subclass of {kind.__name__}")
+    return built
+
+
+def function(name: str, settings: Any) -> Any:
+    """As `component`, where a plain function will do too: it gets the other keys as keywords."""
+    settings = {"_target_": settings} if isinstance(settings, str) else settings
+    with _users_code(name, settings):
+        found = instantiate({"_target_": "hydra.utils.get_object", "path": settings["_target_"]})
+        if isinstance(found, type) or len(settings) > 1:
+            return instantiate(settings, _convert_="all", _partial_=not isinstance(found, type))
+    return found
+
+
+def metrics(given: Any) -> list[Metric]:
+    each = given if isinstance(given, list) else [given]
+    built = as_metrics([function("metrics", one) for one in each if one is not None])
+    check_names(built)
+    return built
+
+
+@contextmanager
+def _users_code(name: str, settings: Any) -> Iterator[None]:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     if not isinstance(settings, Mapping) or "_target_" not in settings:
         raise InputError(f"{name} needs a _target_")
     try:
-        built = instantiate(settings, _convert_="all")
+        yield
     except InstantiationException as error:
         cause: BaseException = error
         while cause.__cause__ and isinstance(cause, InstantiationException | ImportError):
             cause = cause.__cause__
         print(users_traceback(cause) or "", end="", file=sys.stderr)
         raise InputError(f"{name}: {summary(cause)}") from error
-    if not isinstance(built, kind):
-        raise InputError(f"{name}._target_ must name a subclass of {kind.__name__}")
-    return built
 
 
 def check_languages(config: TaskConfig) -> None:
@@ -165,14 +190,22 @@ def setup(config: TaskConfig, cache: str) -> "Setup":
     if cache == preset.cache:
         asked["positions"] = asked["positions"] or preset.positions
     setup = Setup.resolve(card(config.model), cache=cache, **asked)
-    for name in config.fields.keys() - {*setup.request.wording.field_names}:
-        warn(f"fields.{name} is not in the prompt")
+    if config.policy["_target_"].startswith("simulmask."):  # a user's may read any
+        for name in config.fields.keys() - {*setup.request.wording.field_names}:
+            warn(f"fields.{name} is not in the prompt")
     return setup
 
 
-def translator(config: DecodingConfig, setup: "Setup") -> "Translator":
-    from transformers import LogitsProcessor
+def setup_as_in(run: str | None, config: DecodingConfig) -> "Setup":
+    """With the default prompts of a stored run, if one is named."""
+    from simulmask.evaluation.identity import prompted_as_stored
 
+    record = RunFolder.at(run).record() if run else {}
+    record.pop("prompt", None)  # other settings may have been changed, so only the edition counts
+    return prompted_as_stored(setup(config, config.cache), record)
+
+
+def translator(config: DecodingConfig, setup: "Setup") -> "Translator":
     from simulmask.decoding.search import Search
     from simulmask.models.hardware import choose_device, keep_freed_memory
     from simulmask.models.loading import load_weights
@@ -182,7 +215,7 @@ def translator(config: DecodingConfig, setup: "Setup") -> "Translator":
     how: dict[str, Any] = {"device": config.device, "dtype": model.dtype, "weights": model.weights}
     how["device_map"] = model.device_map
     key = name, model.ignore_checkpoint, str(how)
-    own = [component("logits.processors", one, LogitsProcessor) for one in config.logits.processors]
+    own = [function("logits.processors", one) for one in config.logits.processors]
     loaded = Translator.load(
         lambda: _latest(_WEIGHTS, key, lambda: load_weights(name, setup.card, **how)),
         setup,
@@ -205,15 +238,6 @@ def named_files(config: Any) -> list[Path]:
     """Every file that a setting names, which makes it an input."""
     texts = (value for _, value in leaves(asdict(config)) if isinstance(value, str))
     return [Path(name) for name in map(os.path.expanduser, texts) if os.path.isfile(name)]
-
-
-def warn_of_doubts(corpus: Corpus, setup: "Setup") -> None:
-    if lines := corpus.half_empty_lines():
-        warn(f"{len(lines)} line(s) are empty on one side only, the first being line {lines[0]}")
-    references = [] if corpus.is_speech else corpus.references or []
-    pair = (None, None) if corpus.languages else (setup.request.source, setup.request.target)
-    for doubt in doubts(corpus.sources, references, *pair):
-        warn(doubt)
 
 
 def model_name(model: ModelConfig) -> str:

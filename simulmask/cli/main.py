@@ -20,7 +20,8 @@ from simulmask.cli import build, completion, schema, sweeps
 from simulmask.cli.conf_folder import CONFIG_DIR, describe_groups
 from simulmask.cli.output import warn
 from simulmask.cli.overrides import explain, quote_text_values, unread_settings
-from simulmask.errors import InputError, first_line
+from simulmask.cli.stored_settings import primary_config
+from simulmask.errors import InputError, first_line, raised_in_users_code
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ COMMANDS = {
     "score": Command(schema.ScoreConfig, "score a folder that holds an instances.log"),
     "report": Command(schema.ReportConfig, "make a page, figures and tables from finished runs"),
     "train": Command(schema.TrainConfig, "fine-tune a decoder-only model for streaming"),
+    "align": Command(schema.AlignConfig, "align the words of a corpus, or of a run's output"),
+    "trace": Command(schema.TraceConfig, "show each READ, WRITE and rollback of one sentence"),
     "verify": Command(schema.VerifyConfig, "check that training and streaming agree"),
 }
 for _name, _command in COMMANDS.items():
@@ -70,7 +73,10 @@ def main() -> None:
             return
         if name not in COMMANDS:
             raise InputError(f"unknown command {name!r}: use {', '.join(COMMANDS)}")
-        arguments, swept = sweeps.prepare(quote_text_values(arguments, COMMANDS[name].schema))
+        arguments, primary = quote_text_values(arguments, COMMANDS[name].schema), name
+        if name in ("eval", "trace"):
+            primary, arguments = primary_config(name, COMMANDS[name].schema, arguments)
+        arguments, swept = sweeps.prepare(arguments)
 
         def task(config: DictConfig) -> None:
             _run(name, config, swept)
@@ -82,7 +88,7 @@ def main() -> None:
         # From Python 3.14, argparse refuses the lazy help text of one of Hydra 1.3's flags.
         argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
         try:
-            hydra.main(str(CONFIG_DIR), name, version_base="1.3")(task)()
+            hydra.main(str(CONFIG_DIR), primary, version_base="1.3")(task)()
         finally:
             build.forget_models()
 
@@ -90,6 +96,8 @@ def main() -> None:
 def _run(name: str, config: DictConfig, swept: set[str]) -> None:
     """One setting. In a sweep, one that fails lets the others go on, and is raised at the end."""
     command = import_module(f"simulmask.cli.{name}")
+    if OmegaConf.get_type(config) is not COMMANDS[name].schema:
+        raise InputError(f"a config of your own must begin with 'defaults: [{name}, _self_]'")
     for warning in unread_settings(config, COMMANDS[name].schema):
         warn(warning)
     if not (sweeps.is_sweep() and "wandb" in config):
@@ -119,4 +127,9 @@ def errors_in_a_line(command: str) -> Iterator[None]:
         sys.exit(2)
     except (InputError, OSError) as error:
         warn(first_line(error))
+        sys.exit(2)
+    except Exception as error:
+        if not (trace := raised_in_users_code(error)):
+            raise
+        print(trace, end="", file=sys.stderr)
         sys.exit(2)

@@ -55,11 +55,9 @@ def print_scores(scores: "Scores") -> None:
     print()
 
 
-def print_comparison(scores: "Scores", baseline: "Scores") -> None:
+def print_comparison(scores: "Scores", baseline: "Scores", p_values: dict[str, float]) -> None:
     print()
     width = max(map(len, scores.metrics))
-    for name, ours in scores.statistics.items():
-        if theirs := baseline.statistics.get(name):
-            gap = ours.value - theirs.value
-            print(f"  {name:<{width}}{gap:>+9.2f}   p = {ours.p_value(theirs):.3f}")
+    for name, p in p_values.items():
+        print(f"  {name:<{width}}{scores[name] - baseline[name]:>+9.2f}   p = {p:.3f}")
     print()

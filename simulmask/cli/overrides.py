@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
 from simulmask.cli.conf_folder import options
+from simulmask.cli.schema import COMMAND_LINES
 from simulmask.data.identity import flatten
 from simulmask.data.options import ONE_OR_MORE
 from simulmask.errors import InputError, first_line
@@ -42,13 +43,15 @@ def quote_text_values(arguments: list[str], schema: type) -> list[str]:
             kind = kinds.get(key)
             if key == "output_dir":  # Hydra would make a folder called ~ for a sweep
                 value = expanduser(value)
-            if kind in (list[str], _ONE_OR_MORE) and (words := _PLAIN_LIST.fullmatch(value)):
-                value = f"[{','.join(_quoted(word.strip()) for word in _split(words[1]))}]"
+            if kind == COMMAND_LINES:
+                value = value if value[:1] == "[" or value == "null" else quoted(value)
+            elif kind in (list[str], _ONE_OR_MORE) and (words := _PLAIN_LIST.fullmatch(value)):
+                value = f"[{','.join(quoted(word.strip()) for word in _split(words[1]))}]"
             elif kind in (str, str | None) or (kind == _ONE_OR_MORE and value[:1] != "["):
                 values = _split(value) if is_sweep else [value]
                 names_a_path = any("," in one and exists(expanduser(one)) for one in values)
                 if names_a_path or not _is_meant_for_hydra(argument, is_sweep):
-                    value = ",".join(map(_quoted, values))
+                    value = ",".join(map(quoted, values))
             elif get_origin(kind) is list:
                 value = value.replace("\\n", "\n")  # a line break is hard to type in a shell
             if kind in (str, str | None, list[str], _ONE_OR_MORE):
@@ -70,7 +73,11 @@ def explain(error: Exception, command: str) -> str:
             extra = "ray" if choice == "ray" else "slurm"
             return f"launcher {choice!r} needs its plugin: pip install '.[{extra}]'"
         hint = ", or model.name=<hub id or folder>" if group == "model" else ""
-        return f"unknown {group} {choice!r}: use {', '.join(options(group))}{hint}"
+        known = ", ".join(one for one in error.options or options(group) if one != "preset")
+        if not group:
+            return f"there is no config {choice!r}: --config-dir=FOLDER adds a folder of your own"
+        hint += "; --config-dir=FOLDER adds yours" * (group == "experiment")
+        return f"unknown {group} {choice!r}: use {known}{hint}"
     if match := re.match(r"Could not override '(.+?)'", message):
         return f"unknown setting {match[1]!r}: 'simulmask {command} --help' lists them"
     if isinstance(error, MissingMandatoryValue):
@@ -117,7 +124,7 @@ def _escape_unless_meant(known: Collection[str], opening: re.Match[str]) -> str:
     return opening[0] if is_meant else "\\${"
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
@@ -125,6 +132,8 @@ def _settings(schema: Any, prefix: str = "") -> Iterator[tuple[str, object]]:
     for field in fields(schema):
         if is_dataclass(field.type):
             yield from _settings(field.type, f"{prefix}{field.name}.")
+        elif field.metadata == COMMAND_LINES:
+            yield prefix + field.name, COMMAND_LINES
         else:
             yield prefix + field.name, _ONE_OR_MORE if field.metadata == ONE_OR_MORE else field.type
 

@@ -14,6 +14,8 @@ from simulmask.speech.options import SpeechOptions
 from simulmask.tracking import TrackingOptions
 from simulmask.training.options import LoraOptions, TrainOptions
 
+COMMAND_LINES = {"command_lines": True}  # one or more, whose commas are their own
+
 
 @dataclass
 class PromptConfig:
@@ -118,7 +120,15 @@ class ServeConfig(DecodingConfig):
 
 
 @dataclass
+class TraceConfig(DecodingConfig):
+    run: str | None = MISSING
+    sentence: int | None = MISSING
+
+
+@dataclass
 class EvalConfig(DecodingConfig):
+    run: str | None = MISSING
+    metrics: Any = MISSING  # dotted names, or mappings with a `_target_`
     data: EvaluationData = field(default_factory=EvaluationData)
     source_rate: float | None = MISSING
     comet: Comet = field(default_factory=Comet)
@@ -131,6 +141,8 @@ class EvalConfig(DecodingConfig):
 class TrainConfig(TaskConfig):
     method: Any = MISSING
     schedule: Any = MISSING
+    loss: Any = MISSING
+    then: Any = field(default=MISSING, metadata=COMMAND_LINES)
     batch_size: int = MISSING
     train: TrainOptions = field(default_factory=TrainOptions)
     lora: LoraOptions = field(default_factory=LoraOptions)
@@ -150,7 +162,20 @@ class VerifyConfig(TaskConfig):
 
 
 @dataclass
+class AlignConfig:
+    run: str | None = MISSING
+    data: DataOptions = field(default_factory=DataOptions)
+    source_lang: str | None = MISSING
+    target_lang: str | None = MISSING
+    aligner: Any = MISSING
+    output: str = MISSING
+    overwrite: bool = MISSING
+
+
+@dataclass
 class ScoreConfig:
+    metrics: Any = MISSING
+    alignment: str | None = MISSING
     run: str = MISSING
     output_dir: str | None = MISSING
     target_lang: str | None = MISSING
@@ -171,3 +196,5 @@ class ReportConfig:
     target_lang: str | None = MISSING
     source_rate: float | None = MISSING
     browse: int = MISSING
+    metrics: Any = MISSING
+    over: Any = field(default=MISSING, metadata=ONE_OR_MORE)

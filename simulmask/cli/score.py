@@ -5,13 +5,16 @@ from typing import cast
 
 from omegaconf import DictConfig, OmegaConf
 
+from simulmask.cli import build
 from simulmask.cli.output import print_comparison, print_scores, warn
 from simulmask.cli.schema import ScoreConfig
 from simulmask.data.doubts import doubts
-from simulmask.errors import InputError
 from simulmask.scoring.run_folder import RunFolder
 from simulmask.scoring.scores import check_source_rate
+from simulmask.scoring.word_rates import AnticipationRate, HallucinationRate
 from simulmask.text.languages import Language
+
+_RATES = HallucinationRate, AnticipationRate
 
 
 def run(settings: DictConfig) -> None:
@@ -19,7 +22,9 @@ def run(settings: DictConfig) -> None:
     check_source_rate(config.source_rate)
     into = RunFolder(Path(config.output_dir).expanduser()) if config.output_dir else None
     folder = RunFolder.at(config.run)
-    scored = folder.score(config.target_lang, config.source_rate, config.comet, into)
+    own = build.metrics(config.metrics)
+    rates = [kind(config.alignment) for kind in _RATES] if config.alignment else []
+    scored = folder.score(config.target_lang, config.source_rate, config.comet, into, own + rates)
     codes = scored.record.get("source_lang"), scored.record.get("target_lang", config.target_lang)
     source, target = (Language.from_code(code) if code else None for code in codes)
     if scored.scores.by_language():
@@ -30,7 +35,7 @@ def run(settings: DictConfig) -> None:
     print_scores(scored.scores)
     if config.baseline:
         baseline = RunFolder.at(config.baseline).load(config.target_lang, config.source_rate)
-        if baseline.test_set != scored.test_set:
-            raise InputError(f"{config.baseline} has other sentences, so it cannot be paired")
+        baseline.measure(own)
+        p_values = scored.p_values(baseline)
         print(f"Against {config.baseline}, by the paired bootstrap:")
-        print_comparison(scored.scores, baseline.scores)
+        print_comparison(scored.scores, baseline.scores, p_values)

@@ -4,11 +4,12 @@ import socket
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import quote
 
 import yaml
-from hydra.utils import get_object
+from hydra.utils import get_object, instantiate
 from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
@@ -97,10 +98,14 @@ def _choices(group: str, own: Mapping[str, Any]) -> dict[str, "Offered"]:
     name = next(
         (name for name, one in shipped.items() if one["_target_"] == own["_target_"]), "custom"
     )
-    every = {name: own} | shipped | {name: own}
-    return {
-        name: Offered(
-            get_object(one["_target_"]), {key: one[key] for key in one if key != "_target_"}
-        )
-        for name, one in every.items()
-    }
+    # One that holds an object, such as a second model, is offered only as the server's own.
+    plain = {key: one for key, one in shipped.items() if dict not in map(type, one.values())}
+    every = {name: own} | plain | {name: own}
+    return {name: Offered(*_kind_and_settings(one)) for name, one in every.items()}
+
+
+def _kind_and_settings(config: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A client may change the plain settings. Objects are built once, and are out of its reach."""
+    settings = {key: one for key, one in config.items() if key != "_target_"}
+    nested = {key: settings.pop(key) for key, one in config.items() if isinstance(one, Mapping)}
+    return partial(get_object(config["_target_"]), **instantiate(nested, _convert_="all")), settings

@@ -23,6 +23,9 @@ _UNNAMED = (
     "comet.",
     "data.",
     "source_rate",
+    "metrics",
+    "then",
+    "run",
 )
 _PLAIN = re.compile(r"[\w.+-]{1,40}")
 _MAX_NAME_BYTES = 160
@@ -67,12 +70,14 @@ def enter_setting(config: DictConfig, swept: Collection[str]) -> None:
         for one in OverridesParser.create().parse_overrides(list(hydra.overrides.task))
         if one.key_or_group in swept or not one.key_or_group.startswith(_UNNAMED)
     }
+    os.chdir(hydra.runtime.cwd)  # a remote worker may start elsewhere
+    parent = Path(config.output_dir).expanduser()
+    if "model.name" not in swept and parent.is_relative_to(config.model.name):
+        parts.pop("model.name", None)  # the folder is the model's own
     name = ",".join(f"{key}={parts[key]}" for key in sorted(parts)) or "defaults"
     if len(name.encode()) > _MAX_NAME_BYTES:
         varying = ",".join(f"{key}={parts[key]}" for key in sorted(parts) if key in swept)
         name = f"{varying.encode()[:_MAX_NAME_BYTES].decode(errors='ignore')}~{digest([name])[:6]}"
-    os.chdir(hydra.runtime.cwd)  # a remote worker may start elsewhere
-    parent = Path(config.output_dir).expanduser()
     config.wandb.group = config.wandb.group or parent.resolve().name
     config.output_dir = str(parent / name)
 

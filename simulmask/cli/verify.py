@@ -14,6 +14,7 @@ from simulmask.data.corpus import Corpus
 from simulmask.data.outputs import check_output_file
 from simulmask.errors import InputError
 from simulmask.policies import Policy
+from simulmask.policies.base import overrides
 from simulmask.text.languages import Language
 
 _PICTURE_FORMATS = (".png", ".pdf", ".svg")
@@ -23,7 +24,7 @@ def run(settings: DictConfig) -> None:
     config = cast(VerifyConfig, OmegaConf.to_object(settings))
     build.check_languages(config)
     policy = build.component("policy", config.policy, Policy)
-    if type(policy).select is not Policy.select:
+    if overrides(policy, "select"):
         raise InputError("verify needs a policy that only counts, such as wait_k or read_write")
     picture = Path(config.picture).expanduser() if config.picture else None
     if picture and picture.suffix.lower() not in _PICTURE_FORMATS:

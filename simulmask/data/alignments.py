@@ -4,10 +4,11 @@ import re
 
 from simulmask.errors import InputError
 
+Link = tuple[int, int]  # source word, target word
 _LINK = re.compile(r"(\d+)[-p?](\d+)")  # `p` and `?` mark a possible link
 
 
-def parse_links(line: str, source_length: int, target_length: int) -> list[tuple[int, int]]:
+def parse_links(line: str, source_length: int, target_length: int) -> list[Link]:
     links = []
     for item in line.split():
         if not (match := _LINK.fullmatch(item)):

@@ -1,9 +1,10 @@
 """Sentences, and whatever is aligned with them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
-from typing import TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from simulmask.data.files import read_text, split_lines
 from simulmask.data.identity import digest
@@ -14,6 +15,7 @@ from simulmask.text.units import clean
 
 SAMPLE_FOLDER = Path(__file__).parent / "sample"
 T = TypeVar("T")
+Texts = Iterable[str] | str | Path  # or a file of them
 
 
 class Misaligned(InputError):
@@ -53,6 +55,42 @@ class Corpus:
         return corpus.head(limit)
 
     @classmethod
+    def of(
+        cls,
+        sources: "Texts",
+        references: "Texts | Iterable[Sequence[str]] | None" = None,
+        alignments: "Texts | None" = None,
+        columns: Mapping[str, Iterable[Any]] | None = None,
+    ) -> "Corpus":
+        """From lists of texts, or files of them. A sentence may have a list of references."""
+        name = str(sources) if isinstance(sources, str | Path) else "the sentences given"
+        corpus = cls(name, _texts(sources, "sources"))
+        if not any(corpus.sources):
+            raise InputError("there are no sentences")
+
+        def aligned(given: Any, what: str) -> list[str]:
+            if isinstance(given, str | Path):
+                return corpus.aligned_lines(given)
+            if len(lines := _texts(given, what)) != len(corpus.sources):
+                raise Misaligned(f"there are {len(corpus.sources)} sources but {len(lines)} {what}")
+            return lines
+
+        sets: list[Any] = [] if references is None else [references]
+        if sets and not isinstance(references, str | Path):
+            rows = [one if isinstance(one, list | tuple) else [one] for one in sets[0]]
+            sets = list(zip_longest(*rows, fillvalue="")) or [[]]
+        sets = [aligned(one, "references") for one in sets]
+        named = {key: aligned(map(str, one), key) for key, one in (columns or {}).items()}
+        return replace(
+            corpus,
+            references=sets[0] if sets else None,
+            more_references=sets[1:],
+            alignments=None if alignments is None else aligned(alignments, "alignments"),
+            fields=[dict(zip(named, row, strict=True)) for row in zip(*named.values(), strict=True)]
+            or None,
+        )
+
+    @classmethod
     def sample(cls, source: Language, target: Language, limit: int | None = None) -> "Corpus":
         """The bundled model-written sentences; without references for other target languages."""
         source_path, target_path = (
@@ -78,12 +116,14 @@ class Corpus:
             )
         return (lines + [""] * length)[:length]
 
-    def head(self, limit: int | None) -> "Corpus":
-        """At most `limit` sentences, and none of the empty ones at the very end."""
+    def head(self, limit: int | None, start: int = 0) -> "Corpus":
+        """At most `limit` sentences from `start` on, and none of the empty ones at the very end."""
         if limit is not None:
             require_count("data.limit", limit)
         length = max(map(_filled_length, [self.sources, self.references or []]))
-        return self.subset(range(length)[:limit])
+        if start >= max(length, 1):
+            raise InputError(f"data.start={start} skips all {length} sentences of {self.name}")
+        return self.subset(range(start, length)[:limit])
 
     def subset(self, lines: Sequence[int]) -> "Corpus":
         def take(column: list[T] | None) -> list[T] | None:
@@ -147,12 +187,31 @@ class Corpus:
         return [self.row(index) for index, pair in pairs if any(pair) and not all(pair)]
 
 
+def sample_sentences(language: str) -> list[str]:
+    """Sixteen model-written sentences to try things on, the same in `en`, `fr` and `de`.
+
+    Example:
+        >>> len(sample_sentences("fr"))
+        16
+    """
+    return Corpus.sample(own := Language.from_code(language), own).sources
+
+
 def read_lines(file: str | Path, tidy: Callable[[str], str] = clean) -> list[str]:
     path = Path(file).expanduser()
     lines = [tidy(line) for line in split_lines(read_text(path))]
     if not any(lines):
         raise InputError(f"{path} holds no text")
     return lines
+
+
+def _texts(given: Texts, what: str) -> list[str]:
+    if isinstance(given, str | Path):
+        return read_lines(given)
+    texts = list(given)
+    if odd := [index for index, one in enumerate(texts) if not isinstance(one, str)]:
+        raise InputError(f"{what} must be texts, but item {odd[0]} is {texts[odd[0]]!r:.40}")
+    return list(map(clean, texts))
 
 
 def _filled_length(lines: list[str]) -> int:

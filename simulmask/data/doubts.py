@@ -1,7 +1,9 @@
 """Signs that a corpus is not what its user takes it for."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 
+from simulmask.data.corpus import Corpus
 from simulmask.text.languages import Language
 
 _SAMPLE_CHARACTERS = 5000
@@ -34,3 +36,15 @@ def _is_rather(lines: Sequence[str], language: Language, than: Language) -> bool
     scores = dict(py3langid.rank(" ".join(lines[:_SAMPLE_CHARACTERS])[:_SAMPLE_CHARACTERS]))
     codes = language.base_code, than.base_code
     return all(code in scores for code in codes) and scores[codes[0]] > scores[codes[1]]
+
+
+def warn_of_doubts(corpus: Corpus, source: Language, target: Language) -> None:
+    references = [] if corpus.is_speech else corpus.references or []
+    pair = (None, None) if corpus.languages else (source, target)
+    found = list(doubts(corpus.sources, references, *pair))
+    if lines := corpus.half_empty_lines():
+        found.insert(
+            0, f"{len(lines)} line(s) are empty on one side only, the first being line {lines[0]}"
+        )
+    for doubt in found:
+        warnings.warn(doubt, stacklevel=1)

@@ -9,7 +9,7 @@ from simulmask.data.corpus import Corpus, Misaligned, read_lines
 from simulmask.data.documents import join_lines, read_subtitle_source, with_loose_references
 from simulmask.data.options import ONE_OR_MORE, DataOptions, Languages, listed
 from simulmask.data.subtitles import is_subtitle_file
-from simulmask.errors import InputError
+from simulmask.errors import InputError, require_count
 
 
 @dataclass
@@ -21,6 +21,7 @@ class EvaluationData(DataOptions):
     def __post_init__(self) -> None:
         if self.audio and (self.is_given or self.timestamps):
             raise InputError("data.audio takes the place of data.source, and needs no timestamps")
+        require_count("data.start", self.start, least=0)
         if not self.audio:
             super().__post_init__()
 
@@ -41,7 +42,7 @@ class EvaluationData(DataOptions):
             paths = list_recordings(listed(self.audio))
             corpus = Corpus(", ".join(listed(self.audio)), paths, is_speech=True)
             if len(paths) > 1 and references and not self.docids:
-                return corpus.with_references(references).head(self.limit)
+                return corpus.with_references(references).head(self.limit, self.start)
         elif self.is_timed:
             corpus = read_subtitle_source(self.source or "", source)
         else:
@@ -52,13 +53,13 @@ class EvaluationData(DataOptions):
                 corpus = self._unaligned_text(languages, error)
         if references:
             corpus = with_loose_references(corpus, references, self.docids, target)
-        return corpus.head(self.limit)
+        return corpus.head(self.limit, self.start)
 
     def _unaligned_text(self, languages: Languages, error: Misaligned) -> Corpus:
         """All one document, or with ids, a document per line."""
         if self.timestamps or not self.reference:
             raise error
-        corpus = replace(self, reference=None, limit=None).read(languages)
+        corpus = replace(self, reference=None, limit=None, start=0).read(languages)
         if len(corpus.sources) == len(read_lines(listed(self.reference)[0])):
             raise error  # it is some other file that does not match
         if self.docids:

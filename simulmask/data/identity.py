@@ -13,9 +13,9 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-_LIBRARIES = {"simulmask", "torch", "transformers", *sys.stdlib_module_names}
+LIBRARIES = {"simulmask", "torch", "transformers", *sys.stdlib_module_names}
 _UNSET = "<unset>"
-_CODE = "the code of"
+CODE = "the code of"
 # Settings that earlier releases lacked. To be without one is to have it unset.
 _NEWER = {f"prompt.{name}" for name in ("answer", "examples", "stop", "chat_args", "part_args")}
 
@@ -38,7 +38,7 @@ class Identity:
             if earlier != now and not (earlier is _UNSET and now is None and key in _NEWER):
                 return f"{key}={earlier}, not {now}"
         for name, now in self.digests.items():
-            if "digests" not in record and name.startswith(_CODE):  # written by 0.1.0
+            if "digests" not in record and name.startswith(CODE):  # written by 0.1.0
                 warnings.warn(f"the stored run cannot tell if {name} has changed", stacklevel=1)
             elif record.get("digests", self.digests).get(name) != now:
                 return f"another version of {name}"
@@ -86,14 +86,14 @@ def code_digests(settings: Any) -> dict[str, str]:
         sources: dict[str, str] = {}
         _gather(target, target.partition(".")[0], sources)
         if sources:
-            digests[f"{_CODE} {target}"] = digest(sources[name] for name in sorted(sources))
+            digests[f"{CODE} {target}"] = digest(sources[name] for name in sorted(sources))
     return digests
 
 
 def _gather(dotted: str, home: str, sources: dict[str, str]) -> None:
     parts = dotted.split(".")
     for name in (".".join(parts[:end]) for end in range(1, len(parts) + 1)):
-        if name in _LIBRARIES or not (spec := _spec(name)):
+        if name in LIBRARIES or not (spec := _spec(name)):
             return
         places = [spec.origin or "", *(spec.submodule_search_locations or ())]
         installed = (*site.getsitepackages(), site.getusersitepackages())

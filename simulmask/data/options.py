@@ -33,6 +33,7 @@ class DataOptions:
     split: str | None = None
     test_set: str | None = None  # one of sacrebleu's
     limit: int | None = None
+    start: int = 0  # sentences to skip
 
     def __post_init__(self) -> None:
         if sum(one is not None for one in (self.source, self.dataset, self.test_set)) > 1:
@@ -45,6 +46,7 @@ class DataOptions:
             raise InputError("data.format must be auto, lines, table or json")
         if self.limit is not None:
             require_count("data.limit", self.limit)
+        require_count("data.start", self.start, least=0)
 
     @property
     def is_given(self) -> bool:
@@ -61,12 +63,13 @@ class DataOptions:
     ) -> Corpus:
         """The bundled sample if no data is given."""
         beside = {"alignments": alignment, "timestamps": timestamps, "docids": docids}
-        corpus = self._read(languages, split, None if any(beside.values()) else self.limit)
+        needed = self.limit and self.start + self.limit
+        corpus = self._read(languages, split, None if any(beside.values()) else needed)
         columns: Any = {name: corpus.aligned_lines(file) for name, file in beside.items() if file}
         corpus = replace(corpus, **columns)
         if not any(corpus.sources):
             raise InputError(f"{corpus.name} holds no source text")
-        return corpus.head(self.limit)
+        return corpus.head(self.limit, self.start)
 
     def _read(self, languages: Languages, split: str, limit: int | None) -> Corpus:
         def columns() -> Columns:

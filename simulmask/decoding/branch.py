@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from copy import copy
 from math import exp
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from simulmask.attention.tape import Tape
-from simulmask.policies import DraftChunk
+from simulmask.policies.drafts import Distribution, DraftChunk, Vector
 from simulmask.text.chunker import Chunker, Piece
 from simulmask.text.source import Source
 from simulmask.text.units import Unit
@@ -16,6 +18,14 @@ SPARE_CHUNKS = 20
 CHUNKS_PER_WORD = {Unit.WORD: 4, Unit.CHARACTER: 16}
 
 
+class Prediction(NamedTuple):
+    """What a policy may want to know of the row from which a token was chosen."""
+
+    distribution: Distribution
+    attention: Vector | None = None  # per source word read
+    hidden: Vector | None = None
+
+
 class Choice(NamedTuple):
     """A token that a search proposes."""
 
@@ -23,6 +33,7 @@ class Choice(NamedTuple):
     score: float  # its log-probability after the controls, by which beams are ranked
     attended_word: int | None = None
     log_probability: float = 0.0  # the model's own, before the controls; the engine sets it
+    prediction: Prediction | None = None  # likewise
 
 
 class _Boundary(NamedTuple):
@@ -83,6 +94,32 @@ class Branch:
         twin.chunker = self.chunker.fork()
         return twin
 
+    def supposing(self, source: Source, words_read: int, tape: Tape | None = None) -> "Branch":
+        """A fork that has read all of another source, of which `tape` holds the first words."""
+        twin = self.fork()
+        twin.tapes = [one.aside() for one in self.tapes]
+        twin.backtrack()
+        if tape:
+            tape.borrow(twin.tape)
+            twin.tapes[0] = tape
+        twin.source, twin.words_read = source, words_read
+        while twin.words_read < len(source.words):
+            twin.read()
+        twin.ask_again()
+        return twin
+
+    def adopt(self, supposed: "Branch") -> None:
+        """Exchange the draft for one that was made under another source."""
+        self.commit(0)
+        self.backtrack()
+        self.draft, self._boundaries = supposed.draft, supposed._boundaries
+        written, self.chunker = len(self.target_ids), supposed.chunker
+        self.chunker.rewind(self._boundaries[-1].tokens, self._boundaries[-1].unwritable)
+        for token in self.target_ids[written:]:
+            for tape in self.tapes:
+                tape.write(token)
+        self.is_capped = self._is_running_away()
+
     def extend(self, choice: Choice, horizon: float) -> None:
         """Add a token to a draft that is to have `horizon` chunks."""
         self.score += choice.score
@@ -90,7 +127,7 @@ class Branch:
         self.look_ahead = choice
         cut = self.chunker.push(choice.token)
         if cut and cut.back_track_kv:
-            self._close(cut.piece, is_whole_word=True)
+            self._close(cut.piece, "the next word began", is_whole_word=True)
             if self.is_done(horizon):
                 return
             cut = self.chunker.push(choice.token)
@@ -100,7 +137,8 @@ class Branch:
                 [one.token for one in self._open],
                 list(cut.piece.ids if cut.piece else ()),
             )
-            self._close(cut.piece)
+            is_token = choice.token in self.chunker.criteria.vocabulary.end_ids
+            self._close(cut.piece, "an end token" if is_token else "a stop string")
             if kept != taken[: len(kept)]:  # a stop string began inside a token
                 for tape in self.tapes:
                     tape.rewind(tape.written - len(taken))
@@ -113,10 +151,10 @@ class Branch:
         for tape in self.tapes:
             tape.write(choice.token)
         if cut:
-            self._close(cut.piece)
+            self._close(cut.piece, self.chunker.criteria.cause(cut.piece.text if cut.piece else ""))
         if self._is_running_away():
             self.is_capped = True
-            self._close(self.chunker.flush())
+            self._close(self.chunker.flush(), "the cap on output length")
 
     def beyond(self, count: int) -> str | None:
         """The text that was chosen after the draft's first chunks; None if nothing was."""
@@ -161,13 +199,11 @@ class Branch:
         """Also true for an end token in the last place, where it may have been forced."""
         return self.is_capped or (self.has_ended and self.tape.written + 1 >= self._max_tokens)
 
-    def _close(self, piece: Piece | None, *, is_whole_word: bool = False) -> None:
+    def _close(self, piece: Piece | None, ending: str, *, is_whole_word: bool = False) -> None:
         choices, self._open = self._open, ()
         if piece is None:
             return
-        attended = [one.attended_word for one in choices if one.attended_word is not None]
-        probability = exp(min(sum(one.log_probability for one in choices), 0))
-        self.draft += (DraftChunk(piece.text, probability, max(attended, default=None)),)
+        self.draft += (_draft_chunk(piece, choices, ending),)
         self._boundaries += (
             _Boundary(len(self.target_ids), self.chunker.unwritable, is_whole_word),
         )
@@ -183,3 +219,20 @@ class Branch:
         spent = self._chunks_written + len(self.draft) + len(self._open) // criteria.max_new_tokens
         allowed = SPARE_CHUNKS + CHUNKS_PER_WORD[criteria.unit] * self.words_read
         return spent >= allowed or self.tape.written >= self._max_tokens
+
+
+def _draft_chunk(piece: Piece, choices: Sequence[Choice], ending: str) -> DraftChunk:
+    if not (choices and (first := choices[0].prediction)):  # the policy only counts
+        return DraftChunk(piece.text, ids=piece.ids, ending=ending)
+    attended = [one.attended_word for one in choices if one.attended_word is not None]
+    weights: Any = [one.prediction.attention for one in choices if one.prediction]
+    return DraftChunk(
+        piece.text,
+        exp(min(sum(one.log_probability for one in choices), 0)),
+        max(attended, default=None),
+        piece.ids,
+        first.distribution,
+        None if first.attention is None else np.mean(weights, 0),
+        first.hidden,
+        ending,
+    )

@@ -8,14 +8,16 @@ from itertools import islice
 from time import perf_counter
 from traceback import clear_frames
 
+import numpy as np
 import torch
 
 from simulmask.attention.cache import CacheManager
 from simulmask.attention.tape import Tape
-from simulmask.decoding.branch import Choice
+from simulmask.decoding.branch import Choice, Prediction
 from simulmask.decoding.scheduler import Scheduler
 from simulmask.decoding.stream import Stream
 from simulmask.models.runner import Runner, StepInput, StepOutput
+from simulmask.policies.drafts import Distribution, Vector
 
 _TRIES_ALONE = 3  # before a sentence for which there is no memory fails
 _CALM_STEPS = 200  # without running out of memory, after which the batch doubles again
@@ -33,8 +35,9 @@ class Engine:
 
     def step(self) -> bool:
         """False if no stream had work for the model."""
-        started, scheduler = perf_counter(), self.scheduler
+        scheduler = self.scheduler
         if streams := scheduler.schedule():
+            started = perf_counter()
             self._attempt(streams)
             if not self.has_just_failed:
                 scheduler.charge(perf_counter() - started)
@@ -102,8 +105,11 @@ class Engine:
             start = len(tapes)
             tapes += (tape for column in columns for tape in column)
             rows.append(slice(start, len(tapes)))
-        layers = {one.attention_layer for one in streams if one.attention_layer is not None}
-        output = self.compute(StepInput(tapes, attention_layers=layers))
+        attention, hidden = (
+            {layer for layer in layers if layer is not None}
+            for layers in zip(*(one.watch for one in streams), strict=True)
+        )
+        output = self.compute(StepInput(tapes, None, hidden, attention))
         proposals = []
         for alike, own in zip(kinds.values(), rows, strict=True):
             choices = iter(_choices(alike, output, own))
@@ -124,19 +130,35 @@ def _choices(alike: Sequence[Stream], output: StepOutput, rows: slice) -> list[l
         return choices
     places = [(row, choice.token) for row, some in enumerate(choices) for choice in some]
     chances = iter(own[tuple(torch.tensor(places, dtype=torch.long).view(-1, 2).T)].tolist())
-    weights = {layer: every[rows].tolist() for layer, every in output.attention.items()}
+    attention, hidden = (
+        {layer: every[rows].float().cpu().numpy() for layer, every in states.items()}
+        for states in (output.attention, output.hidden)
+    )
     for row, (stream, branch) in enumerate(zip(owners, branches, strict=True)):
-        layer = stream.attention_layer
-        word = None if layer is None else _attended_word(weights[layer][row], branch.tape)
-        choices[row] = [Choice(one.token, one.score, word, next(chances)) for one in choices[row]]
+        watch, word, weights = stream.watch, None, None
+        if watch.attention is not None:
+            word, weights = _over_words(attention[watch.attention][row], branch.tape)
+        prediction = Prediction(
+            # A copy, or one draft would keep a whole step's logits alive.
+            Distribution(own[row].clone(), branch.chunker.criteria.vocabulary.decode),
+            weights,
+            None if watch.hidden is None else hidden[watch.hidden][row].copy(),
+        )
+        choices[row] = [
+            Choice(one.token, one.score, word, next(chances), prediction) for one in choices[row]
+        ]
     return choices
 
 
-def _attended_word(weights: list[float], tape: Tape) -> int:
-    """The word with the most attended token. The prompt, which draws the most, is left out."""
-    source = [weights[place] for place in tape.source_places]
-    word = bisect_right(tape.word_ends, source.index(max(source))) if source else 0
-    return max(word - tape.context_words, 0)
+def _over_words(weights: Vector, tape: Tape) -> tuple[int, Vector]:
+    """The word with the most attended token, and each word's weight.
+
+    The prompt, which draws the most, is left out.
+    """
+    source = weights[list(tape.source_places)]
+    word = bisect_right(tape.word_ends, source.argmax()) if len(source) else 0
+    sums = np.concatenate([[0], source.cumsum()])[[0, *tape.word_ends]]
+    return max(word - tape.context_words, 0), np.diff(sums)[tape.context_words :].astype(np.float32)
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from simulmask.policies import Answer, Draft, Question
 from simulmask.text.timed import Moment
 
 
@@ -67,6 +68,17 @@ class Written:
     delay: int  # source words read so far
     heard: float = field(compare=False)  # the end of the moment that was fed with the last of them
     computing: float = field(compare=False)  # seconds of model steps, in this sentence so far
+
+
+@dataclass(frozen=True)
+class Drafted:
+    """A search that is over, and what is about to be written of it."""
+
+    drafts: list[Draft]  # best first
+    asked: list[tuple[Question, Answer]]
+    taken: Draft
+    beyond: str | None  # what the model had chosen after that; "" for an end token
+    source_has_ended: bool  # so the policy had no say
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ It ranks and stops as transformers' beam search does. Greedy search is the case 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simulmask.decoding.branch import Branch, Choice
+from simulmask.decoding.branch import Branch, Choice, Prediction
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Round:
     def __init__(self, root: Branch, shape: Shape, horizon: float) -> None:
         self.running = [root]
         self.finished: list[Branch] = []  # best first
+        self.opening: Prediction | None = None  # of its first step
         self._shape = shape
         self._horizon = horizon
 
@@ -37,6 +38,8 @@ class Round:
             for choice in own
         ]
         candidates.sort(key=lambda pair: -(pair[0].score + pair[1].score))
+        if candidates and not self.opening:
+            self.opening = candidates[0][1].prediction
         self.running = []
         breadth = max(2 * beams, *map(len, choices))
         for rank, (parent, choice) in enumerate(candidates[:breadth]):

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
 from simulmask.decoding.logits.controls import Controls, Pipeline
 from simulmask.decoding.logits.options import Logits
 from simulmask.decoding.search import Greedy, Search
-from simulmask.errors import InputError, require_count
+from simulmask.errors import InputError, require_count, require_number
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy, WaitK
 from simulmask.text.prompt import Wording
@@ -30,7 +30,7 @@ class Settings:
     Args:
         source_lang, target_lang: codes or English names; None takes the model's `Setup`.
         prompt: the `Wording`; likewise.
-        fields: text for the names in braces that the prompt holds.
+        fields: text for the names in braces that the prompt holds, and for the policy.
         policy: when to read and write; None is wait-3.
         search: how to choose tokens; None is greedy.
         logits: controls on the scores.
@@ -140,12 +140,24 @@ class Rulebook:
         return rules
 
 
-def attention_layer(settings: Settings, setup: Setup) -> int | None:
-    """The one that the policy watches. Raises if it does not suit the search or the model."""
+class Watch(NamedTuple):
+    """The layers that a policy wants to see."""
+
+    attention: int | None
+    hidden: int | None
+
+
+def watched_layers(settings: Settings, setup: Setup) -> Watch:
+    """Raises if the policy does not suit the search or the model."""
     policy, search = settings.policy or WaitK(), settings.search or Greedy()
     if policy.needs_beams and search.shape.beams == 1:
         raise InputError("this policy compares beams: add search=beam, with two or more")
-    card = setup.card
-    if (layer := policy.attention_layer(setup.family.decoder_layers(card.config))) is not None:
-        card.admission.require_packed("a policy that watches attention", "choose another policy")
-    return layer
+    layers = setup.family.decoder_layers(setup.card.config)
+    watch = Watch(policy.attention_layer(layers), policy.hidden_layer(layers))
+    if watch.attention is not None:
+        job = "a policy that watches attention"
+        setup.card.admission.require_packed(job, "choose another policy")
+        require_number("a policy's attention_layer()", watch.attention, least=0, below=layers)
+    if watch.hidden is not None:
+        require_number("a policy's hidden_layer()", watch.hidden, least=0, most=layers)
+    return watch

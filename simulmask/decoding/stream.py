@@ -2,13 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import replace
+from itertools import islice
 from math import inf
+from time import perf_counter
+from types import MappingProxyType
+
+from torch import nn
+from transformers import PreTrainedTokenizerBase
 
 from simulmask.attention.tape import Tape
 from simulmask.decoding.branch import Branch, Choice
 from simulmask.decoding.context import Context
+from simulmask.decoding.questions import Supposer
 from simulmask.decoding.results import (
     Chunk,
+    Drafted,
     Event,
     Finished,
     Hypothesis,
@@ -18,10 +27,10 @@ from simulmask.decoding.results import (
     Written,
 )
 from simulmask.decoding.round import Round
-from simulmask.decoding.settings import Rules, Settings, attention_layer
+from simulmask.decoding.settings import Rules, Settings, watched_layers
 from simulmask.errors import InputError, require_number
-from simulmask.policies import Policy, Progress
-from simulmask.policies.base import start_of_a_draft, writes
+from simulmask.policies import Answer, Policy, Progress, Question
+from simulmask.policies.base import overrides, start_of_a_draft, writes
 from simulmask.text.chunker import Chunker
 from simulmask.text.source import Source
 from simulmask.text.units import unit_chunks
@@ -47,15 +56,17 @@ class Stream:
         source: Source | None,
         context: Context,
         on_event: Callable[[Event], object] | None,
+        on_draft: Callable[[Drafted], object] | None = None,
     ) -> None:
         assert settings.policy
         assert settings.search
         setup = rules.setup
         self.number, self.rules, self.search = number, rules, settings.search
         self.source = source or setup.new_source(context.source_tokens)
-        self.policy = deepcopy(settings.policy)
-        self.judges = getattr(self.policy.select, "__func__", None) is not Policy.select  # drafts
-        self.attention_layer = attention_layer(settings, setup)
+        self.policy = _own_copy(settings.policy)
+        self._asks = overrides(self.policy, "questions")
+        self.judges = bool(on_draft) or self._asks or overrides(self.policy, "select")  # drafts
+        self.watch = watched_layers(settings, setup)
         self.chunks: list[Chunk] = []
         self.is_finished = False
         self.error: Exception | None = None
@@ -65,7 +76,17 @@ class Stream:
         room = min(rules.max_target_tokens, setup.plan.max_target_tokens - len(context.target))
         self._trunk = Branch(self.source, tapes, Chunker(rules.criteria), room, settings.seed)
         self._tell = on_event or (lambda _: None)
+        self._on_draft = on_draft
+        request = setup.request
+        own = {
+            name: str(one) for name, one in {**request.fields, **(settings.fields or {})}.items()
+        }
+        self._about = request.source.code, request.target.code, MappingProxyType(own)
+        self._words: tuple[str, ...] = ()  # those read: all of the source that the policy gets
+        self._target = ""
+        self._supposer = Supposer(setup, context)
         self._round: Round | None = None
+        self._asides: list[tuple[Question, Round]] = []
         self._shown = 1  # chunks of this round's drafts that the policy gets to see
         self._must_read = True
         self._source_has_ended = False  # learnt only by trying to read, as a live stream must
@@ -95,13 +116,15 @@ class Stream:
     @property
     def running(self) -> list[Branch]:
         """The branches that wait for the model."""
+        if self._asides:
+            return [branch for one in self._rounds for branch in one.running]
         return self._round.running if self._round else []
 
     @property
     def tapes(self) -> list[Tape]:
         """All that need their cache."""
-        branches = [*self._round.running, *self._round.finished] if self._round else [self._trunk]
-        return [tape for branch in branches for tape in branch.tapes]
+        branches = [branch for one in self._rounds for branch in (*one.running, *one.finished)]
+        return [tape for branch in branches or [self._trunk] for tape in branch.tapes]
 
     def advance(self) -> bool:
         """Write and read as far as can be. True if the model is needed next.
@@ -121,10 +144,12 @@ class Stream:
 
     def accept(self, choices: Sequence[Sequence[Choice]]) -> None:
         """Take the search's candidates for each running branch."""
-        assert self._round
         self._choices, self.shortages = self._choices + len(choices), 0
         try:
-            self._round.extend(choices)
+            rest = iter(choices)
+            for one in self._rounds:
+                if one.running:
+                    one.extend(list(islice(rest, len(one.running))))
         except Exception as error:  # and a user's search may propose anything
             self.fail(error)
 
@@ -167,7 +192,11 @@ class Stream:
 
     @property
     def _progress(self) -> Progress:
-        return Progress(self.words_read, len(self.chunks))
+        return Progress(self.words_read, len(self.chunks), self._words, self._target, *self._about)
+
+    @property
+    def _rounds(self) -> list[Round]:
+        return [self._round, *(one for _, one in self._asides)] if self._round else []
 
     def _go_on(self) -> bool:
         """True once the sentence is complete."""
@@ -181,6 +210,7 @@ class Stream:
                 self._trunk.read()
                 self._read_times.append(self._clock)
                 event = Read(self.number, self.source.words[self.words_read - 1], self._unwritten)
+                self._words += (event.text.lstrip(),)
                 self._must_read, self._unwritten = False, None
                 self._tell(event)
             elif self.source.is_closed and self.words_read:
@@ -212,17 +242,31 @@ class Stream:
             require_number("a policy's horizon()", asked)
             self._shown = max(asked, shape.commit)
             horizon = self._shown + shape.look_ahead
+            if self._asks:
+                self._ask()
         self._round = Round(trunk, shape, horizon)
-        if trunk.look_ahead and shape.beams == 1:
+        # Answers are compared with the draft, so both must be held to the end of the last word.
+        is_compared = self._asks and not self._source_has_ended
+        if trunk.look_ahead and shape.beams == 1 and not is_compared:
             # With nothing read since, feeding the last token again would give the same choice.
             self._round.extend([[trunk.look_ahead]])
         else:
             trunk.backtrack()
             trunk.ask_again()
 
+    def _ask(self) -> None:
+        started = perf_counter()
+        questions = self.policy.questions(self._progress)
+        self._clock += perf_counter() - started  # it may have run a model of its own
+        branches = self._supposer.branches(self._trunk, questions)
+        self._asides = [
+            (question, Round(branch, self.search.shape, question.chunks))
+            for question, branch in zip(questions, branches, strict=True)
+        ]
+
     def _write(self, done: Round) -> bool:
         """True if that completes the sentence."""
-        if not done.finished:
+        if not all(one.finished for one in self._rounds):
             raise InputError(
                 "no token is left to write: the logits settings rule out every one, "
                 "or the model's scores are not finite"
@@ -233,20 +277,24 @@ class Stream:
             branch.is_capped or (branch.has_ended and self._source_has_ended)
         )
         if is_complete:
-            written = "".join(chunk.text for chunk in self.chunks)
             self._hypotheses = [
-                Hypothesis(written + "".join(chunk.text for chunk in one.draft), done.merit(one))
+                Hypothesis(
+                    self._target + "".join(chunk.text for chunk in one.draft), done.merit(one)
+                )
                 for one in done.finished[: self.search.shape.hypotheses]
             ]
-        texts = [chunk.text for chunk in branch.draft[:count]]
+        taken = branch.draft[:count]
         moment, peeked = self.source.closing
         if not self._source_has_ended:
             moment, peeked = self.source.moments[self.words_read - 1], False
             self._unwritten = branch.beyond(count)
         self._must_read = count < self._shown or (is_whole and branch.has_ended)
-        self._trunk, self._round = branch, None
+        self._trunk, self._round, self._asides = branch, None, []
         branch.commit(count)
-        for text in texts:
+        for chunk in taken:
+            text = chunk.text
+            self._target += text
+            self._supposer.path.append((self.words_read, chunk.ids))
             event = Written(self.number, text, self.words_read + peeked, moment.end, self._clock)
             self.chunks.append(Chunk(text, self.words_read))
             self._written.append(event)
@@ -254,10 +302,31 @@ class Stream:
         return is_complete
 
     def _select(self, ranked: list[Branch]) -> tuple[Branch, int]:
-        if self._source_has_ended:
-            return ranked[0], len(ranked[0].draft)
-        drafts = [branch.draft[: self._shown] for branch in ranked]
-        index, count = start_of_a_draft(
-            self.policy.select(self._progress, drafts), drafts, "select"
-        )
-        return ranked[index], count
+        """The branch to write from, and how many of its chunks."""
+        asked = [(question, _answer(question, one)) for question, one in self._asides]
+        branch, count, drafts = ranked[0], len(ranked[0].draft), [one.draft for one in ranked]
+        if not self._source_has_ended:
+            progress, drafts = self._progress, [draft[: self._shown] for draft in drafts]
+            if asked:
+                progress = replace(progress, answers=[answer for _, answer in asked])
+            chosen = self.policy.select(progress, drafts)
+            index, count = start_of_a_draft(chosen, progress.writable(drafts), "select")
+            if index < len(ranked):
+                branch = ranked[index]
+            else:
+                branch.adopt(self._asides[index - len(ranked)][1].finished[0])
+        if self._on_draft:
+            taken, beyond = branch.draft[:count], branch.beyond(count)
+            self._on_draft(Drafted(drafts, asked, taken, beyond, self._source_has_ended))
+        return branch, count
+
+
+def _answer(question: Question, done: Round) -> Answer:
+    assert done.opening
+    return Answer(done.finished[0].draft[: question.chunks], done.opening.distribution)
+
+
+def _own_copy(policy: Policy) -> Policy:
+    held = getattr(policy, "__dict__", {}).values()
+    shared = {id(one): one for one in held if isinstance(one, nn.Module | PreTrainedTokenizerBase)}
+    return deepcopy(policy, shared)

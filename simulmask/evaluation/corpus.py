@@ -95,6 +95,7 @@ def as_instance(corpus: Corpus, index: int, result: Translation, seconds: float)
         hypotheses=list(map(asdict, result.hypotheses)) or None,
         error=summary(result.error) if result.error else None,
         traceback=users_traceback(result.error) if result.error else None,
+        fields=corpus.fields_of(index) or None,
         segments=corpus.segments[index] if corpus.segments else None,
         source_ms=_arrivals(corpus, index, result.source_length),
         read_clock_ms=milliseconds(result.timing.reads),

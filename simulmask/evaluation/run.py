@@ -1,109 +1,203 @@
 """An evaluation run: started, resumed or found finished, by one process or several."""
 
-import json
 import platform
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from simulmask import __version__
-from simulmask.data.audio import content_digest
-from simulmask.data.corpus import Corpus
-from simulmask.data.glossary import read_glossary
-from simulmask.data.identity import Identity, code_digests, digest, flatten
+from simulmask.data.corpus import Corpus, Texts
+from simulmask.data.documents import join_lines
+from simulmask.data.doubts import warn_of_doubts
+from simulmask.data.files import require_writable_folder
+from simulmask.data.identity import Identity
+from simulmask.decoding.settings import takes_settings
 from simulmask.errors import InputError
-from simulmask.evaluation.corpus import translate_corpus
-from simulmask.evaluation.ranks import Ranks
-from simulmask.models.hardware import choose_device, choose_dtype
-from simulmask.models.loading import fingerprint, part_fingerprints
+from simulmask.evaluation.corpus import check_corpus, translate_corpus
+from simulmask.evaluation.identity import config_of, prompted_as_stored, run_identity, training_of
+from simulmask.evaluation.ranks import Ranks, join_ranks
 from simulmask.models.setup import Setup
-from simulmask.models.weights import BITS_AND_BYTES, Weights
+from simulmask.scoring.comet import Comet
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.run_folder import LOG
+from simulmask.scoring.metrics import Metric, as_metrics
+from simulmask.scoring.own_metrics import check_names
+from simulmask.scoring.run_folder import LOG, Run, RunFolder
 from simulmask.scoring.run_writer import RunWriter
-from simulmask.text.prompt import EDITION, SOURCE, PromptText
-from simulmask.text.segmenter import Segmenter
+from simulmask.scoring.scores import check_source_rate
+from simulmask.text.segmenter import Lines, Segmenter
+from simulmask.tracking import TrackingOptions, crashes_logged, log_evaluation
 from simulmask.translator import Translator
 
 Translate = Callable[[Translator, Corpus, list[int], int], Iterator[Instance]]
-# A resumed run may change these.
-_FREE_SETTINGS = (
-    "output_dir",
-    "overwrite",
-    "device",
-    "batch_size",
-    "cuda_graphs",
-    "max_cache_tokens",
-    "wandb.",
-    "comet.",
-    "source_rate",
-)
-# These count by what they resolve to, not by how they were typed.
-_RESOLVED_SETTINGS = (
-    *("data.", "model.", "prompt.", "source_lang", "target_lang", "cache", "positions"),
-    *("segment", "speech."),
-)
 
 
-@dataclass(frozen=True)
+@takes_settings
+def evaluate(
+    translator: Translator,
+    sources: Texts,
+    references: Texts | Sequence[Sequence[str]] | None = None,
+    *,
+    output_dir: str | Path | None = None,
+    metrics: Any = (),
+    columns: Mapping[str, Sequence[Any]] | None = None,
+    segmenter: Segmenter | None = None,
+    source_rate: float | None = None,
+    overwrite: bool = False,
+    wandb: Mapping[str, str] | None = None,
+    **settings: Any,
+) -> Run:
+    """Translate a corpus into a run folder and score it, as `simulmask eval` does.
+
+    The same call resumes a run that was cut short, and only scores one that is finished.
+
+    Args:
+        sources, references: lists of texts, or files with one on each line. A sentence's
+            reference may be a list of several.
+        output_dir: by default a new folder under `runs`.
+        metrics: more to measure: each a `Metric`, or a function of an `Output`.
+        columns: per name, a value for each sentence. They become its `fields`.
+        segmenter: with `Auto()`, the sentences are joined and translated as one talk.
+        source_rate: source words per minute, for lag in milliseconds.
+        overwrite: replace a run that was made with other settings.
+        wandb: its `mode`, `project`, `entity` and `group`.
+        **settings: `Settings` in place of the translator's.
+
+    Example:
+        >>> run = evaluate(translator, ["Thanks"], ["Vielen Dank"], output_dir=folder / "run")
+        >>> run.scores["LAAL"], run.sentences[0].prediction
+        (1.0, 'Vielen Dank')
+    """
+    check_source_rate(source_rate)
+    own, segmenter = translator.settings.override(**settings), segmenter or Lines()
+    setup = translator.setup.varied(own.source_lang, own.target_lang, own.prompt)
+    setup = setup.with_default_fields(own.fields or {})
+    corpus = Corpus.of(sources, references, columns=columns)
+    if not segmenter.keeps_lines:
+        corpus = join_lines(corpus, setup.request.source, setup.request.target)
+    config, digests = config_of(translator, setup, own, segmenter)
+    files = [one for one in (sources, references) if isinstance(one, str | Path)]
+    job = Evaluation(
+        corpus,
+        setup,
+        config | {"source_rate": source_rate},
+        Path(output_dir or f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}").expanduser(),
+        segmenter=segmenter,
+        metrics=as_metrics(metrics),
+        tracking=TrackingOptions(**wandb or {}),
+        inputs=[Path(one).expanduser() for one in files],
+        digests=digests,
+        ranks=join_ranks(),
+    )
+    run = job.run(lambda setup: translator.twin(setup, own), overwrite=overwrite)
+    job.tell_of_failures(run)
+    return run
+
+
+@dataclass
 class Evaluation:
-    corpus: Corpus
-    writer: RunWriter
-    identity: Identity
-    notes: Mapping[str, Any]  # further entries for run.yaml
-    ranks: Ranks = Ranks()  # noqa: RUF009
-    translate: Translate = translate_corpus
+    """What `evaluate` and the command have in common. `config` is in the command's terms."""
 
-    def run(self, load: Callable[[], Translator], *, overwrite: bool = False) -> int:
-        """Complete the log. Returns how many sentences that took; with none, no model loads."""
-        ranks, total, outputs = self.ranks, len(self.corpus.sources), self.writer.folder.outputs
-        self.writer.check(self.identity, overwrite=overwrite)
+    corpus: Corpus
+    setup: Setup
+    config: Mapping[str, Any]
+    path: Path
+    segmenter: Segmenter
+    metrics: Sequence[Metric] = ()
+    tracking: TrackingOptions = field(default_factory=TrackingOptions)
+    comet: Comet | None = None
+    inputs: Collection[Path] = ()
+    digests: Mapping[str, str] = field(default_factory=dict)  # of what `config` cannot name
+    ranks: Ranks = field(default_factory=Ranks)
+    translate: Translate | None = None  # for a corpus that is not text
+    translated: int = 0  # sentences that `run` had left to do; with none, no model loads
+
+    def run(self, load: Callable[[Setup], Translator], *, overwrite: bool = False) -> Run:
+        if self.segmenter.keeps_lines and self.segmenter.context:
+            raise InputError("eval translates lines apart: segment.context needs segment=auto")
+        check_names(self.metrics)
+        self.path = self.ranks.from_leader(self.path)  # by default it is named by the clock
+        require_writable_folder(self.path)
+        folder, leads = RunFolder(self.path, self.inputs), self.ranks.leads
+        if not overwrite:
+            self.setup = prompted_as_stored(self.setup, folder.record())
+        request = self.setup.request
+        self.corpus = self.corpus.with_default_languages(request.source, request.target)
+        check_corpus(self.corpus, self.setup, self.segmenter)
+        if leads:
+            warn_of_doubts(self.corpus, request.source, request.target)
+        identity = run_identity(self.config, self.setup, self.corpus, self.segmenter, self.digests)
+        with crashes_logged(self.tracking if leads else TrackingOptions(), self.path, self.config):
+            self._complete(RunWriter(folder), identity, partial(load, self.setup), overwrite)
+
+        rate = self.config["source_rate"]
+        run = folder.score(None, rate, self.comet, None, self.metrics) if leads else None
+        if run:
+            log_evaluation(self.tracking, run, self.config, has_failed=_all_failed(run.logged))
+        self.ranks.wait_for_all()
+        return run or folder.load(source_rate=rate)
+
+    def tell_of_failures(self, run: Run) -> None:
+        if failed := sum(bool(one.error) for one in run.logged):
+            first = self._first_failure(run.logged)
+            if _all_failed(run.logged):
+                raise InputError(f"every sentence failed; {first}")
+            again = "and are tried again on a rerun"
+            warnings.warn(f"{failed} sentence(s) failed, {again}; {first}", stacklevel=1)
+
+    def _complete(
+        self, writer: RunWriter, identity: Identity, load: Callable[[], Translator], overwrite: bool
+    ) -> None:
+        ranks, outputs = self.ranks, writer.folder.outputs
+        writer.check(identity, overwrite=overwrite)
         # A new folder is made only once the model has loaded.
         translator = None if ranks.from_leader(outputs.path.exists()) else load()
         with outputs.locked() if ranks.leads else nullcontext():
-            writer, todo = self.writer, []
+            todo = []
             if ranks.leads:
-                writer.check(self.identity, overwrite=overwrite)  # now that it cannot change
+                writer.check(identity, overwrite=overwrite)  # now that it cannot change
                 if overwrite and outputs.written():
-                    writer = writer.successor(self.identity)
-                todo = writer.missing(total)
+                    writer = writer.successor(identity)
+                todo = writer.missing(len(self.corpus.sources))
             writer, todo = ranks.from_leader((writer, todo))
             if todo:
-                self._translate(translator or load(), writer, todo)
+                self._translate(translator or load(), writer, identity, todo)
+            self.translated = len(todo)
             if ranks.leads:
                 writer.finish()
-                if writer.folder.path != outputs.path:
-                    self._replace_by(writer)
-        return len(todo)
+            if ranks.leads and writer.folder.path != outputs.path:
+                if _all_failed(logged := read_instances(writer.folder.path / LOG)):
+                    first = self._first_failure(logged)
+                    raise InputError(f"every sentence failed, so the earlier run stays; {first}")
+                outputs.succeed()
 
-    def _translate(self, translator: Translator, writer: RunWriter, todo: list[int]) -> None:
+    def _translate(
+        self, translator: Translator, writer: RunWriter, identity: Identity, todo: list[int]
+    ) -> None:
         ranks, total = self.ranks, len(self.corpus.sources)
         if ranks.leads:
-            writer.start(self._record(translator))
+            writer.start(self._record(translator) | identity.to_record() | self._notes)
             if len(todo) < total:
                 print(f"Resuming: {len(todo)} of {total} sentences are left", file=sys.stderr)
         ranks.wait_for_all()
         own = todo[ranks.rank :: ranks.count]
-        instances = self.translate(translator, self.corpus, own, ranks.count)
+        cutter = None if self.segmenter.keeps_lines else self.segmenter
+        translate = self.translate or partial(translate_corpus, segmenter=cutter)
+        instances = translate(translator, self.corpus, own, ranks.count)
         is_hidden = not (ranks.leads and sys.stderr.isatty())
         bar = tqdm(instances, total=len(own), unit=" lines", leave=False, disable=is_hidden)
         writer.append(bar, ranks.rank)
         ranks.wait_for_all()
 
-    def _replace_by(self, successor: RunWriter) -> None:
-        logged = read_instances(successor.folder.path / LOG)
-        if all(one.error for one in logged if one.source):
-            raise InputError(
-                f"every sentence failed, so the earlier run stays; {self.first_failure(logged)}"
-            )
-        self.writer.folder.outputs.succeed()
-
-    def first_failure(self, logged: Sequence[Instance]) -> str:
+    def _first_failure(self, logged: Sequence[Instance]) -> str:
         """Names it. If a user's code raised it, their traceback is printed."""
         first = next(one for one in logged if one.error)
         print(first.traceback or "", end="", file=sys.stderr)
@@ -129,58 +223,14 @@ class Evaluation:
                 "python": platform.python_version(),
                 **{name: version(name) for name in ("torch", "transformers", "sacrebleu")},
             },
-            **self.identity.to_record(),
-            **self.notes,
         }
 
-
-def prompted_as_stored(setup: Setup, record: Mapping[str, Any] | None) -> Setup:
-    """A run that began under an earlier edition of the default prompts goes on under it."""
-    if not record or setup.card.record or (edition := record.get("prompt_edition", 1)) == EDITION:
-        return setup
-    setup, stored = setup.prompted(edition), record.get("prompt")
-    is_chat = setup.vocabulary.tokenizer.chat_template and setup.request.wording.chat is not False
-    if is_chat and stored and stored != setup.plan.prompt.describe(setup.vocabulary):
-        text = PromptText(stored.get("prefix", "") + SOURCE + stored["separator"])
-        return setup.prompted(edition, text)  # it holds the date of the day when the run began
-    return setup
+    @property
+    def _notes(self) -> dict[str, Any]:
+        training = training_of(self.config["model"]["name"]) if self.setup.card.record else None
+        notes = {"source_rate": self.config["source_rate"], "config": dict(self.config)}
+        return notes | ({"training": training} if training else {})
 
 
-def run_identity(
-    config: Mapping[str, Any], name: str, setup: Setup, corpus: Corpus, segmenter: Segmenter
-) -> Identity:
-    """All in `eval`'s settings that decides the output, with `auto` and `null` resolved."""
-    request, model, glossary = setup.request, config["model"], config["logits"]["glossary"]
-    dtype = choose_dtype(model["dtype"], choose_device(config["device"]))
-    terms = read_glossary(glossary, request.source, request.target) if glossary else None
-    digests = part_fingerprints(name, setup.card) | code_digests(config)
-    if code_digests(config["segment"]):  # it need not keep its arguments as fields
-        digests["the segmenter's settings"] = digest(
-            [json.dumps(config["segment"], sort_keys=True)]
-        )
-    if corpus.is_speech:
-        corpus = replace(corpus, sources=list(map(content_digest, corpus.sources)))
-        digests["the speech model"] = fingerprint(config["speech"]["model"])
-    if (edition := request.edition) > 1:
-        digests["the prompt"] = digest([str(edition), str(setup.plan.prompt_text)])
-    if names := request.wording.field_names:
-        digests["the prompt's fields"] = corpus.fields_digest(names)
-    weights = model["weights"].lower()
-    settings = {
-        "segment._target_": type(segmenter).__name__,
-        **flatten({"segment": asdict(segmenter)}),
-        **flatten({"speech": config["speech"]} if corpus.is_speech else {}),
-        "data": corpus.digest(),
-        "model": fingerprint(name),
-        "model.dtype": str(dtype).removeprefix("torch."),
-        "model.weights": weights if weights in (Weights.INT8, *BITS_AND_BYTES) else "exact",
-        "model.ignore_checkpoint": model["ignore_checkpoint"],
-        "source_lang": request.source.code,
-        "target_lang": request.target.code,
-        "cache": str(request.cache),
-        "positions": request.positions,
-        **flatten({"prompt": json.loads(json.dumps(asdict(request.wording)))}),
-        **flatten(config, without=(*_FREE_SETTINGS, *_RESOLVED_SETTINGS)),
-        "logits.glossary": terms and digest(map(str, terms)),
-    }
-    return Identity(settings, digests)
+def _all_failed(logged: Sequence[Instance]) -> bool:
+    return all(one.error for one in logged if one.source)

@@ -175,7 +175,12 @@ class _Trial:
         """With the source read."""
         is_paired = self.model.config.is_encoder_decoder
         kind: Any = partial(DecoderTape, keep=False) if is_paired else KeptTape
-        tapes: list[Tape] = [kind(_PROMPT, _Numbers()) for _ in _PAIRS]
+        # Some models count positions otherwise after the very token that starts their decoder.
+        start = getattr(self.model.config, "decoder_start_token_id", None) if is_paired else None
+        prompt = (
+            _PROMPT if start is None else replace(_PROMPT, separator=(start, *_PROMPT.separator))
+        )
+        tapes: list[Tape] = [kind(prompt, _Numbers()) for _ in _PAIRS]
         for tape, (source, _) in zip(tapes, _PAIRS, strict=True):
             for token in source:
                 tape.read(f" {token}")

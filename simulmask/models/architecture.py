@@ -12,6 +12,7 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from simulmask.errors import InputError
 
 VOCABULARY = 128  # of a miniature; its control tokens are the first and the last few
+_SCALE = 0.5  # the mean of a norm's weights
 _MOST_WEIGHTS = 100_000_000
 _HEADS = re.compile(r"(num_)?(decoder_)?attention_heads|num_decoder_attention_heads|n(um)?_heads?")
 # These are divided by one factor, which keeps the size of a head, and so RoPE, as it is.
@@ -110,7 +111,7 @@ def miniature(
             if weight.dim() > 1 and "norm" not in name:
                 weight.normal_(std=0.7 * weight.shape[-1] ** -0.5)
             else:
-                weight.normal_(0 if name.endswith("bias") else 0.5, 0.1)
+                weight.normal_(0 if name.endswith("bias") else _SCALE, 0.1)
     return model.eval().requires_grad_(False)
 
 
@@ -127,6 +128,8 @@ def _shrunken(settings: dict[str, Any], vocabulary: int) -> dict[str, Any]:
             return value if re.search("vis|audio|vq", key) else _shrunken(value, vocabulary)
         if isinstance(value, dict):
             return {name: shrink(str(name), one) for name, one in value.items()}
+        if key == "initializer_range":  # nGPT divides its learned scales by it
+            return _SCALE
         if type(value) is not int or value <= 0:
             return value
         if re.search(r"token_(ids?|index)$", key):

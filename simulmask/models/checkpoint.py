@@ -1,8 +1,10 @@
 """simulmask.json: how a fine-tuned model was trained, and so how it must be run."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from simulmask.data.files import read_text, write_json
 from simulmask.errors import InputError, first_line
@@ -13,6 +15,15 @@ RUN_FILE = "training.json"  # there from the start of a run; the record comes at
 FORMAT_VERSION = 2
 OVERRIDABLE = ("source_lang", "target_lang", "prompt", "positions", "position_offset")
 _ADDED_WORDING = "answer", "examples", "stop", "chat_args", "part_args"  # in format 2
+
+
+def read_training(folder: Path) -> dict[str, Any] | None:
+    """The content of its `RUN_FILE`, if that is there and ours."""
+    with suppress(ValueError):
+        run = json.loads(read_text(folder / RUN_FILE))
+        if isinstance(run, dict) and {"format_version", "settings"} <= run.keys():
+            return run
+    return None
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,11 @@ class Setup:
         """With the defaults of that edition, or with the very text that a stored run had."""
         return self._planned(self.card, replace(self.request, edition=edition, prompt=text))
 
+    def with_default_fields(self, fields: Mapping[str, str]) -> "Setup":
+        own = {name: str(text) for name, text in fields.items()}
+        request = replace(self.request, fields={**self.request.fields, **own})
+        return self._planned(self.card, request) if own else self
+
     def with_fields(self, fields: Mapping[str, str]) -> "Setup":
         """For a sentence. It needs each field that the prompt names."""
         if not (names := self.request.wording.field_names):

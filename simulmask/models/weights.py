@@ -90,6 +90,7 @@ def decoding_mode(model: nn.Module) -> Callable[[], AbstractContextManager[objec
 class PackedLinear(nn.Module):
     def __init__(self, kernel: Kernel, like: Tensor) -> None:
         super().__init__()
+        self.register_buffer("sample", like[:: len(like) // 16 + 1, :16].clone())  # to know it by
         self.weight = like.new_empty(0)  # models cast their inputs to its type
         self.forward = kernel
 
@@ -133,8 +134,8 @@ def _pack(
         bias = torch.cat(filled) if any(one is not None for one in biases) else None
         fused = _Fused(make(torch.cat(weights), bias), list(map(len, weights)))
         kernels = [partial(fused.part, index) for index in range(len(names))]
-    for name, kernel in zip(names, kernels, strict=True):
-        model.set_submodule(name, PackedLinear(kernel, weights[0]))
+    for name, kernel, weight in zip(names, kernels, weights, strict=True):
+        model.set_submodule(name, PackedLinear(kernel, weight))
 
 
 def _fuse_norm(norm: Any) -> None:

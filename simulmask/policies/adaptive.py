@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from simulmask.errors import require_count
-from simulmask.policies.base import Action, Draft, Policy, Progress, start_of_a_draft
+from simulmask.policies.base import Action, Policy, Progress, start_of_a_draft
+from simulmask.policies.drafts import Draft
 
 _LEAST_LAG = -1000  # a target may have far more chunks than its source has words
 
@@ -45,6 +46,7 @@ class Adaptive(Policy):
         return Action.WRITE if self.allowed(progress) else Action.READ
 
     def select(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
-        index, trusted = start_of_a_draft(self.trusted(progress, drafts), drafts, "trusted")
+        writable = progress.writable(drafts)
+        index, trusted = start_of_a_draft(self.trusted(progress, drafts), writable, "trusted")
         overdue = 0 if self.max_lag is None else progress.lag - self.max_lag + 1
-        return drafts[index][: min(max(trusted, overdue), self.allowed(progress))]
+        return writable[index][: min(max(trusted, overdue), self.allowed(progress))]

@@ -1,11 +1,12 @@
 """What a policy is told, and what it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from simulmask.errors import InputError
+from simulmask.policies.drafts import Answer, Draft, Question
 
 
 class Action(Enum):
@@ -17,7 +18,14 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a sentence has come. It says nothing about source that has not been read.
+    """How far a sentence has come. It holds nothing of the source that has not been read.
+
+    Attributes:
+        source: the words read, or the characters of a script without spaces.
+        target: the text written.
+        source_lang, target_lang: codes.
+        fields: the sentence's own, such as the other columns of its row.
+        answers: in `select`, one for each of the policy's `questions`.
 
     Example:
         >>> Progress(words_read=5, chunks_written=2).lag
@@ -26,38 +34,31 @@ class Progress:
 
     words_read: int
     chunks_written: int
+    source: Sequence[str] = field(default=(), compare=False)
+    target: str = field(default="", compare=False)
+    source_lang: str = field(default="", compare=False)
+    target_lang: str = field(default="", compare=False)
+    fields: Mapping[str, str] = field(default_factory=dict, compare=False)
+    answers: Sequence[Answer] = field(default=(), compare=False, repr=False)
 
     @property
     def lag(self) -> int:
         return self.words_read - self.chunks_written
 
-    def after(self, chunks: int) -> "Progress":
-        return Progress(self.words_read, self.chunks_written + chunks)
+    def after(self, chunks: int, text: str = "") -> "Progress":
+        """As it would be once so many more chunks, with that text, are written."""
+        return replace(self, chunks_written=self.chunks_written + chunks, target=self.target + text)
 
-
-@dataclass(frozen=True)
-class DraftChunk:
-    """A chunk that the model proposes. Two are equal if their text is.
-
-    Attributes:
-        text: with its leading whitespace.
-        probability: the model's own, of all its tokens together.
-        attended_word: the latest source word, from 0, on which one of its tokens' attention rested.
-    """
-
-    text: str
-    probability: float = field(default=1.0, compare=False)
-    attended_word: int | None = field(default=None, compare=False)
-
-
-Draft = tuple[DraftChunk, ...]
+    def writable(self, drafts: Sequence[Draft]) -> list[Draft]:
+        """All that a policy may write from: `drafts`, then those of its answers."""
+        return [*drafts, *(answer.draft for answer in self.answers)]
 
 
 class Policy(ABC):
     """The base of all READ/WRITE policies. It is asked between chunks, until the source has ended.
 
     After a WRITE the model drafts `horizon` chunks, and `select` says which of them to write.
-    Each sentence gets its own copy of the policy.
+    Each sentence gets its own copy of the policy, but for attributes that are models or tokenizers.
 
     Example:
         >>> class Behind(Policy):
@@ -77,17 +78,31 @@ class Policy(ABC):
         """How many chunks to draft."""
         return 1
 
+    def questions(self, progress: Progress) -> Sequence[Question]:
+        """Asked with `horizon`. They share the draft's steps, and count towards its cost."""
+        return ()
+
     def select(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
         """The start of one of the drafts, which come best first. Less than all of it means READ."""
         best = drafts[0]
         count = 1
-        while count < len(best) and writes(self, progress.after(count)):
+        while count < len(best) and writes(
+            self, progress.after(count, "".join(chunk.text for chunk in best[:count]))
+        ):
             count += 1
         return best[:count]
 
     def attention_layer(self, layers: int) -> int | None:
-        """The layer, from 0, whose attention gives `DraftChunk.attended_word`."""
+        """The layer, from 0, whose attention gives `DraftChunk.attention`."""
         return None
+
+    def hidden_layer(self, layers: int) -> int | None:
+        """Whose output gives `DraftChunk.hidden`: 0 is the embeddings, `layers` the last."""
+        return None
+
+
+def overrides(policy: Policy, method: str) -> bool:
+    return getattr(getattr(policy, method), "__func__", None) is not getattr(Policy, method)
 
 
 def writes(policy: Policy, progress: Progress) -> bool:

@@ -6,7 +6,8 @@ from itertools import takewhile
 
 from simulmask.errors import require_number
 from simulmask.policies.adaptive import Adaptive
-from simulmask.policies.base import Draft, Progress
+from simulmask.policies.base import Progress
+from simulmask.policies.drafts import Draft
 
 
 @dataclass

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from simulmask.errors import require_count
 from simulmask.policies.adaptive import Adaptive
-from simulmask.policies.base import Draft, Progress
+from simulmask.policies.base import Progress
+from simulmask.policies.drafts import Draft
 
 
 @dataclass

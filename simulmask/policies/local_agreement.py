@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from simulmask.errors import require_count
 from simulmask.policies.adaptive import Adaptive
-from simulmask.policies.base import Action, Draft, Progress
+from simulmask.policies.base import Action, Progress
+from simulmask.policies.drafts import Draft
 
 
 @dataclass

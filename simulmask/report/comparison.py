@@ -9,6 +9,9 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from simulmask.report.systems import Point
+from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS
+
+_IN_SOURCE_UNITS = {*LATENCY_METRICS, *DOCUMENT_METRICS} - {"AP"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,15 @@ class Comparison:
     def y(self, point: Point) -> float:
         return point.run.scores.statistics[self.quality].value
 
+    def merit(self, point: Point, metric: str) -> float:
+        """Its score, turned so that more is better."""
+        scores = point.run.scores
+        return scores.statistics[metric].value * (1 if scores.higher_is_better[metric] else -1)
+
+    @property
+    def has_repeats(self) -> bool:
+        return any(one.run.repeats for one in self.points)
+
     @property
     def name(self) -> str:
         known = next((one.run.record for one in self.points if "corpus" in one.run.record), None)
@@ -34,8 +46,8 @@ class Comparison:
 
     @property
     def latency_label(self) -> str:
-        if self.latency == "AP":
-            return "AP"
+        if self.latency.partition("_")[0] not in _IN_SOURCE_UNITS:
+            return self.latency
         is_timed = (
             self.latency.endswith("_ms") or self.points[0].run.scores.latency_unit == "millisecond"
         )
@@ -60,14 +72,18 @@ class Comparison:
     @cached_property
     def front(self) -> list[Point]:
         """The Pareto front: the runs that no other beats in one score while matching the other."""
+
+        def merits(point: Point) -> tuple[float, float]:
+            return self.merit(point, self.latency), self.merit(point, self.quality)
+
         front: list[Point] = []
         plotted = (point for curve in self.curves.values() for point in curve)
-        for point in sorted(plotted, key=lambda one: (self.x(one), -self.y(one))):
-            is_tie = front and (self.x(point), self.y(point)) == (
-                self.x(front[-1]),
-                self.y(front[-1]),
-            )
-            if not front or is_tie or self.y(point) > self.y(front[-1]):
+        for point in sorted(plotted, key=merits, reverse=True):
+            if (
+                not front
+                or merits(point) == merits(front[-1])
+                or merits(point)[1] > merits(front[-1])[1]
+            ):
                 front.append(point)
         return front
 

@@ -51,6 +51,9 @@ def quality_figure(comparison: Comparison, *, with_cost: bool = False) -> Figure
             faint = {"color": colour, "alpha": 0.35, "linewidth": 0.9}
             panels[0].vlines(x, *intervals[comparison.quality], **faint)
             panels[0].hlines(y, *intervals[comparison.latency], **faint)
+            if spread := point.run.spread:
+                bars = spread[comparison.quality], spread[comparison.latency]
+                panels[0].errorbar(x, y, *bars, color=colour, linewidth=1.1, capsize=2.5)
             if len(comparison.points) <= _MAX_LABELLED_POINTS and len(comparison.curves) <= 2:
                 offset = {"xytext": (5, -11), "textcoords": "offset points"}
                 panels[0].annotate(point.setting, (x, y), color=colour, fontsize=8, **offset)

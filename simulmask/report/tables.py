@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 
 from simulmask.report.comparison import Comparison
 from simulmask.report.systems import Point
@@ -55,6 +56,11 @@ class Table:
         rule = ["---:" if numeric else "---" for numeric in self.is_numeric]
         return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
 
+    def html(self) -> str:
+        lines = [("th", self.header), *(("td", row) for row in self.shown)]
+        rows = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) for tag, row in lines)
+        return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
     def latex(self) -> str:
         """For the booktabs package."""
         header, *rows = (
@@ -69,9 +75,10 @@ class Table:
 def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
     quality, latency = comparison.quality, comparison.latency
     common = ("BLEU", "chrF", "COMET", "AL", "LAAL", "YAAL", "DAL", "LAAL_CA_ms")
+    own_metrics = dict.fromkeys(name for one in comparison.points for name in one.run.own_metrics)
     others = [
         name
-        for name in common
+        for name in (*common, *own_metrics)
         if name not in (quality, latency)
         and any(name in one.run.scores.statistics for one in comparison.points)
     ]
@@ -80,6 +87,7 @@ def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
     for point in comparison.ordered:
         scores = point.run.scores
         own = scores.statistics.get(quality)
+        repeats = len(point.run.repeats) or 1, *map(point.run.spread.get, (quality, latency))
         rows.append(
             [
                 point.system,
@@ -88,12 +96,13 @@ def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
                 *(own.interval if own else (None, None)),
                 own.p_value(other) if own and other and own is not other else None,
                 *map(scores.metrics.get, [latency, *others]),
+                *(repeats if comparison.has_repeats else ()),
                 "yes" if any(point is one for one in comparison.front) else "",
             ]
         )
-    return Table(
-        ["system", "setting", quality, "low", "high", "p", latency, *others, "Pareto"], rows
-    )
+    spread = ["runs", f"{quality} sd", f"{latency} sd"] * comparison.has_repeats
+    header = "system", "setting", quality, "low", "high", "p", latency, *others, *spread, "Pareto"
+    return Table(list(header), rows)
 
 
 def matched_table(comparison: Comparison, latencies: Sequence[float]) -> Table:

@@ -33,6 +33,7 @@ class Instance:
     traceback: str | None = field(default=None, compare=False)  # if a user's code raised it
     source_lang: str | None = None  # if the corpus has a language per row
     target_lang: str | None = None
+    fields: dict[str, str] | None = None  # the other columns of its row
     segments: list[Segment] | None = None  # of a whole document
     transcript: str | None = None  # of a recording
     elapsed: list[float] | None = field(default=None, compare=False)  # its delays, with computing

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
-from sacrebleu.metrics.base import Metric
+from sacrebleu.metrics.base import Metric as Sacre
 
 from simulmask.errors import InputError
-from simulmask.scoring.instances import Instance
-from simulmask.scoring.statistics import Array, Statistic
+from simulmask.scoring.metrics import Metric, Output
+from simulmask.scoring.statistics import Array, Statistic, Sums
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit
 
@@ -20,7 +20,7 @@ QUALITY_METRICS = ("BLEU", "chrF", "chrF++")
 _BLOCK = 256  # sentences; sacrebleu holds every n-gram of the references that it is given
 
 
-def quality_metrics(target: Language | None) -> dict[str, Metric]:
+def quality_metrics(target: Language | None) -> dict[str, Sacre]:
     """BLEU takes sacrebleu's own tokeniser for the language, or characters if it needs one."""
     code = target.base_code if target else ""
     lacks_words = target and target.unit is Unit.CHARACTER and code not in ("zh", "ja")
@@ -31,35 +31,37 @@ def quality_metrics(target: Language | None) -> dict[str, Metric]:
     return dict(zip(QUALITY_METRICS, (bleu, CHRF(), CHRF(word_order=2)), strict=True))
 
 
-def quality_statistics(
-    instances: Sequence[Instance], targets: Sequence[Language | None]
-) -> Iterator[tuple[str, Statistic, str]]:
-    """Each metric's name, statistic and signature. A line is tokenised for its own target."""
-    metrics = {target: quality_metrics(target) for target in dict.fromkeys(targets)}
-    counts = {len(one.references) or 1 for one in instances}
-    for name in QUALITY_METRICS:
+class Quality(Metric):
+    """One of `QUALITY_METRICS`. A line is tokenised for its own target language."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def statistic(self, outputs: Sequence[Output]) -> Statistic:
+        counts = {len(one.references) or 1 for one in outputs}
         rows: dict[int, list[int]] = {}
         signatures: dict[str, None] = {}
-        for target, own in metrics.items():
-            metric, lines = own[name], [n for n, one in enumerate(targets) if one == target]
-            rows.update(zip(lines, _rows(metric, [instances[n] for n in lines]), strict=True))
+        for code in dict.fromkeys(one.target_lang for one in outputs):
+            metric = quality_metrics(Language.from_code(code) if code else None)[self.name]
+            lines = [n for n, one in enumerate(outputs) if one.target_lang == code]
+            rows.update(zip(lines, _rows(metric, [outputs[n] for n in lines]), strict=True))
             metric.num_refs = min(counts) if len(counts) == 1 else -1  # over all blocks
             signatures[str(metric.get_signature())] = None
+        self.signature = " and ".join(signatures)
         for_sentences = copy(metric)
         if isinstance(for_sentences, BLEU):
             for_sentences.effective_order = True  # as in sacrebleu's sentence_bleu
-        table = np.array([rows[line] for line in range(len(instances))], np.float64)
-        statistic = Statistic(table, partial(_score, metric), partial(_score, for_sentences))
-        yield name, statistic, " and ".join(signatures)
+        table = np.array([rows[line] for line in range(len(outputs))], np.float64)
+        return Sums(table, partial(_score, metric), partial(_score, for_sentences))
 
 
-def _rows(metric: Metric, instances: Sequence[Instance]) -> Iterator[list[int]]:
+def _rows(metric: Sacre, outputs: Sequence[Output]) -> Iterator[list[int]]:
     """The per-sentence statistics that sacrebleu's own significance tests use."""
-    for start in range(0, len(instances), _BLOCK):
-        block = instances[start : start + _BLOCK]
+    for start in range(0, len(outputs), _BLOCK):
+        block = outputs[start : start + _BLOCK]
         references: Any = list(zip_longest(*(one.references or [""] for one in block)))
         yield from metric._extract_corpus_statistics([one.prediction for one in block], references)
 
 
-def _score(metric: Metric, sums: Array) -> float:
+def _score(metric: Sacre, sums: Array) -> float:
     return float(metric._compute_score_from_stats(sums.astype(int).tolist()).score)

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from html import escape
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ from simulmask.data.files import read_text, write_json, write_whole
 from simulmask.data.identity import digest
 from simulmask.data.outputs import OutputFolder
 from simulmask.errors import InputError, first_line
+from simulmask.scoring import own_metrics
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.foreign_logs import check_delays, delay_unit, holds_speech
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.scores import Scores, score
+from simulmask.scoring.metrics import Metric, Output, as_metrics, name_of
+from simulmask.scoring.scores import Scores, check_source_rate, score
 from simulmask.scoring.statistics import Statistic
 from simulmask.text.languages import Language
 from simulmask.text.units import clean
@@ -33,15 +36,66 @@ _MARKS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Run:
-    """A finished run, whoever wrote it."""
+    """A finished run, whoever wrote it, as `evaluate` and `load_run` give it.
+
+    Attributes:
+        path: its folder.
+        scores: by name, as in `run.scores["BLEU"]`.
+        record: the content of its run.yaml.
+    """
 
     path: Path
     record: Mapping[str, Any]  # empty for another system's
     instances: Sequence[Instance]  # as scored: a document is cut into its sentences
     scores: Scores
     logged: Sequence[Instance]
+    own_metrics: list[str] = field(default_factory=list)  # the names of those that a user brought
+    # If it is the mean of several runs: their folders, and each metric's standard deviation.
+    repeats: Sequence[Path] = ()
+    spread: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def sentences(self) -> list[Output]:
+        """Each with its `source`, `prediction`, `references` and `delays`."""
+        return self.scores.outputs
+
+    @property
+    def table(self) -> list[dict[str, Any]]:
+        """A row per sentence, with its texts, fields and scores: `pandas.DataFrame(run.table)`."""
+        scores, own = (
+            self.scores.per_sentence(),
+            ("index", "source", "reference", "prediction", "delays", "error"),
+        )
+        return [
+            (one.fields or {})
+            | {name: getattr(one, name) for name in own}
+            | {name: column[row] for name, column in scores.items()}
+            for row, one in enumerate(self.instances)
+        ]
+
+    def p_values(self, baseline: "Run") -> dict[str, float]:
+        """For each metric that both have, by the paired bootstrap."""
+        if baseline.test_set != self.test_set:
+            raise InputError(f"{baseline.path} has other sentences, so it cannot be paired")
+        ours, theirs = self.scores.statistics, baseline.scores.statistics
+        return {name: one.p_value(theirs[name]) for name, one in ours.items() if name in theirs}
+
+    def measure(self, metrics: Sequence[Metric]) -> None:
+        own_metrics.check_names(metrics)
+        for one in metrics:
+            self.scores.measure(one)
+        self.own_metrics.extend(
+            name for name in map(name_of, metrics) if name not in self.own_metrics
+        )
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, {len(self.instances)} sentences, {self.scores!r})"
+
+    def _repr_html_(self) -> str:
+        title = f"<p><b>{escape(str(self.path))}</b>, {len(self.instances):,} sentences</p>"
+        return title + self.scores._repr_html_()
 
     @property
     def test_set(self) -> str:
@@ -65,7 +119,7 @@ class RunFolder:
     @classmethod
     def at(cls, name: str | Path) -> "RunFolder":
         path = Path(name).expanduser()
-        return cls(path.parent if path.name == LOG else path)
+        return cls(path.parent if path.name in (LOG, RECORD) else path)
 
     def record(self) -> dict[str, Any]:
         record = self._read_yaml(RECORD)
@@ -95,7 +149,7 @@ class RunFolder:
         if "settings" in record:
             scores.signatures["decoding"] = "cache:{cache}|positions:{positions}".format(**record)
         run = Run(self.path, record, scores.lines, scores, instances)
-        self._add_stored_comet(run)
+        self._add_stored(run)
         return run
 
     def score(
@@ -104,35 +158,41 @@ class RunFolder:
         source_rate: float | None = None,
         comet: Comet | None = None,
         into: "RunFolder | None" = None,
+        metrics: Sequence[Metric] = (),
     ) -> Run:
         """Score the log and write the scores, here or `into` another folder."""
         run, into = self.load(target_lang, source_rate), into or self
         if (into.path / LOG).exists() and not into.path.samefile(self.path):
             raise InputError(f"{into.path} holds another run: choose another output_dir")
         outputs, wants_comet = into.outputs, bool(comet and comet.model)
-        outputs.check([SCORES, SENTENCES, *[TABLE] * bool(run.record), *[COMET] * wants_comet])
+        names = [SCORES, SENTENCES, *[TABLE] * bool(run.record), *[COMET] * wants_comet]
+        outputs.check([*names, *[own_metrics.FILE] * bool(metrics or run.own_metrics)])
         with outputs.locked():
-            into._add_stored_comet(run)
-            into._write_scores(run)
-            if (
-                comet
-                and wants_comet
-                and run.scores.signatures.get("COMET") != f"model:{comet.model}"
-            ):
+            into._add_stored(run)
+            into._write_scores(run)  # so that they are saved, whatever becomes of the others
+            if metrics:
+                run.measure(metrics)
+                into._write_scores(run)
+            is_known = comet and run.scores.signatures.get("COMET") == f"model:{comet.model}"
+            if comet and wants_comet and not is_known:
                 stored = {"model": comet.model, "outputs": _outputs_digest(run)}
                 values = comet.sentence_scores(run.instances)
                 with outputs.drafting() as draft:
                     write_json(draft / COMET, stored | {"scores": values})
-                into._add_stored_comet(run)
+                into._add_stored(run)
                 into._write_scores(run)
         return run
 
-    def _add_stored_comet(self, run: Run) -> None:
-        if COMET in self.outputs.written():
+    def _add_stored(self, run: Run) -> None:
+        written = self.outputs.written()
+        if COMET in written:
             stored = json.loads(read_text(self.path / COMET))
             if stored["outputs"] == _outputs_digest(run):
-                run.scores.add("COMET", Statistic.mean_of(stored["scores"]))
-                run.scores.signatures["COMET"] = f"model:{stored['model']}"
+                signature = f"model:{stored['model']}"
+                run.scores.add("COMET", Statistic.mean_of(stored["scores"]), True, signature)
+        if own_metrics.FILE in written:
+            names = own_metrics.restore(self.path / own_metrics.FILE, run.scores, _path_digest(run))
+            run.own_metrics[:] = dict.fromkeys([*run.own_metrics, *names])
 
     def _write_scores(self, run: Run) -> None:
         scores = run.scores
@@ -141,6 +201,9 @@ class RunFolder:
         with self.outputs.drafting() as draft:
             write_whole(draft / SENTENCES, map(_tsv_line, [["index", *columns], *rows]))
             write_json(draft / SCORES, scores.to_dict())
+            if run.own_metrics:
+                stored = own_metrics.record(scores, run.own_metrics, _path_digest(run))
+                write_whole(draft / own_metrics.FILE, [json.dumps(stored)])
             if run.record:  # SimulEval has a table of this name
                 table: list[list[Any]] = [list(scores.metrics), list(scores.metrics.values())]
                 write_whole(draft / TABLE, map(_tsv_line, table))
@@ -152,6 +215,30 @@ class RunFolder:
         except yaml.YAMLError as error:
             raise InputError(f"{path} is not valid YAML: {first_line(error)}") from error
         return content if isinstance(content, dict) else {}
+
+
+def load_run(
+    path: str | Path,
+    *,
+    metrics: Any = (),
+    target_lang: str | None = None,
+    source_rate: float | None = None,
+    save: bool = False,
+) -> Run:
+    """A finished run folder, or another system's SimulEval log, with its scores.
+
+    Args:
+        metrics: more to measure: each a `Metric`, or a function of an `Output`.
+        target_lang: for another system's log.
+        source_rate: source words per minute, for lag in milliseconds.
+        save: write the scores into the folder, as `simulmask score` does.
+    """
+    check_source_rate(source_rate)
+    folder, own = RunFolder.at(path), as_metrics(metrics)
+    if save:
+        return folder.score(target_lang, source_rate, metrics=own)
+    (run := folder.load(target_lang, source_rate)).measure(own)
+    return run
 
 
 def write_record(folder: Path, record: Mapping[str, Any]) -> None:
@@ -178,6 +265,11 @@ def _tsv_line(cells: Sequence[Any]) -> str:
         return "" if cell is None else str(cell)
 
     return "\t".join(map(shown, cells)) + "\n"
+
+
+def _path_digest(run: Run) -> str:
+    """Of all that a user's metric may look at."""
+    return digest(map(repr, run.scores.outputs))
 
 
 def _outputs_digest(run: Run) -> str:

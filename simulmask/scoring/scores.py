@@ -1,17 +1,20 @@
 """A corpus's scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from html import escape
 from importlib.metadata import version
 from math import isnan
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simulmask.errors import require_number
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS, Trace
-from simulmask.scoring.quality import QUALITY_METRICS, quality_statistics
+from simulmask.scoring.metrics import Metric, Output, name_of
+from simulmask.scoring.quality import QUALITY_METRICS, Quality
 from simulmask.scoring.resegmentation import Document, cut_documents
 from simulmask.scoring.statistics import RESAMPLES, SEED, Statistic
 from simulmask.scoring.timing import TIMED_METRICS, arrival_times, timed_traces, word_times
@@ -21,16 +24,50 @@ from simulmask.text.units import Unit
 _LATENCY_VERSION = 1  # of the formulas in docs/evaluation.md
 
 
-@dataclass
-class Scores:
+@dataclass(repr=False)
+class Scores(Mapping[str, Any]):
+    """A run's metrics and counts by name, as in `scores["BLEU"]`. One without a value is None.
+
+    Attributes:
+        intervals: per metric, the bounds of its 95% interval.
+        signatures: the settings that a figure depends on.
+    """
+
     latency_unit: str
     metrics: dict[str, float | None] = field(default_factory=dict)
     signatures: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, int] = field(default_factory=dict)  # sentences, per latency metric
     null_reasons: dict[str, str] = field(default_factory=dict)
     totals: dict[str, float | None] = field(default_factory=dict)
+    higher_is_better: dict[str, bool] = field(default_factory=dict)
     statistics: dict[str, Statistic] = field(default_factory=dict, compare=False)
     lines: list[Instance] = field(default_factory=list, compare=False)  # a row of statistics each
+    outputs: list[Output] = field(default_factory=list, compare=False)  # the same, for metrics
+
+    def __getitem__(self, name: str) -> Any:
+        return (self.metrics | self.totals)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.metrics | self.totals)
+
+    def __len__(self) -> int:
+        return len(self.metrics | self.totals)
+
+    def __repr__(self) -> str:
+        return (
+            f"Scores({', '.join(f'{key}={one.value:.2f}' for key, one in self.statistics.items())})"
+        )
+
+    def _repr_html_(self) -> str:
+        rows = (
+            "<tr><th>{}</th><td>{:.2f}</td><td>{:.2f} to {:.2f}</td></tr>".format(
+                escape(name), one.value, *one.interval
+            )
+            for name, one in self.statistics.items()
+        )
+        return (
+            f"<table><tr><th></th><th>score</th><th>95% interval</th></tr>{''.join(rows)}</table>"
+        )
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -42,6 +79,7 @@ class Scores:
             **self.totals,
             "latency_unit": self.latency_unit,
             "intervals": self.intervals,
+            "higher_is_better": self.higher_is_better,
             "signatures": self.signatures,
             "left_out": self.left_out,
             "null_reasons": self.null_reasons,
@@ -49,33 +87,46 @@ class Scores:
 
     def by_language(self) -> dict[str, dict[str, float | None]]:
         """The metrics of each language pair, if the rows name theirs."""
-        pairs = np.array([f"{one.source_lang} to {one.target_lang}" for one in self.lines])
-        named = {
-            pair for pair, one in zip(pairs.tolist(), self.lines, strict=True) if one.target_lang
-        }
         return {
             pair: {
-                name: None if isnan(value := one.score(one.rows[pairs == pair].sum(0))) else value
+                name: None if isnan(value := one.within(pair, members)) else value
                 for name, one in self.statistics.items()
             }
-            for pair in sorted(named)
+            for pair, members in self.language_pairs().items()
         }
 
-    def add(self, name: str, statistic: Statistic) -> None:
-        self.statistics[name] = statistic
-        self.metrics[name] = statistic.value
+    def language_pairs(self) -> dict[str, NDArray[np.bool_]]:
+        """The lines of each."""
+        pairs = [
+            f"{one.source_lang} to {one.target_lang}" * bool(one.target_lang) for one in self.lines
+        ]
+        return {pair: np.array(pairs) == pair for pair in sorted({*pairs} - {""})}
+
+    def measure(self, metric: Metric, outputs: Sequence[Output] | None = None) -> None:
+        statistic = metric.statistic(self.outputs if outputs is None else outputs)
+        self.add(name_of(metric), statistic, bool(metric.higher_is_better), metric.signature)
+
+    def add(
+        self, name: str, statistic: Statistic, higher_is_better: bool, signature: str | None
+    ) -> None:
+        if isnan(statistic.value):
+            self.omit(name, "no sentence has a value")
+            return
+        self.statistics[name], self.metrics[name] = statistic, statistic.value
+        self.higher_is_better[name] = higher_is_better
+        self.null_reasons.pop(name, None)
+        if signature:
+            self.signatures[name] = signature
 
     def omit(self, name: str, reason: str) -> None:
         self.metrics[name] = None
         self.null_reasons[name] = reason
         self.statistics.pop(name, None)
+        self.higher_is_better.pop(name, None)
 
     def per_sentence(self) -> dict[str, list[float]]:
         """NaN where a sentence is left out."""
-        return {
-            name: list(map(statistic.sentence_score, statistic.rows))
-            for name, statistic in self.statistics.items()
-        }
+        return {name: list(one.per_sentence) for name, one in self.statistics.items()}
 
 
 def check_source_rate(source_rate: float | None) -> None:
@@ -110,13 +161,16 @@ def score(
         )
     scores.totals = _totals(instances, scores.lines)
     has_references = any(instance.references for instance in instances)
-    if has_references:
-        per_line = [own for own, one in zip(targets, documents, strict=True) for _ in one.lines]
-        for name, statistic, signature in quality_statistics(scores.lines, per_line):
-            scores.add(name, statistic)
-            scores.signatures[name] = signature
-    else:
-        for name in QUALITY_METRICS:
+    kinds = [
+        (own, one.unit) for own, one in zip(targets, documents, strict=True) for _ in one.lines
+    ]
+    scores.outputs = [
+        Output.of(line, *kind) for line, kind in zip(scores.lines, kinds, strict=True)
+    ]
+    for name in QUALITY_METRICS:
+        if has_references:
+            scores.measure(Quality(name))
+        else:
             scores.omit(name, "no references")
 
     lag = _Lag(scores, documents)
@@ -137,6 +191,16 @@ def score(
         _add_timed_latency(lag, source_rate)
     scores.signatures["intervals"] = f"bootstrap:{RESAMPLES}|level:95|seed:{SEED}"
     return scores
+
+
+class Latency(Metric):
+    higher_is_better = False
+
+    def __init__(self, name: str, formula: Callable[[Trace], float | None]) -> None:
+        self.name, self._formula = name, formula
+
+    def sentence(self, output: Output) -> float | None:
+        return self._formula(output.trace) if output.trace else None
 
 
 @dataclass
@@ -166,21 +230,27 @@ class _Lag:
         for index, (document, whole) in enumerate(zip(self.documents, wholes, strict=True)):
             traces += document.traces(whole, arrivals[index] if arrivals else None)
         metrics = {name: LATENCY_METRICS[name] for name in names}
-        for name, metric in (metrics | DOCUMENT_METRICS if self.has_spans else metrics).items():
-            self._add(name + suffix, [metric(trace) if trace else None for trace in traces], traces)
+        outputs = [
+            replace(one, trace=trace)
+            for one, trace in zip(self.scores.outputs, traces, strict=True)
+        ]
+        for name, formula in (metrics | DOCUMENT_METRICS if self.has_spans else metrics).items():
+            self._add(Latency(name + suffix, formula), outputs)
         if self.averaged == "documents" and not suffix:
             for name in DOCUMENT_METRICS:
                 self.scores.omit(name, "the source of each reference line is not known")
 
-    def _add(self, name: str, values: list[float | None], traces: list[Trace | None]) -> None:
-        scores, known = self.scores, len(values) - values.count(None)
-        wanted = self.documents if self.averaged == "documents" else values
-        scores.left_out[name] = len(wanted) - known
-        if known:
-            scores.add(name, Statistic.mean_of(values))
-        elif any(traces):
+    def _add(self, metric: Latency, outputs: list[Output]) -> None:
+        scores, name = self.scores, metric.name
+        scores.measure(metric, outputs)
+        values = scores.statistics[name].per_sentence if name in scores.statistics else ()
+        known = sum(not isnan(one) for one in values)
+        scores.left_out[name] = (
+            len(self.documents if self.averaged == "documents" else outputs) - known
+        )
+        if not known and any(one.trace for one in outputs):
             scores.omit(name, "nothing was written before the source ended")
-        else:
+        elif not known:
             scores.omit(name, "every output is empty")
 
 

@@ -1,8 +1,11 @@
-"""Corpus scores as functions of per-sentence sums, which makes resampling generic."""
+"""A corpus's score as a function of how often each sentence counts, so that it can be resampled."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from math import nan
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,43 +15,105 @@ SEED = 12345  # sacrebleu's, so that the resamples are its own
 Array = NDArray[np.float64]
 
 
-@dataclass(frozen=True, eq=False)
-class Statistic:
-    rows: Array  # [sentences, counts]
-    score: Callable[[Array], float]  # of a sum of rows
-    sentence_score: Callable[[Array], float]
+class Statistic(ABC):
+    """A metric's result on a corpus. NaN stands for no value."""
 
-    @classmethod
-    def mean_of(cls, values: Sequence[float | None]) -> "Statistic":
+    value: float
+    resampled: Array  # any two statistics over as many sentences draw the same ones
+    per_sentence: Sequence[float]
+
+    @staticmethod
+    def mean_of(values: Sequence[float | None]) -> "Sums":
         """Sentences without a value are left out."""
-        rows = np.array([(value or 0, value is not None) for value in values], dtype=np.float64)
-        return cls(rows, _ratio, _ratio)
+        return Statistic.ratio_of([(value or 0, value is not None) for value in values])
 
-    @property
-    def value(self) -> float:
-        return self.score(self.rows.sum(0))
+    @staticmethod
+    def ratio_of(pairs: Sequence[tuple[float, float]]) -> "Sums":
+        """The sum of the sentences' numerators over that of their denominators."""
+        return Sums(np.array(pairs, dtype=np.float64), _ratio, _ratio)
 
-    @cached_property
-    def resampled(self) -> Array:
-        """Any two statistics over as many sentences draw the same ones."""
-        random, size = np.random.default_rng(SEED), len(self.rows)
-        draws = (np.bincount(random.choice(size, size), minlength=size) for _ in range(RESAMPLES))
-        return np.array([self.score(counts.astype(np.float64) @ self.rows) for counts in draws])
+    @abstractmethod
+    def within(self, group: str, members: NDArray[np.bool_]) -> float:
+        """Its value on some of the sentences."""
 
     @property
     def interval(self) -> tuple[float, float]:
         """95%, by the percentile bootstrap."""
         scores = np.sort(self.resampled[~np.isnan(self.resampled)])
+        if not len(scores):
+            return self.value, self.value
         return float(scores[len(scores) // 40]), float(scores[-1 - len(scores) // 40])
 
     def p_value(self, baseline: "Statistic") -> float:
         """Two-sided, by the paired bootstrap: how often chance alone gives such a difference."""
-        differences = self.resampled - baseline.resampled
+        count = min(len(self.resampled), len(baseline.resampled))
+        differences = self.resampled[:count] - baseline.resampled[:count]
         differences = differences[~np.isnan(differences)]
         observed = abs(self.value - baseline.value)
         as_large = np.abs(differences - differences.mean()) >= observed
         return float((as_large.sum() + 1) / (len(differences) + 1))
 
 
+class Sums(Statistic):
+    """A function of the sums of per-sentence counts, as BLEU and any mean are."""
+
+    def __init__(
+        self, rows: Array, score: Callable[[Array], float], sentence_score: Callable[[Array], float]
+    ) -> None:
+        self._rows, self._score, self._sentence_score = rows, score, sentence_score
+        self.value = score(rows.sum(0))
+
+    @cached_property
+    def resampled(self) -> Array:  # type: ignore[override]
+        size = len(self._rows)
+        counts = (np.bincount(draw, minlength=size).astype(np.float64) for draw in draws(size))
+        return np.array([self._score(one @ self._rows) for one in counts])
+
+    @cached_property
+    def per_sentence(self) -> list[float]:  # type: ignore[override]
+        return list(map(self._sentence_score, self._rows))
+
+    def within(self, group: str, members: NDArray[np.bool_]) -> float:
+        return self._score(self._rows[members].sum(0))
+
+
+@dataclass(eq=False)
+class Recorded(Statistic):
+    """One that has been worked out in full, and needs no more of the code that did so."""
+
+    value: float
+    resampled: Array
+    per_sentence: Sequence[float]
+    groups: Mapping[str, float] = field(default_factory=dict)
+
+    def within(self, group: str, members: NDArray[np.bool_]) -> float:
+        return self.groups.get(group, nan)
+
+    def to_json(self) -> dict[str, Any]:
+        def plain(values: Any) -> list[float | None]:
+            return [None if np.isnan(one) else float(one) for one in values]
+
+        return {
+            "value": self.value,
+            "resampled": plain(self.resampled),
+            "per_sentence": plain(self.per_sentence),
+            "groups": dict(zip(self.groups, plain(self.groups.values()), strict=True)),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Recorded":
+        resampled, each = (
+            np.array(stored[key], np.float64) for key in ("resampled", "per_sentence")
+        )
+        groups = {name: nan if one is None else one for name, one in stored["groups"].items()}
+        return cls(float(stored["value"]), resampled, each.tolist(), groups)
+
+
+def draws(size: int, count: int = RESAMPLES) -> Iterator[NDArray[np.int64]]:
+    """The sentences of each resample."""
+    random = np.random.default_rng(SEED)
+    return (random.choice(size, size) for _ in range(count))
+
+
 def _ratio(sums: Array) -> float:
-    return float(sums[0] / sums[1]) if sums[1] else float("nan")
+    return float(sums[0] / sums[1]) if sums[1] else nan

@@ -15,7 +15,7 @@ from fastapi.staticfiles import StaticFiles
 
 from simulmask import __version__
 from simulmask.data.corpus import Corpus
-from simulmask.decoding.settings import attention_layer
+from simulmask.decoding.settings import watched_layers
 from simulmask.errors import InputError
 from simulmask.serving.access import Access
 from simulmask.serving.connection import Connection
@@ -99,7 +99,7 @@ def _offer(translating: Translating) -> Mapping[str, Any]:
     runnable = []  # with the server's own search
     for name, (kind, defaults) in offer.policies.items():
         with suppress(InputError):
-            attention_layer(translator.settings.override(policy=kind(**defaults)), translator.setup)
+            watched_layers(translator.settings.override(policy=kind(**defaults)), translator.setup)
             runnable.append(name)
     sample: list[str] = []
     with suppress(InputError):  # there is none in this language

@@ -18,7 +18,9 @@ PLAIN_TEMPLATE = (
 )
 CHAT_TEMPLATE = "Translate from {source_lang} to {target_lang}: {source}"
 CHAT_SYSTEM = "You are a translator. Reply with the {target_lang} translation only."
-CHAT_ANSWER = "{target_lang}:"
+# An untuned model gets lines with labels, and the start of its answer: it then translates at once.
+STEERING_TEMPLATE = "Translate from {source_lang} to {target_lang}.\n{source_lang}: {source}"
+STEERING_ANSWER = "{target_lang}:"
 # Of the defaults. What was stored under an earlier one goes on being prompted as it was then.
 EDITION = 2
 _LANGUAGE_CODES = {"source_lang_code": "{source_code}", "target_lang_code": "{target_code}"}
@@ -171,8 +173,9 @@ class Wording:
         )
         is_chat = tokenizer.chat_template and (self.chat or edition == 1 or chat.is_spoken)
         if is_chat and self.chat is not False:
+            if is_steered:
+                own = own.or_else(template=STEERING_TEMPLATE, answer=STEERING_ANSWER)
             own = own.or_else(template=CHAT_TEMPLATE, system=CHAT_SYSTEM)
-            own = own.or_else(answer=CHAT_ANSWER if is_steered else "")
             text = own._chat(chat, source, target, skips_thinking=edition > 1)
             next_turn = chat.between_turns() if turns else ""
         else:

@@ -81,6 +81,12 @@ class StopTokenCriteria:
         )
         return Stop(is_done, back_track_kv=False)
 
+    def cause(self, text: str) -> str:
+        """Why a chunk with this text was done without a look at the next token."""
+        if text.endswith(CLOSING_PUNCTUATION):
+            return "closing punctuation"
+        return "a whole character" if self.unit is Unit.CHARACTER else "max_chunk_tokens"
+
     def before_stop(self, ids: Sequence[int], *, is_first: bool) -> str | None:
         """A chunk's text up to a stop string, if it holds one. None may open the sentence."""
         text = self.vocabulary.decode(ids) if self.stop else ""

@@ -4,16 +4,19 @@ A run's examples, and their order, follow from the seed alone. So a resumed run,
 number of processes, sees the same batches.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import ceil
+from numbers import Integral
 from random import Random
 
 from torch.utils.data import Dataset
 
 from simulmask.attention.tape import Group, Tape
+from simulmask.errors import InputError
 from simulmask.training.methods import Method
 from simulmask.training.options import TrainOptions
 from simulmask.training.pairs import Pair, Pairs
@@ -25,12 +28,26 @@ class Example:
     ids: list[int]
     groups: list[Group]
     rows: list[int]  # the places on the tape that carry a loss
-    predicted: list[int]  # for each of them, an index into `target`
-    target: list[int]
+    predicted: list[int]  # for each of them, an index into the pair's target
+    pair: Pair
+    word_ends: Sequence[int]  # as the tape has them
 
     @property
     def labels(self) -> list[int]:
-        return [self.target[index] for index in self.predicted]
+        target = self.pair.target_ids
+        return [target[index] for index in self.predicted]
+
+    @property
+    def chunks(self) -> list[int]:
+        """That of each row's label."""
+        ends = list(accumulate(len(chunk.ids) for chunk in self.pair.chunks))
+        return [bisect_right(ends, index) for index in self.predicted]
+
+    @property
+    def words_read(self) -> list[int]:
+        """For each row."""
+        tokens = list(accumulate(group is Group.SOURCE for group in self.groups))
+        return [bisect_right(self.word_ends, tokens[place]) for place in self.rows]
 
 
 def replay(tape: Tape, pair: Pair, reads: Sequence[int]) -> Example:
@@ -57,7 +74,7 @@ def replay(tape: Tape, pair: Pair, reads: Sequence[int]) -> Example:
         if group is Group.TARGET or (group is Group.SEPARATOR and following is not group):
             rows.append(place)
             predicted.append(written)
-    return Example(tape.ids, tape.groups, rows, predicted, pair.target_ids)
+    return Example(tape.ids, tape.groups, rows, predicted, pair, tape.word_ends)
 
 
 _BATCHES_SORTED_TOGETHER = 50
@@ -72,7 +89,26 @@ class Examples:
     def draw(self, index: int, seed: str) -> Example:
         pair = self.pairs[index]
         reads = self.method.reads(pair, self.schedule, Random(f"{seed} {index}"))
+        _check_reads(reads, pair, self)
         return replay(self.pairs.setup.with_fields(pair.fields).plan.new_tape(), pair, reads)
+
+
+def _check_reads(reads: Sequence[int], pair: Pair, examples: Examples) -> None:
+    """Only a method of its own may stop early, as `prefix` does."""
+    words, chunks = len(pair.words), len(pair.chunks)
+    is_schedules = type(examples.method).reads is Method.reads
+    is_sound = (
+        isinstance(reads, Sequence)
+        and all(isinstance(one, Integral) and one >= 0 for one in reads)
+        and all(earlier <= later for earlier, later in pairwise(min(one, words) for one in reads))
+        and (len(reads) == chunks or (len(reads) < chunks and not is_schedules))
+    )
+    if not is_sound:
+        name = type(examples.schedule if is_schedules else examples.method).__name__
+        raise InputError(
+            f"{name}.reads must give a count of words for each of {chunks} chunks, never falling; "
+            f"not {reads!r:.80}"
+        )
 
 
 class RunDataset(Dataset[Example]):

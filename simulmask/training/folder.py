@@ -1,9 +1,7 @@
 """The folder of a training run: resumable states while it runs, a checkpoint once it is done."""
 
-import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,11 +9,11 @@ from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
-from simulmask.data.files import read_text, write_json
+from simulmask.data.files import write_json
 from simulmask.data.identity import Identity
 from simulmask.data.outputs import OutputFolder
 from simulmask.errors import InputError
-from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, TrainingRecord
+from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, TrainingRecord, read_training
 
 FORMAT_VERSION = 1
 _STATES_KEPT = 2  # the older one may be under evaluation
@@ -109,23 +107,15 @@ class TrainingFolder:
     def _difference(self, identity: Identity) -> str | None:
         if RUN_FILE not in self.outputs.written():
             return None
-        if (run := _read_run(self.path)) is None:
+        if (run := read_training(self.path)) is None:
             return f"settings that {RUN_FILE} no longer tells"
         if run["format_version"] > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a newer simulmask: upgrade to resume it")
         return identity.difference_from(run)
 
 
-def _read_run(folder: Path) -> dict[str, Any] | None:
-    with suppress(ValueError):
-        run = json.loads(read_text(folder / RUN_FILE))
-        if isinstance(run, dict) and {"format_version", "settings"} <= run.keys():
-            return run
-    return None
-
-
 def _released_files(folder: Path) -> Iterator[str]:
-    if (run := _read_run(folder)) is None:
+    if (run := read_training(folder)) is None:
         return
     yield RUN_FILE
     if "history" in run:  # it has saved its model, and removed its states

@@ -1,22 +1,23 @@
 """One pass over a batch of examples: packed, with the prefix in the row just once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from simulmask.attention.packing import Packing, spans_in_a_row
 from simulmask.attention.tape import Group
 from simulmask.errors import InputError
 from simulmask.models.causal import Causal, PackedModel
+from simulmask.models.runner import StepOutput
 from simulmask.models.setup import Setup
 from simulmask.models.stock import StockPass
-from simulmask.training.examples import Example
+from simulmask.training.examples import Example, replay
+from simulmask.training.losses import CROSS_ENTROPY, Batch, LossFunction, summed
 
 
 def require_trainable(config: PreTrainedConfig) -> None:
@@ -32,6 +33,7 @@ class MaskedPass:
 
     def __init__(self, model: PreTrainedModel, setup: Setup) -> None:
         require_trainable(setup.card.config)
+        self._setup = setup
         self._plan = replace(setup.plan, positions=setup.plan.positions.in_training())
         self._model: PackedModel | StockPass
         if (admission := setup.card.admission).obstacle:
@@ -42,18 +44,40 @@ class MaskedPass:
 
     def logits(self, examples: Sequence[Example], through: nn.Module | None = None) -> Tensor:
         """For the examples' `rows` only, one after another: [rows, vocabulary]."""
+        return self._forward(examples, through).logits
+
+    def loss(
+        self,
+        examples: Sequence[Example],
+        through: nn.Module | None = None,
+        loss: LossFunction = CROSS_ENTROPY,
+    ) -> Tensor:
+        """Summed over the target tokens. There is no padding to tell from the end token."""
+        full = None
+        if getattr(loss, "needs_full_source", False):
+            with (
+                torch.no_grad()
+            ):  # first: a backward pass may compute the latest pass's layers again
+                full = self.logits(list(map(self._with_full_source, examples)), through).float()
+        output = self._forward(examples, through, getattr(loss, "hidden_layers", ()))
+        return summed(loss, Batch(output.logits.float(), output.hidden, full, examples))
+
+    def _forward(
+        self, examples: Sequence[Example], through: nn.Module | None, layers: Collection[int] = ()
+    ) -> StepOutput:
         rows = [(number, place) for number, one in enumerate(examples) for place in one.rows]
         if isinstance(self._model, StockPass):
-            return self._model.forward([one.ids for one in examples], rows, through=through).logits
+            return self._model.forward([one.ids for one in examples], rows, (), layers, through)
         spans = spans_in_a_row([(one.ids, one.groups) for one in examples], _shared(examples))
         packing = Packing.of(spans, self._model.device, rows)
-        return self._model.forward(self._plan, packing, through=through).logits
+        return self._model.forward(self._plan, packing, hidden_layers=layers, through=through)
 
-    def loss(self, examples: Sequence[Example], through: nn.Module | None = None) -> Tensor:
-        """Summed over the target tokens. There is no padding to tell from the end token."""
-        logits = self.logits(examples, through).float()
-        labels = torch.tensor([label for one in examples for label in one.labels])
-        return cross_entropy(logits, labels.to(logits.device), reduction="sum")
+    def _with_full_source(self, example: Example) -> Example:
+        """Its rows predict the same tokens."""
+        pair = example.pair
+        tape = self._setup.with_fields(pair.fields).plan.new_tape()
+        whole = replay(tape, pair, [len(pair.words)] * len(pair.chunks))
+        return replace(whole, rows=[whole.rows[index] for index in example.predicted])
 
 
 def _shared(examples: Sequence[Example]) -> int:

@@ -16,8 +16,8 @@ class Method:
         turns: whether source and target alternate, as in a conversation.
     """
 
-    name: str
-    cache: Cache
+    name = "custom"
+    cache = Cache.KEEP
     turns = False
 
     def reads(self, pair: Pair, schedule: Schedule, random: Random) -> list[int]:
@@ -59,3 +59,6 @@ class PrefixTuning(Method):
         reads = schedule.reads(pair, random)
         read = random.choice(reads) if reads else 0
         return [read for due in reads if due <= read]
+
+
+METHODS = {one.name: one for one in (SimulMask, OfflineTuning, PrefixTuning, Conversational)}

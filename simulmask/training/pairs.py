@@ -24,6 +24,7 @@ class Pair:
     # (source word, chunk) for each link of a word alignment, if there is one.
     links: list[tuple[int, int]] | None = None
     fields: Mapping[str, str] = field(default_factory=dict)  # for the prompt
+    languages: tuple[str, str] = ("", "")  # codes
 
     @property
     def target_ids(self) -> list[int]:
@@ -74,7 +75,12 @@ class Pairs:
             # A word waits for its source from its first chunk on.
             spans = unit_chunks([chunk.text for chunk in chunks], self._unit)
             links = [(word, spans[unit][0]) for word, unit in links if unit < len(spans)]
-        return Pair(split_units(source, self.setup.request.source.unit), chunks, ids[-1], links)
+        request = self.setup.request
+        words, codes = (
+            split_units(source, request.source.unit),
+            (request.source.code, request.target.code),
+        )
+        return Pair(words, chunks, ids[-1], links, languages=codes)
 
     def summary(self) -> str:
         skipped = ", ".join(f"{self.skipped[cause]:,} {cause}" for cause in ("empty", "too long"))

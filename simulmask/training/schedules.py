@@ -24,14 +24,16 @@ class Schedule(ABC):
 
 
 def reads_under(policy: Policy, pair: Pair) -> list[int]:
-    """What a policy that only counts would have read before each chunk."""
-    policy = deepcopy(policy)
-    reads = []
-    read = 1
-    for written in range(len(pair.chunks)):
-        while read < len(pair.words) and not writes(policy, Progress(read, written)):
+    """What a policy that sees no drafts would have read before each chunk."""
+    policy, words = deepcopy(policy), tuple(word.lstrip() for word in pair.words)
+    reads, read, target = list[int](), 1, ""
+    for written, chunk in enumerate(pair.chunks):
+        while read < len(words) and not writes(
+            policy, Progress(read, written, words[:read], target, *pair.languages, pair.fields)
+        ):
             read += 1
         reads.append(read)
+        target += chunk.text
     return reads
 
 
@@ -39,6 +41,7 @@ class WaitKSchedule(Schedule):
     """What wait-`k` has read. With several values of k, one is drawn for each example."""
 
     def __init__(self, k: int | Sequence[int] = 3) -> None:
+        self.k = k
         self.policies = [WaitK(one) for one in (k if isinstance(k, Sequence) else [k])]
         if not self.policies:
             raise InputError("k needs at least one value")
@@ -51,7 +54,7 @@ class ReadWriteSchedule(Schedule):
     """`n` more words for every `m` chunks."""
 
     def __init__(self, n: int = 3, m: int = 3) -> None:
-        self.policy = ReadWrite(n, m)
+        self.n, self.m, self.policy = n, m, ReadWrite(n, m)
 
     def reads(self, pair: Pair, random: Random) -> list[int]:
         return reads_under(self.policy, pair)

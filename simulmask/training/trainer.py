@@ -13,6 +13,7 @@ from transformers import PreTrainedModel, Trainer, TrainingArguments
 from simulmask.errors import InputError, first_line
 from simulmask.models.architecture import text_config
 from simulmask.training.examples import Example
+from simulmask.training.losses import LossFunction
 from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.options import LoraOptions, TrainOptions
 
@@ -21,6 +22,7 @@ SHARDING_DEVICES = ("cuda",)  # where accelerate runs FSDP
 
 class PackedTrainer(Trainer):
     masked_pass: MaskedPass
+    loss: LossFunction
 
     def get_batch_samples(
         self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
@@ -42,7 +44,7 @@ class PackedTrainer(Trainer):
         return_outputs: bool = False,
         num_items_in_batch: Any = None,
     ) -> Tensor:
-        loss = self.masked_pass.loss(inputs["examples"], through=model)
+        loss = self.masked_pass.loss(inputs["examples"], model, self.loss)
         # Gradients are averaged over the processes.
         return loss * self.accelerator.num_processes / num_items_in_batch
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -98,20 +99,20 @@ def _training_pass(masked_pass: MaskedPass, setup: Setup, policy: Policy, pair: 
 
 
 def _stock_passes(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
-    seen, rows = torch.tensor(_words_seen(policy, pair)), []
+    seen, rows = _words_seen(policy, pair), list[Tensor]()
     own_positions = setup.plan.positions if setup.request.positions == "group" else None
     attention = None if setup.card.admission.obstacle else setup.family.stock_attention
-    for read in seen.unique().tolist():
-        tape = setup.with_fields(pair.fields).plan.new_tape()
+    # Where padding changes a model's logits, so may the tokens that follow.
+    runs = groupby(seen) if setup.card.admission.batches else ((read, [read]) for read in seen)
+    for read, tokens in runs:
+        tape, count = setup.with_fields(pair.fields).plan.new_tape(), len([*tokens])
         for word in pair.words[:read]:
             tape.read(word)
-        for token in pair.target_ids[:-1]:
+        for token in pair.target_ids[: len(rows) + count - 1]:
             tape.write(token)
         with Takeover(model, attention)():
-            rows.append(
-                stock_logits(model, tape, own_positions)[-len(seen) :][(seen == read).tolist()]
-            )
-    return torch.cat(rows)
+            rows += stock_logits(model, tape, own_positions)[-count:].unbind()
+    return torch.stack(rows)
 
 
 class _Recorder(Forced):

@@ -27,5 +27,5 @@ def outcome(folder):
     timed = ("words_per_second", "ms_per_word_p50", "ms_per_word_p95", "streams")
     log = Path(folder, "instances.log")
     indices = [json.loads(line)["index"] for line in log.read_text().splitlines()]
-    assert indices == list(range(scores["sentences"]))
+    assert indices == list(range(scores["documents"] or scores["sentences"]))
     return read_instances(log), {key: value for key, value in scores.items() if key not in timed}

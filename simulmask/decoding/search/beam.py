@@ -46,6 +46,8 @@ class Beam(Search):
         require_count("commit", commit)
         if num_hypotheses > beam_size:
             raise InputError(f"num_hypotheses must be at most the beam_size of {beam_size}")
+        self.beam_size, self.length_penalty = beam_size, length_penalty
+        self.num_hypotheses, self.look_ahead, self.commit = num_hypotheses, look_ahead, commit
         self.shape = Shape(
             beam_size, length_penalty, look_ahead, commit, num_hypotheses, to_the_end=True
         )

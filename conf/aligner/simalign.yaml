@@ -1,0 +1,4 @@
+_target_: simulmask.alignment.SimAlign
+model: FacebookAI/xlm-roberta-base
+layer: 8
+device: cpu

@@ -1,0 +1,1 @@
+_target_: simulmask.training.losses.Loss

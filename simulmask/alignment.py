@@ -1,0 +1,139 @@
+"""Word alignments, by existing aligners."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unicodedata import category, east_asian_width, name
+
+from simulmask.data.alignments import Link, parse_links
+from simulmask.data.outputs import output_file
+from simulmask.errors import InputError, first_line, require_count, require_extra
+from simulmask.text.languages import Language
+from simulmask.text.units import Unit, split_units
+
+Words = Sequence[str]
+WordPair = tuple[Words, Words]
+_FEW_PAIRS = 1000
+MAX_WORDS = 1000  # on a side; eflomal skips a longer sentence without a word
+
+
+class Aligner(ABC):
+    """The base of all word aligners."""
+
+    @abstractmethod
+    def links(self, pairs: Sequence[WordPair], more: Sequence[WordPair]) -> list[list[Link]]:
+        """(source word, target word) for each of `pairs`. It may learn from `more` too."""
+
+
+@dataclass(frozen=True)
+class Eflomal(Aligner):
+    """The `Aligner` that learns from the text itself, and so needs some thousand pairs.
+
+    Each target word gets at most one link. It samples, and takes no seed.
+    """
+
+    def __post_init__(self) -> None:
+        require_extra("eflomal", "eflomal")
+
+    def links(self, pairs: Sequence[WordPair], more: Sequence[WordPair]) -> list[list[Link]]:
+        import eflomal
+
+        if len(pairs) + len(more) < _FEW_PAIRS:
+            advice = "give it more text, or use SimAlign"
+            warnings.warn(
+                f"eflomal learns little from under {_FEW_PAIRS} pairs: {advice}", stacklevel=1
+            )
+        sides = ([" ".join(map(_bare, pair[side])) for pair in (*pairs, *more)] for side in (0, 1))
+        with TemporaryDirectory() as folder:
+            eflomal.Aligner().align(*sides, links_filename_fwd=str(path := Path(folder, "links")))
+            lines = zip(path.read_text("ascii").splitlines(), pairs, strict=False)
+            return [parse_links(line, *map(len, pair)) for line, pair in lines]
+
+
+@dataclass(frozen=True)
+class SimAlign(Aligner):
+    """The `Aligner` that matches a multilingual encoder's embeddings, by SimAlign's IterMax."""
+
+    model: str = "FacebookAI/xlm-roberta-base"
+    layer: int = 8
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        require_extra("simalign", "simalign")
+        require_count("layer", self.layer, least=0)
+
+    def links(self, pairs: Sequence[WordPair], more: Sequence[WordPair]) -> list[list[Link]]:
+        from simalign import SentenceAligner
+
+        try:
+            aligner = SentenceAligner(self.model, "bpe", 0, "i", self.device, self.layer)
+            tokenizer = aligner.embed_loader.tokenizer
+            for side in (side for pair in pairs for side in pair):
+                # It would cut the sentence short, and leave the rest unaligned.
+                if len(tokenizer.encode(" ".join(side))) > tokenizer.model_max_length:
+                    raise InputError(f"the sentence {' '.join(side[:5])!r}... is too long")
+            return [aligner.get_word_aligns(*pair)["itermax"] for pair in pairs]
+        except (OSError, ValueError) as error:
+            raise InputError(f"simalign with {self.model}: {first_line(error)}") from error
+
+
+def align(
+    sources: Sequence[str],
+    targets: Sequence[str],
+    output: str | Path | None = None,
+    *,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
+    aligner: Aligner | None = None,
+    more_pairs: Iterable[tuple[str, str]] = (),
+) -> list[str]:
+    """A Pharaoh line, such as `0-0 2-1`, for each pair of sentences.
+
+    Args:
+        output: a file to write them to.
+        source_lang, target_lang: needed for a script without spaces, which counts characters.
+        aligner: by default `Eflomal()`.
+        more_pairs: further text for it to learn from.
+    """
+    if len(sources) != len(targets):
+        raise InputError(f"there are {len(sources)} sources but {len(targets)} targets")
+    units = _unit(sources, source_lang, "source_lang"), _unit(targets, target_lang, "target_lang")
+
+    def cut(pair: tuple[str, str]) -> WordPair:
+        one, other = (
+            [word.lstrip() for word in split_units(*side)] for side in zip(pair, units, strict=True)
+        )
+        return one, other
+
+    pairs = dict(enumerate(map(cut, zip(sources, targets, strict=True))))
+    if long := [line for line, pair in pairs.items() if max(map(len, pair)) > MAX_WORDS]:
+        raise InputError(f"sentence {long[0] + 1} has over {MAX_WORDS} words, too many to align")
+    pairs = {line: pair for line, pair in pairs.items() if all(pair)}
+    more = list(filter(all, map(cut, more_pairs)))
+    found = (aligner or Eflomal()).links(list(pairs.values()), more) if pairs else []
+    links = dict(zip(pairs, found, strict=True))
+    lines = [" ".join(f"{i}-{j}" for i, j in links.get(line, ())) for line in range(len(sources))]
+    if output:
+        with output_file(Path(output).expanduser()) as file:
+            file.writelines(f"{line}\n".encode() for line in lines)
+    return lines
+
+
+def _unit(texts: Sequence[str], code: str | None, setting: str) -> Unit:
+    if code:
+        return Language.from_code(code).unit
+    sample = " ".join(texts[:100])
+    if (
+        sum(east_asian_width(one) == "W" or "THAI" in name(one, "") for one in sample)
+        > len(sample) / 2
+    ):
+        raise InputError(f"this text seems to have no spaces between its words: set {setting}")
+    return Unit.WORD
+
+
+def _bare(word: str) -> str:
+    """So that `dog.` is known as `dog`."""
+    return word.strip("".join(one for one in word if category(one).startswith("P"))) or word

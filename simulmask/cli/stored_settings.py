@@ -1,0 +1,65 @@
+"""The settings in a run's folder, as the defaults of a command."""
+
+import re
+from argparse import ArgumentParser
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from simulmask.cli.overrides import quoted
+from simulmask.errors import InputError
+from simulmask.scoring.run_folder import RECORD, RunFolder
+
+_BUILT = "policy", "search"  # the default one's keys must not mix with the stored one's
+_NOT_REPEATED = "output_dir", "overwrite", "run"
+
+
+def primary_config(command: str, schema: type, arguments: list[str]) -> tuple[str, list[str]]:
+    """The name of the config for Hydra to start from, and the arguments to give it."""
+    arguments = _with_run_for_flags(arguments)
+    overrides = [one for one in arguments if "=" in one and not one.startswith("-")]
+    typed = {one.key_or_group: one for one in OverridesParser.create().parse_overrides(overrides)}
+    if "run" not in typed or typed["run"].value() is None:
+        return command, arguments
+    if typed["run"].is_sweep_override():
+        raise InputError("run takes one folder")
+    folder = RunFolder.at(str(typed["run"].value()))
+    if not (stored := folder.record().get("config")):
+        raise InputError(f"{folder.path} holds no {RECORD} with the settings of a run")
+    wanted = {one.name for one in fields(schema)} - {*typed, *_NOT_REPEATED}
+    own = {key: _as_text(value) for key, value in stored.items() if key in wanted}
+    if re.search(r"'_target_': '(__main__\.|[^']*<)", str(own)):
+        raise InputError(f"{folder.path} was made with code that is in no module: use Python again")
+    if "model" in own:
+        own["model"].setdefault("preset", {"name": None})
+    custom = [{f"override {group}": "custom"} for group in _BUILT if group in own]
+    name = f"{command} run"
+    ConfigStore.instance().store(name, {"defaults": [command, "_self_", *custom], **own})
+    return name, arguments
+
+
+def _with_run_for_flags(arguments: list[str]) -> list[str]:
+    """Hydra's way to name that file, `--config-path FOLDER --config-name run`, means the same."""
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-path", "-cp", "--config-dir", "-cd", default=".")
+    parser.add_argument("--config-name", "-cn", default="")
+    flags, rest = parser.parse_known_args(arguments)
+    path = (
+        Path(flags.config_path, flags.config_name).with_suffix(".yaml")
+        if flags.config_name
+        else None
+    )
+    is_record = path and path.name == RECORD and "config" in RunFolder.at(path).record()
+    return [*rest, f"run={quoted(str(path))}"] if is_record else arguments
+
+
+def _as_text(value: Any) -> Any:
+    """What looks like an interpolation has been resolved already."""
+    if isinstance(value, dict):
+        return {key: _as_text(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

@@ -1,0 +1,54 @@
+"""simulmask trace"""
+
+import sys
+from typing import Any, cast
+
+from omegaconf import DictConfig, OmegaConf
+
+from simulmask.cli import build
+from simulmask.cli.schema import TraceConfig
+from simulmask.data.files import split_lines
+from simulmask.data.live import decoded_blocks, fragments
+from simulmask.errors import InputError, summary, users_traceback
+from simulmask.scoring.instances import Instance, read_instances
+from simulmask.scoring.run_folder import LOG, RunFolder
+
+
+def run(settings: DictConfig) -> None:
+    config = cast(TraceConfig, OmegaConf.to_object(settings))
+    build.check_settings(config)
+    logged = None if config.sentence is None else _logged(config.run, config.sentence)
+    sentence = logged.source if logged else _typed()
+
+    from simulmask.tracing import Trace
+
+    names = ("source_lang", "target_lang", "fields") if logged else ()
+    own: dict[str, Any] = {name: getattr(logged, name) for name in names}
+    trace = Trace(build.translator(config, build.setup_as_in(config.run, config)), sentence, **own)
+    for line in trace:
+        print(line, flush=True)
+    if error := trace.stream.error:
+        print(users_traceback(error) or "", end="", file=sys.stderr)
+        raise InputError(f"the sentence failed: {summary(error)}")
+    if logged and logged.prediction != trace.stream.result().text:
+        print(f"The run itself wrote {logged.prediction!r}")
+
+
+def _logged(run: str | None, index: int) -> Instance:
+    if not run:
+        raise InputError("sentence=N needs run=FOLDER; other text comes on standard input")
+    lines = {one.index: one for one in read_instances(RunFolder.at(run).path / LOG)}
+    if index not in lines:
+        raise InputError(f"{run} has no sentence {index}: they count from 0 to {max(lines)}")
+    if lines[index].segments or not isinstance(lines[index].source, str):
+        raise InputError(f"{run} holds talks: give one of their sentences on standard input")
+    return lines[index]
+
+
+def _typed() -> str:
+    if sys.stdin.isatty():
+        print("Type a sentence, then Enter and Ctrl-D.", file=sys.stderr)
+    text = "".join(fragments(decoded_blocks(sys.stdin.fileno()), "the input"))
+    if len(lines := [line for line in split_lines(text) if line.strip()]) != 1:
+        raise InputError(f"trace takes one sentence on standard input, not {len(lines)} lines")
+    return lines[0]

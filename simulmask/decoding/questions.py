@@ -1,0 +1,61 @@
+"""A policy's questions, as branches that run beside the draft. No tensors."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from simulmask.attention.tape import Tape
+from simulmask.decoding.branch import Branch
+from simulmask.decoding.context import Context
+from simulmask.errors import InputError
+from simulmask.models.setup import Setup
+from simulmask.policies import Question
+from simulmask.text.units import split_units
+
+MAX_QUESTIONS = 256  # at once
+
+
+@dataclass(frozen=True)
+class Supposer:
+    """Makes the branch that a sentence would have come to under another source."""
+
+    setup: Setup
+    context: Context
+    path: list[tuple[int, Sequence[int]]] = field(default_factory=list)  # per chunk: delay, ids
+
+    def branches(self, trunk: Branch, questions: Sequence[Question]) -> list[Branch]:
+        if not isinstance(questions, Sequence) or not all(
+            isinstance(one, Question) for one in questions
+        ):
+            raise InputError("a policy's questions() must return a list of Question")
+        if len(questions) > MAX_QUESTIONS:
+            raise InputError(f"a policy may ask {MAX_QUESTIONS} questions at once")
+        return [self._branch(trunk, question) for question in questions]
+
+    def _branch(self, trunk: Branch, question: Question) -> Branch:
+        count = trunk.words_read if question.words is None else question.words
+        if count > trunk.words_read:
+            raise InputError(f"a question asks for {count} words, but {trunk.words_read} are read")
+        source, unit = (
+            self.setup.new_source(self.context.source_tokens),
+            self.setup.request.source.unit,
+        )
+        source.add(words := trunk.source.words[:count])
+        with suppress(InputError):  # the model has no more room
+            for word in split_units(question.guess, unit):
+                source.add([word])
+        return trunk.supposing(
+            source, count, self._tape(words) if count < trunk.words_read else None
+        )
+
+    def _tape(self, words: Sequence[str]) -> Tape:
+        """The reads and writes so far, with the source stopping after `words`."""
+        tape, read = self.setup.plan.new_tape(), 0
+        tape.recall(self.context.words, self.context.target)
+        for delay, ids in [*self.path, (len(words), ())]:
+            for word in words[read:delay]:
+                tape.read(word)
+            read = delay
+            for token in ids:
+                tape.write(token)
+        return tape

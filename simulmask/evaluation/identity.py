@@ -1,0 +1,146 @@
+"""What decides an evaluation's output, whether it was asked for in settings or in objects."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from simulmask.data.audio import content_digest
+from simulmask.data.corpus import Corpus
+from simulmask.data.description import describe, numbers_digest
+from simulmask.data.glossary import read_glossary
+from simulmask.data.identity import CODE, Identity, code_digests, digest, flatten
+from simulmask.decoding.logits.options import Logits
+from simulmask.decoding.settings import Settings
+from simulmask.models.checkpoint import read_training
+from simulmask.models.hardware import choose_device, choose_dtype
+from simulmask.models.loading import fingerprint, part_fingerprints
+from simulmask.models.setup import Setup
+from simulmask.models.weights import BITS_AND_BYTES, Weights
+from simulmask.text.prompt import EDITION, SOURCE, PromptText
+from simulmask.text.segmenter import Segmenter
+from simulmask.translator import Translator
+
+# A resumed run may change these.
+_FREE_SETTINGS = (
+    *("output_dir", "overwrite", "run", "device", "batch_size", "cuda_graphs", "max_cache_tokens"),
+    *("wandb.", "comet.", "metrics", "source_rate", "policy.language_model.device"),
+)
+# These count by what they resolve to, not by how they were typed.
+_RESOLVED_SETTINGS = (
+    *("data.", "model.", "prompt.", "source_lang", "target_lang", "cache", "positions"),
+    *("segment", "speech."),
+)
+_WEIGHTS = "the weights"  # of a model that was loaded by other means
+_COMPONENTS = "policy", "search", "stop_tokens", "max_chunk_tokens", "max_target_tokens"
+
+
+def config_of(
+    translator: Translator, setup: Setup, settings: Settings, segmenter: Segmenter
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The settings of `simulmask eval` that would do the same, and digests of what they lack."""
+    model, request, digests = translator.model, setup.request, dict[str, str]()
+    unnamed = {
+        "name": model.name_or_path or type(model).__name__,
+        "weights": "auto",
+        "ignore_checkpoint": False,
+    }
+    if not translator.origin:
+        tokens = sorted(setup.vocabulary.tokenizer.get_vocab().items())
+        digests[_WEIGHTS] = numbers_digest(model.state_dict().values())
+        digests["the tokenizer"] = digest(map(str, tokens))
+    logits = vars(settings.logits or Logits()).copy()
+    logits["bias"] = [one if isinstance(one, Mapping) else vars(one) for one in logits["bias"]]
+    config = {
+        "model": translator.origin.get("model", unnamed)
+        | {"dtype": str(model.dtype).removeprefix("torch.")},
+        "device": str(translator.device),
+        "source_lang": request.source.code,
+        "target_lang": request.target.code,
+        "prompt": {key: one for key, one in vars(request.wording).items() if one is not None},
+        "fields": request.fields,
+        "cache": request.cache,
+        "positions": request.positions,
+        "position_offset": translator.origin.get("position_offset", request.position_offset),
+        "segment": segmenter,
+        "logits": logits,
+        **{name: getattr(settings, name) for name in _COMPONENTS},
+    }
+    config = describe(config, digests)
+    if settings.seed is not None and "seed" in config["search"]:
+        config["search"]["seed"] = settings.seed
+    elif settings.seed is not None:
+        digests["the seed"] = str(settings.seed)
+    return config, digests
+
+
+def run_identity(
+    config: Mapping[str, Any],
+    setup: Setup,
+    corpus: Corpus,
+    segmenter: Segmenter,
+    more_digests: Mapping[str, str],
+) -> Identity:
+    """All in `eval`'s settings that decides the output, with `auto` and `null` resolved."""
+    request, model, glossary = setup.request, config["model"], config["logits"]["glossary"]
+    name = str(Path(model["name"]).expanduser()) if model["name"].startswith("~") else model["name"]
+    dtype = choose_dtype(model["dtype"], choose_device(config["device"]))
+    terms = read_glossary(glossary, request.source, request.target) if glossary else None
+    digests = code_digests({key: one for key, one in config.items() if key != "metrics"}) | dict(
+        more_digests
+    )
+    if not (weights := digests.pop(_WEIGHTS, None)):
+        weights, digests = fingerprint(name), part_fingerprints(name, setup.card) | digests
+    if code_digests(config["segment"]):  # it need not keep its arguments as fields
+        digests["the segmenter's settings"] = digest(
+            [json.dumps(config["segment"], sort_keys=True)]
+        )
+    if guesser := flatten(config).get("policy.language_model.name"):
+        digests["the language model"] = fingerprint(guesser)
+    if corpus.is_speech:
+        corpus = replace(corpus, sources=list(map(content_digest, corpus.sources)))
+        digests["the speech model"] = fingerprint(config["speech"]["model"])
+    if (edition := request.edition) > 1:
+        digests["the prompt"] = digest([str(edition), str(setup.plan.prompt_text)])
+    if names := request.wording.field_names:
+        digests["the prompt's fields"] = corpus.fields_digest(names)
+    if corpus.fields and any(key.startswith(CODE) for key in digests):  # which may read any
+        digests["the corpus's other columns"] = digest(map(str, corpus.fields))
+    rounding = model["weights"].lower()
+    settings = {
+        "segment._target_": type(segmenter).__name__,
+        **flatten({"segment": asdict(segmenter)}),
+        **flatten({"speech": config["speech"]} if corpus.is_speech else {}),
+        "data": corpus.digest(),
+        "model": weights,
+        "model.dtype": str(dtype).removeprefix("torch."),
+        "model.weights": rounding if rounding in (Weights.INT8, *BITS_AND_BYTES) else "exact",
+        "model.ignore_checkpoint": model["ignore_checkpoint"],
+        "source_lang": request.source.code,
+        "target_lang": request.target.code,
+        "cache": str(request.cache),
+        "positions": request.positions,
+        **flatten({"prompt": json.loads(json.dumps(asdict(request.wording)))}),
+        **flatten(config, without=(*_FREE_SETTINGS, *_RESOLVED_SETTINGS)),
+        "logits.glossary": terms and digest(map(str, terms)),
+    }
+    return Identity(settings, digests)
+
+
+def training_of(name: str) -> dict[str, Any] | None:
+    """What a checkpoint was trained with, by which a report knows the seeds of one recipe."""
+    run = read_training(Path(name).expanduser())
+    return run and {**run["settings"], **run.get("digests", {})}
+
+
+def prompted_as_stored(setup: Setup, record: Mapping[str, Any] | None) -> Setup:
+    """A run that began under an earlier edition of the default prompts goes on under it."""
+    if not record or setup.card.record or (edition := record.get("prompt_edition", 1)) == EDITION:
+        return setup
+    setup, stored = setup.prompted(edition), record.get("prompt")
+    is_chat = setup.vocabulary.tokenizer.chat_template and setup.request.wording.chat is not False
+    if is_chat and stored and stored != setup.plan.prompt.describe(setup.vocabulary):
+        text = PromptText(stored.get("prefix", "") + SOURCE + stored["separator"])
+        return setup.prompted(edition, text)  # it holds the date of the day when the run began
+    return setup

@@ -1,0 +1,95 @@
+"""Runs that differ only in a seed, or in what the user names, as one with a mean and a spread."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+import numpy as np
+
+from simulmask.data.identity import digest
+from simulmask.errors import InputError
+from simulmask.scoring.run_folder import Run
+from simulmask.scoring.scores import Scores
+from simulmask.scoring.statistics import Recorded
+
+SEEDS = ("seed",)
+
+
+def check_over(runs: Sequence[Run], over: Sequence[str]) -> None:
+    for name in set(over) - set(SEEDS):
+        if not any(_is_named(key, [name]) for run in runs for key in _settings(run)):
+            raise InputError(f"over={name}: no run has such a setting")
+
+
+def averaged(runs: Sequence[Run], over: Sequence[str]) -> list[Run]:
+    """`over` names settings, also those of a checkpoint's training, by their last parts."""
+    groups = defaultdict(list)
+    for run in runs:
+        own = _settings(run)
+        fixed = {key: one for key, one in own.items() if not _is_named(key, over)}
+        if "model" not in fixed:
+            fixed = {key: one for key, one in fixed.items() if not key.startswith("training.")}
+        elif "training" in run.record:  # it is known by how it was trained
+            fixed["model"] = digest(
+                str(one) for one in fixed.items() if one[0].startswith("training.")
+            )
+        varied = str([one for key, one in own.items() if _is_named(key, over)])
+        groups[str(sorted(fixed.items())) if own else id(run)].append((run, fixed, varied))
+    merged: list[Run] = []
+    for group in groups.values():
+        same, (fixed, *_), varied = zip(*group, strict=True)
+        merged += [_mean(same, fixed)] if len(same) == len(set(varied)) > 1 else same
+    return merged
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    trained = {f"training.{key}": one for key, one in run.record.get("training", {}).items()}
+    return {**run.record.get("settings", {}), **trained}
+
+
+def _is_named(key: str, names: Sequence[str]) -> bool:
+    names = ["model" if name == "model.name" else name for name in names]
+    return any(key == name or (key.endswith(f".{name}") and name != "model") for name in names)
+
+
+def _mean(runs: Sequence[Run], fixed: dict[str, Any]) -> Run:
+    """Its sentences are those of the first."""
+    first, every = runs[0], [run.scores for run in runs]
+    scores = replace(first.scores, metrics={}, statistics={}, higher_is_better={}, null_reasons={})
+    spread = {}
+    for name, own in first.scores.statistics.items():
+        if all(name in one.statistics for one in every):
+            values = [one.statistics[name].value for one in every]
+            count = min(len(one.statistics[name].resampled) for one in every)
+            resampled = np.mean([one.statistics[name].resampled[:count] for one in every], 0)
+            mean = Recorded(fmean(values), resampled, own.per_sentence)
+            scores.add(name, mean, first.scores.higher_is_better[name], None)
+            spread[name] = stdev(values)
+    scores.totals = {name: _mean_total(name, every) for name in scores.totals}
+    name = _common_name([run.record["config"]["model"]["name"] for run in runs])
+    settings = {key: one for key, one in fixed.items() if not key.startswith("training.")}
+    record = {
+        **first.record,
+        "settings": {"model": name} | settings,
+        "config": {"model": {"name": name}},
+    }
+    return replace(
+        first, record=record, scores=scores, repeats=[run.path for run in runs], spread=spread
+    )
+
+
+def _mean_total(name: str, every: Sequence[Scores]) -> float | None:
+    values = [value for one in every if (value := one.totals[name]) is not None]
+    return (values[0] if len(set(values)) == 1 else fmean(values)) if values else None
+
+
+def _common_name(models: Sequence[str]) -> str:
+    """`method=prefix` of `method=prefix,train.seed=0` and its like, or `ck` of `ck1` and `ck2`."""
+    names = [Path(one).name for one in models]
+    shared = [part for part in names[0].split(",") if all(part in one.split(",") for one in names)]
+    stems = {one.rstrip("0123456789-_") for one in names if "=" not in one}
+    stem = stems.pop() if len(stems) == 1 else ""
+    return ",".join(shared) or stem or Path(models[0]).parent.name or "mean"

@@ -1,0 +1,70 @@
+"""Users' metrics in a run folder. What they gave is stored, so that it outlasts their code."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from simulmask.data.files import read_text
+from simulmask.errors import InputError
+from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS
+from simulmask.scoring.metrics import Metric, name_of
+from simulmask.scoring.quality import QUALITY_METRICS
+from simulmask.scoring.scores import Scores
+from simulmask.scoring.statistics import Recorded
+
+FILE = "own_metrics.json"
+FORMAT_VERSION = 1
+_NAME = re.compile(r"\w[\w .+@%()/-]{0,59}")  # it heads a column, also in a spreadsheet
+_TAKEN = re.compile(
+    "|".join(
+        [
+            *map(re.escape, (*QUALITY_METRICS, "COMET", *Scores("").to_dict())),
+            f"({'|'.join(LATENCY_METRICS | DOCUMENT_METRICS)})(_CA)?(_ms)?",
+            "index|source|reference|prediction|delays|error|by_language|sentences|documents|streams",
+            r"(empty|capped|failed)_outputs|unwritable_tokens|\w+ed_tokens_per_sentence",
+            r"words_per_second|ms_per_word_p\d+|latency|timing|segments|decoding",
+        ]
+    ),
+    re.IGNORECASE,
+)
+
+
+def check_names(metrics: Sequence[Metric]) -> None:
+    names = list(map(name_of, metrics))
+    for name in names:
+        if not _NAME.fullmatch(name):
+            raise InputError(f"{name!r} cannot be a metric's name: use up to 60 letters and digits")
+        if _TAKEN.fullmatch(name) or names.count(name) > 1:
+            raise InputError(f"a score is already called {name}: give the metric another name")
+
+
+def record(scores: Scores, names: Sequence[str], outputs_digest: str) -> dict[str, Any]:
+    entries = {}
+    for name in filter(scores.statistics.__contains__, names):
+        one = scores.statistics[name]
+        groups = {pair: one.within(pair, lines) for pair, lines in scores.language_pairs().items()}
+        entries[name] = {
+            "higher_is_better": scores.higher_is_better[name],
+            "signature": scores.signatures.get(name),
+            **Recorded(one.value, one.resampled, one.per_sentence, groups).to_json(),
+        }
+    return {"format_version": FORMAT_VERSION, "outputs": outputs_digest, "metrics": entries}
+
+
+def restore(path: Path, scores: Scores, outputs_digest: str) -> list[str]:
+    """Add those that were measured on these very outputs. Returns their names."""
+    try:
+        stored = json.loads(read_text(path))
+        is_newer = stored["format_version"] > FORMAT_VERSION
+        entries: Mapping[str, Any] = {}
+        if not is_newer and stored["outputs"] == outputs_digest:
+            entries = stored["metrics"]
+        for name, one in entries.items():
+            scores.add(name, Recorded.from_json(one), one["higher_is_better"], one["signature"])
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged: remove it, and name the metrics again") from error
+    if is_newer:
+        raise InputError(f"{path} was written by a newer simulmask: upgrade to read it")
+    return list(entries)

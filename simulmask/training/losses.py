@@ -1,0 +1,108 @@
+"""What a loss is given, and what it answers."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from simulmask.errors import InputError
+from simulmask.training.examples import Example
+from simulmask.training.pairs import Pair
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One training pass, as a `Loss` sees it: a row for each target token, end tokens included.
+
+    Attributes:
+        logits: [rows, vocabulary], in float32.
+        hidden: for each of the loss's `hidden_layers`, [rows, width].
+        full_source_logits: the same rows with the whole source read, without a gradient. Only
+            for a loss that `needs_full_source`.
+    """
+
+    logits: Tensor
+    hidden: Mapping[int, Tensor]
+    full_source_logits: Tensor | None
+    examples: Sequence[Example]
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return [one.pair for one in self.examples]
+
+    @cached_property
+    def labels(self) -> Tensor:
+        """[rows]: the token that each should predict."""
+        return self._column(lambda _, one: one.labels)
+
+    @cached_property
+    def chunk(self) -> Tensor:
+        """[rows]: the label's chunk, from 0. The end token has one of its own."""
+        return self._column(lambda _, one: one.chunks)
+
+    @cached_property
+    def words_read(self) -> Tensor:
+        """[rows]: how many source words each sees."""
+        return self._column(lambda _, one: one.words_read)
+
+    @cached_property
+    def source_length(self) -> Tensor:
+        """[rows]: how many words its whole source has."""
+        return self._column(lambda _, one: [len(one.pair.words)] * len(one.rows))
+
+    @cached_property
+    def sentence(self) -> Tensor:
+        """[rows]: an index into `pairs`."""
+        return self._column(lambda number, one: [number] * len(one.rows))
+
+    def _column(self, part: Callable[[int, Example], Sequence[int]]) -> Tensor:
+        values = [value for pair in enumerate(self.examples) for value in part(*pair)]
+        return torch.tensor(values, device=self.logits.device)
+
+
+class Loss:
+    """The base of all losses, and itself the cross-entropy. A subclass defines `__call__`.
+
+    A plain function of a `Batch` will do too.
+
+    Attributes:
+        hidden_layers: those that it wants: 0 is the embeddings, and -1 the last.
+        needs_full_source: whether it wants `Batch.full_source_logits`, which take a second pass.
+    """
+
+    hidden_layers: Collection[int] = ()
+    needs_full_source = False
+
+    def __call__(self, batch: Batch) -> Tensor:
+        """A value per row, or their mean."""
+        return cross_entropy(batch.logits, batch.labels, reduction="none")
+
+
+LossFunction = Callable[[Batch], Tensor]
+CROSS_ENTROPY = Loss()
+
+
+def check_loss(loss: Any) -> None:
+    if not callable(loss) or isinstance(loss, type):
+        raise InputError(f"loss must be a Loss or a function of a Batch, not {loss!r:.60}")
+    parts = (
+        one for one in (loss, *getattr(loss, "__dict__", {}).values()) if isinstance(one, nn.Module)
+    )
+    if any(weight.requires_grad for part in parts for weight in part.parameters()):
+        raise InputError(
+            "a loss's own weights would not be trained: call requires_grad_(False) on them"
+        )
+
+
+def summed(loss: LossFunction, batch: Batch) -> Tensor:
+    values, rows = loss(batch), len(batch.logits)
+    if not isinstance(values, Tensor) or values.shape not in ((), (rows,)):
+        found = list(values.shape) if isinstance(values, Tensor) else type(values).__name__
+        raise InputError(f"a loss must give a tensor of {rows} rows, or their mean; not {found}")
+    if batch.logits.requires_grad and not values.requires_grad:
+        raise InputError("the loss has no gradient: compute it from the batch's logits or states")
+    return values.sum() if values.dim() else values * rows
