@@ -1,5 +1,5 @@
 _target_: simulmask.policies.Lsg
-alpha: 0.5
+alpha: 0.8
 delta: 3.0
 min_lag: 1
 max_lag: null

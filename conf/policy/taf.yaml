@@ -10,3 +10,4 @@ language_model:
   top_k: 10
   seed: 0
   device: ${device}
+  weights: auto

@@ -22,7 +22,7 @@ class Lsg(Adaptive):
         [2, 4, 4, 5, 5]
     """
 
-    alpha: float = 0.5
+    alpha: float = 0.8
     delta: float = 3.0
 
     def __post_init__(self) -> None:
