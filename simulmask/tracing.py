@@ -70,6 +70,8 @@ class Trace:
         else:
             shown, taken = len(drafted.drafts[0]), len(drafted.taken)
             self._why_write = f"the policy took {taken} of {max(shown, taken)} chunk(s)"
+            if all(one[:taken] != drafted.taken for one in drafted.drafts):
+                self._why_write = f"the policy took {taken} chunk(s) of an answer's draft"
             self._why_read = self._why_write if taken < shown else "the policy said so"
             if drafted.beyond == "":
                 self._why_read = "the model would end the sentence, but there is more source"

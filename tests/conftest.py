@@ -1,10 +1,14 @@
 import sys
+import warnings
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from simulmask.cli.main import main
 from tests.support.models import tiny
+
+PACKAGE = Path(__file__).parents[1] / "simulmask"
 
 
 class Outcome(NamedTuple):
@@ -22,7 +26,7 @@ def simulmask(monkeypatch, capfd, tmp_path):
     def run(*arguments, stdin=b""):
         capfd.readouterr()
         (tmp_path / ".stdin").write_bytes(stdin)
-        with (tmp_path / ".stdin").open() as file:
+        with (tmp_path / ".stdin").open() as file, warnings.catch_warnings(record=True) as seen:
             monkeypatch.setattr(sys, "stdin", file)
             monkeypatch.setattr(sys, "argv", ["simulmask", *arguments])
             try:
@@ -30,7 +34,11 @@ def simulmask(monkeypatch, capfd, tmp_path):
                 status = 0
             except SystemExit as stop:
                 status = stop.code
-        return Outcome(status, *capfd.readouterr())
+        out, err = capfd.readouterr()
+        for one in seen:  # pytest keeps from standard error what the command would show there
+            warnings.warn(one.message, stacklevel=1)
+            err += f"simulmask: {one.message}\n" * Path(one.filename).is_relative_to(PACKAGE)
+        return Outcome(status, out, err)
 
     return run
 

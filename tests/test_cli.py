@@ -16,6 +16,7 @@ from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
 from simulmask import Policy, Translator
+from simulmask.alignment import Aligner
 from simulmask.cli.conf_folder import CONFIG_DIR, options
 from simulmask.cli.main import COMMANDS
 from simulmask.cli.overrides import quote_text_values
@@ -158,7 +159,7 @@ def test_a_run_is_overwritten_only_when_asked(simulmask, small):
         ("eval logits.suppress_tokens=[99999]", "logits.suppress_tokens: token id 99999"),
         ("eval logits.forced_bos=zqxzqx", "tokens for this model, not one"),
         ("eval logits.glossary=missing", "cannot read missing"),
-        ("eval logits.processors=[{_target_:builtins.dict}]", "subclass of LogitsProcessor"),
+        ("eval logits.processors=[{_target_:builtins.dict}]", "must be a LogitsProcessor"),
         ("verify policy=hold_n", "a policy that only counts"),
         ("eval batch_size=many", "batch_size"),
         ("eval batch_size=0", "batch_size must be"),
@@ -234,14 +235,15 @@ def test_bad_input_gets_one_line_before_any_weights_load(
 def test_every_shipped_option_composes_and_builds(path):
     group = path.parent.name
     command = "eval" if group in ("search", "launcher", "segment") else "train"
+    command, output = ("align", "output") if group == "aligner" else (command, "output_dir")
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        settings = compose(command, [f"{group}={path.stem}", "output_dir=run"])
+        settings = compose(command, [f"{group}={path.stem}", f"{output}=run"])
     if path.stem == "custom":
-        assert list(settings.policy) == ["_target_"]
+        assert list(settings[group]) == ["_target_"]
         return
     config = OmegaConf.to_object(settings)
     kinds = {"policy": Policy, "search": Search, "method": Method, "schedule": Schedule}
-    kinds |= {"segment": Segmenter} if group == "segment" else {}
+    kinds |= {"segment": Segmenter} if group == "segment" else {"aligner": Aligner}
     for name in kinds.keys() & settings.keys():
         assert isinstance(instantiate(getattr(config, name), _convert_="all"), kinds[name])
 
@@ -338,15 +340,20 @@ def test_a_sweeps_folders_can_be_named_in_any_setting(simulmask, small):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_lists_just_the_groups_that_a_command_takes(simulmask, name):
     listed = simulmask(name, "--help").out.split("Settings, changed")[0]
-    for group in (path.name for path in CONFIG_DIR.iterdir() if path.is_dir()):
-        is_taken = simulmask(name, f"{group}={options(group)[0]}", "--cfg", "job").status == 0
-        assert (f"\n{group}: " in listed) == is_taken
+    shown = dict(line.split(": ") for line in listed.splitlines() if ": " in line)
+    groups = [one for one in shown if options(one) and "--config-dir" not in shown[one]]
+    assert [shown[one] for one in groups] == [", ".join(options(one)) for one in groups]
+    choices = (f"{one}={options(one)[0]}" for one in groups)
+    assert simulmask(name, *choices, "--cfg", "job").status == 0
+    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+        taken = compose(name, return_hydra_config=True).hydra.runtime.choices
+    assert set(filter(options, taken)) == set(filter(options, shown))
 
 
 @pytest.mark.parametrize(
     ("line", "offered"),
     [
-        ("simulmask tr", ["translate ", "train "]),
+        ("simulmask tr", ["translate ", "train ", "trace "]),
         ("simulmask eval policy=wa", ["wait_k "]),
         ("simulmask eval policy=confidence policy.t", ["policy.threshold="]),
         ("simulmask train meth", ["method._target_=", "method="]),

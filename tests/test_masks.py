@@ -239,7 +239,7 @@ def test_each_epoch_holds_every_pair_in_batches_of_like_length():
     assert len(dataset) == 32
     assert epochs[0] != epochs[1]
     for epoch in epochs:
-        assert sorted(setup.vocabulary.decode(one.target).strip() for one in epoch) == sorted(
+        assert sorted(setup.vocabulary.decode(one.labels).strip() for one in epoch) == sorted(
             FRENCH
         )
         batches = sorted([len(one.ids) for one in epoch[i : i + 4]] for i in range(0, 16, 4))

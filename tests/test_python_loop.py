@@ -2,6 +2,8 @@
 
 import json
 from copy import deepcopy
+from importlib import import_module
+from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -308,10 +310,7 @@ def test_one_sweep_of_ones_own_trains_and_evaluates(simulmask, llama_folder):
         assert [(row["setting"], row["runs"]) for row in rows] == [("k=1", 2), ("k=3", 2)]
 
 
-@pytest.mark.parametrize(
-    "again", [["run=a"], ["run=a/run.yaml"], ["--config-path", "a", "--config-name", "run"]]
-)
-def test_a_run_is_made_again_from_its_folder(simulmask, small, again):
+def test_a_run_is_made_again_from_its_folder(simulmask, small):
     own = (
         "policy=hold_n",
         "prompt.template=${x} {source} =",
@@ -321,11 +320,46 @@ def test_a_run_is_made_again_from_its_folder(simulmask, small, again):
     )
     assert simulmask("eval", *small, *own, "output_dir=a").status == 0
     assert [line.source for line in outcome("a")[0]] == ENGLISH[3:5]
-    assert simulmask("eval", *again, "output_dir=b").status == 0
+    assert simulmask("eval", "run=a", "output_dir=b").status == 0
     assert outcome("a") == outcome("b")
-    assert "Already finished" in simulmask("eval", *again, "output_dir=a").out
-    assert simulmask("eval", *again, "policy=wait_k", "policy.k=1", "output_dir=c").status == 0
+    for again in (["run=a/run.yaml"], ["--config-path", "a", "--config-name", "run"]):
+        assert "Already finished" in simulmask("eval", *again, "output_dir=a").out
+    assert simulmask("eval", "run=a", "policy=wait_k", "policy.k=1", "output_dir=c").status == 0
     assert outcome("c")[0][0].delays[0] == 1
+
+
+STATEFUL = """
+from dataclasses import dataclass
+from simulmask import Action, Policy
+
+@dataclass
+class Late(Policy):
+    rule: str = "a"
+    lag: int = 2
+
+    def __post_init__(self):
+        self.due = self.lag
+
+    def decide(self, progress):
+        return Action.WRITE if progress.lag >= self.due else Action.READ
+"""
+
+
+def test_a_policy_with_state_runs_again_and_its_number_traces_the_curve(
+    translator, simulmask, monkeypatch
+):
+    Path("stateful.py").write_text(STATEFUL)
+    monkeypatch.syspath_prepend(Path.cwd())
+    late = import_module("stateful").Late
+    for rule, lag in product("ab", (1, 2)):
+        evaluate(translator, *FEW, policy=late(rule, lag), output_dir=f"runs/{rule}{lag}")
+    assert "at delay 2" in simulmask("trace", "run=runs/a2", "sentence=0").out
+    rows = {(row["system"], row["setting"]) for row in make_report("runs").table}
+    assert rows == set(product(["Late, rule=a", "Late, rule=b"], ["lag=1", "lag=2"]))
+    (changed := late("a", 2)).due = 3
+    with pytest.raises(InputError, match="another version of the state of stateful"):
+        evaluate(translator, *FEW, policy=changed, output_dir="runs/a2")
+    assert "PYTHONPATH" in simulmask("eval", "policy=custom", "policy._target_=nowhere.Late").err
 
 
 def test_a_config_of_ones_own_must_build_on_the_commands(simulmask):

@@ -75,7 +75,9 @@ def _users_code(name: str, settings: Any) -> Iterator[None]:
         while cause.__cause__ and isinstance(cause, InstantiationException | ImportError):
             cause = cause.__cause__
         print(users_traceback(cause) or "", end="", file=sys.stderr)
-        raise InputError(f"{name}: {summary(cause)}") from error
+        is_own = isinstance(cause, ModuleNotFoundError) and not users_traceback(cause)
+        hint = "; a module of yours must be in the current folder or on PYTHONPATH" * is_own
+        raise InputError(f"{name}: {summary(cause)}{hint}") from error
 
 
 def check_languages(config: TaskConfig) -> None:

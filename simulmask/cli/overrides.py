@@ -76,8 +76,7 @@ def explain(error: Exception, command: str) -> str:
         known = ", ".join(one for one in error.options or options(group) if one != "preset")
         if not group:
             return f"there is no config {choice!r}: --config-dir=FOLDER adds a folder of your own"
-        hint += "; --config-dir=FOLDER adds yours" * (group == "experiment")
-        return f"unknown {group} {choice!r}: use {known}{hint}"
+        return f"unknown {group} {choice!r}: use {known}{hint}; --config-dir=FOLDER adds yours"
     if match := re.match(r"Could not override '(.+?)'", message):
         return f"unknown setting {match[1]!r}: 'simulmask {command} --help' lists them"
     if isinstance(error, MissingMandatoryValue):

@@ -43,8 +43,19 @@ def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ())
     target = _importable_name(code)
     if code.__module__ == "__main__" or "<" in target:  # a script's, a notebook's or a function's
         digests[f"{CODE} {target}"] = digest(map(str, _behaviour(code, part)))
-    own = {} if code is value else _arguments(value)
-    return {"_target_": target, **{key: part(one) for key, one in own.items()}}
+    own = {key: part(one) for key, one in ({} if code is value else _arguments(value)).items()}
+    if state := {key: own.pop(key) for key in _beyond_arguments(code, own)}:
+        name = f"the state of {target}"  # it counts, but is no setting to build the object from
+        digests[name] = digest([digests.get(name, ""), str(state)])
+    return {"_target_": target, **own}
+
+
+def _beyond_arguments(kind: Any, held: Mapping[str, Any]) -> list[str]:
+    """None, unless the object holds each argument of its constructor by that name."""
+    if not (held and inspect.isfunction(kind.__init__)):
+        return []
+    names = inspect.signature(kind).parameters.keys()
+    return [key for key in held if key not in names] if names <= held.keys() else []
 
 
 def numbers_digest(arrays: Iterable[Any]) -> str:

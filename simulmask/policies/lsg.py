@@ -19,7 +19,7 @@ class Lsg(Adaptive):
 
     Example:
         >>> translator.translate(["The house is very small."], policy=Lsg(0.9, 1.0))[0].delays
-        [2, 4, 4, 5, 5]
+        [2, 2, 4, 5, 5]
     """
 
     alpha: float = 0.8

@@ -86,15 +86,19 @@ def _by_settings(runs: Sequence[Run]) -> list[Point]:
 
 
 def _latency_knobs(settings: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    """Per policy, its setting that takes the most values."""
+    """Per policy, its setting that takes the most values. A varied number beats any text."""
     values: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for one in settings:
         own = values[one["policy._target_"]]
         for key, value in one.items():
             if key.startswith("policy.") and key != "policy._target_":
                 own[key].add(repr(value))
+
+    def merit(seen: set[str]) -> tuple[bool, int]:
+        return len(seen) > 1 and any(one.lstrip("-")[0].isdigit() for one in seen), len(seen)
+
     return {
-        policy: max(own.items(), key=lambda item: len(item[1]))[0] if own else ""
+        policy: max(own.items(), key=lambda item: merit(item[1]))[0] if own else ""
         for policy, own in values.items()
     }
 

@@ -49,6 +49,7 @@ def test_every_setting_stays_with_its_default(typed):
 
 def test_the_flags():
     assert command("--version").strip() == simulmask.__version__
+    usage = command("--help")
     for name in (typed for typed in SETTINGS if " " not in typed):
-        assert name in command("--help")
+        assert name in usage
         assert f"simulmask {name}" in command(name, "--help")
