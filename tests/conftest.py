@@ -1,3 +1,4 @@
+import gc
 import sys
 import warnings
 from pathlib import Path
@@ -9,6 +10,10 @@ from simulmask.cli.main import main
 from tests.support.models import tiny
 
 PACKAGE = Path(__file__).parents[1] / "simulmask"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk through all of torch and transformers
 
 
 class Outcome(NamedTuple):

@@ -47,6 +47,8 @@ COMMANDS = {
 }
 for _name, _command in COMMANDS.items():
     ConfigStore.instance().store(f"{_name}_schema", _command.schema)
+# Hydra would copy every schema in its store at each lookup, which takes seconds of a --help.
+vars(ConfigStore.instance())["__deepcopy__"] = lambda _: ConfigStore.instance()
 OmegaConf.register_new_resolver("groups", describe_groups)
 OmegaConf.register_new_resolver("sweep_folder", sweeps.sweep_folder)
 OmegaConf.register_new_resolver("gpus_per_job", sweeps.gpus_per_job)
