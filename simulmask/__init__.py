@@ -15,6 +15,7 @@ from simulmask.policies import (
     Draft,
     DraftChunk,
     HoldN,
+    Learned,
     LocalAgreement,
     Lsg,
     Offline,
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from simulmask.text.segmenter import Auto, Lines
     from simulmask.text.stop_criteria import StopTokenCriteria
     from simulmask.tracing import trace
+    from simulmask.training.exporting import export
     from simulmask.training.fine_tuning import Checkpoint, fine_tune
     from simulmask.training.losses import Batch, Loss
     from simulmask.training.methods import Method
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
         AlignmentSchedule,
         ReadWriteSchedule,
         Schedule,
+        UnevenSchedule,
         WaitKSchedule,
     )
     from simulmask.translator import Translator
@@ -84,10 +87,17 @@ _HOMES = {
     "text.segmenter": ["Auto", "Lines"],
     "text.stop_criteria": ["StopTokenCriteria"],
     "tracing": ["trace"],
+    "training.exporting": ["export"],
     "training.fine_tuning": ["Checkpoint", "fine_tune"],
     "training.losses": ["Batch", "Loss"],
     "training.methods": ["Method"],
-    "training.schedules": ["AlignmentSchedule", "ReadWriteSchedule", "Schedule", "WaitKSchedule"],
+    "training.schedules": [
+        "AlignmentSchedule",
+        "ReadWriteSchedule",
+        "Schedule",
+        "UnevenSchedule",
+        "WaitKSchedule",
+    ],
     "translator": ["Translator"],
 }
 _LAZY = {name: home for home, names in _HOMES.items() for name in names}
@@ -115,6 +125,7 @@ __all__ = [
     "HoldN",
     "InputError",
     "LanguageModel",
+    "Learned",
     "Lines",
     "LocalAgreement",
     "Logits",
@@ -144,12 +155,14 @@ __all__ = [
     "Talk",
     "Translation",
     "Translator",
+    "UnevenSchedule",
     "WaitK",
     "WaitKSchedule",
     "Wording",
     "Written",
     "align",
     "evaluate",
+    "export",
     "fine_tune",
     "load_run",
     "make_report",

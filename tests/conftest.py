@@ -8,6 +8,7 @@ import pytest
 
 from simulmask.cli.main import main
 from tests.support.models import tiny
+from tests.support.training import arguments
 
 PACKAGE = Path(__file__).parents[1] / "simulmask"
 
@@ -51,6 +52,16 @@ def simulmask(monkeypatch, capfd, tmp_path):
 @pytest.fixture(scope="session")
 def llama_folder(tmp_path_factory):
     return tiny("llama").save(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture
+def train(simulmask, llama_folder):
+    def train(folder, *more, model=llama_folder, **data):
+        outcome = simulmask(*arguments(model, f"output_dir={folder}", *more, **data))
+        assert outcome.status == 0, outcome.err
+        return outcome
+
+    return train
 
 
 @pytest.fixture

@@ -116,8 +116,8 @@ def test_a_corpus_with_a_language_per_row(simulmask, llama_folder):
     chinese = sacrebleu.corpus_bleu([rows[1][1][:-1]], [[rows[1][1]]], tokenize="zh").score
     assert scores["by_language"]["en to zh"]["BLEU"] == chinese > 0
     assert scores["latency_unit"] == "word+character"
-    for command in (["train", "output_dir=ck"], ["eval", "segment=auto"]):
-        assert "line 3 of rows.tsv is en to zh" in simulmask(*command, *model, "target_lang=de").err
+    talk = simulmask("eval", "segment=auto", *model, "target_lang=de")
+    assert "line 3 of rows.tsv is en to zh" in talk.err
 
 
 @pytest.mark.parametrize("seed", range(8))

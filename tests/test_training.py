@@ -7,41 +7,14 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 from simulmask import InputError, ModelCard, Setup, Translator, WaitK, Wording
-from simulmask.data.corpus import SAMPLE_FOLDER
 from simulmask.training.trainer import PackedTrainer
 from tests.support.models import tiny
 from tests.support.runs import TWO_RANKS, run
 from tests.support.tokenizers import ENGLISH, GERMAN, load
-
-DATA = [f"data.source={SAMPLE_FOLDER}/sample.en", f"data.reference={SAMPLE_FOLDER}/sample.de"]
-VALIDATION = [one.replace("data.", "data.validation_") for one in DATA]
-
-
-def arguments(model, *more):
-    return [
-        *("train", f"model.name={model}", "target_lang=de", "model.dtype=float32", "device=cpu"),
-        *(*DATA, "batch_size=6", "train.max_steps=6", "train.log_every=1", "schedule.k=[1,3]"),
-        *("train.learning_rate=1e-2", *more),
-    ]
-
-
-def history(folder, key="loss"):
-    entries = json.loads(Path(folder, "training.json").read_text())["history"]
-    return [entry[key] for entry in entries if key in entry]
-
-
-@pytest.fixture
-def train(simulmask, llama_folder):
-    def train(folder, *more, model=llama_folder):
-        outcome = simulmask(*arguments(model, f"output_dir={folder}", *more))
-        assert outcome.status == 0, outcome.err
-        return outcome
-
-    return train
+from tests.support.training import VALIDATION, arguments, history, weights
 
 
 @pytest.mark.parametrize(
@@ -148,8 +121,7 @@ def test_a_killed_run_resumes_to_the_same_weights(
     assert "checkpoint-2" in train("cut", *more, model=model).err
 
     assert history("cut") == history("whole")
-    weights = [load_file(next(Path(folder).glob("*.safetensors"))) for folder in ("cut", "whole")]
-    torch.testing.assert_close(*weights, atol=0, rtol=0)
+    torch.testing.assert_close(weights("cut"), weights("whole"), atol=0, rtol=0)
     assert not list(Path("cut").glob("checkpoint-*"))
 
 

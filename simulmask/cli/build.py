@@ -128,7 +128,7 @@ def _latest(kept: dict[Hashable, T], key: Hashable, load: Callable[[], T]) -> T:
 def card(model: ModelConfig) -> "ModelCard":
     from simulmask.models.loading import ModelCard
 
-    _quieten_transformers()
+    quieten_transformers()
     name = model_name(model)
     options = {key: getattr(model, key) for key in ("trust_remote_code", "ignore_checkpoint")}
     options["override"] = tuple(model.override)
@@ -246,7 +246,7 @@ def model_name(model: ModelConfig) -> str:
     return str(Path(model.name).expanduser()) if model.name.startswith("~") else model.name
 
 
-def _quieten_transformers() -> None:
+def quieten_transformers() -> None:
     """Its advice concerns `generate()`, and its bar for reading weights only flickers."""
     from huggingface_hub.utils import enable_progress_bars
     from transformers.utils import logging

@@ -41,6 +41,7 @@ COMMANDS = {
     "score": Command(schema.ScoreConfig, "score a folder that holds an instances.log"),
     "report": Command(schema.ReportConfig, "make a page, figures and tables from finished runs"),
     "train": Command(schema.TrainConfig, "fine-tune a decoder-only model for streaming"),
+    "export": Command(schema.ExportConfig, "merge an adapter into a whole model"),
     "align": Command(schema.AlignConfig, "align the words of a corpus, or of a run's output"),
     "trace": Command(schema.TraceConfig, "show each READ, WRITE and rollback of one sentence"),
     "verify": Command(schema.VerifyConfig, "check that training and streaming agree"),

@@ -12,7 +12,7 @@ from simulmask.scoring.comet import Comet
 from simulmask.serving.limits import Limits
 from simulmask.speech.options import SpeechOptions
 from simulmask.tracking import TrackingOptions
-from simulmask.training.options import LoraOptions, TrainOptions
+from simulmask.training.options import DecisionOptions, LoraOptions, TrainOptions
 
 COMMAND_LINES = {"command_lines": True}  # one or more, whose commas are their own
 
@@ -64,6 +64,8 @@ class InputConfig:
 
 @dataclass
 class TrainDataConfig(DataOptions):
+    mix: Any = None  # several corpora: each these settings, its languages and a weight
+    docids: str | None = None  # a line per pair; context stays within a document
     alignment: str | None = None
     validation_source: str | None = None
     validation_reference: Any = field(default=None, metadata=ONE_OR_MORE)
@@ -146,11 +148,27 @@ class TrainConfig(TaskConfig):
     batch_size: int = MISSING
     train: TrainOptions = field(default_factory=TrainOptions)
     lora: LoraOptions = field(default_factory=LoraOptions)
+    decision: DecisionOptions = field(default_factory=DecisionOptions)
     parallel: Any = MISSING
     data: TrainDataConfig = field(default_factory=TrainDataConfig)
     output_dir: str = MISSING
     overwrite: bool = MISSING
     wandb: TrackingOptions = field(default_factory=TrackingOptions)
+
+
+@dataclass
+class AdapterConfig:
+    name: str = MISSING
+    dtype: str = MISSING
+    trust_remote_code: bool = MISSING
+
+
+@dataclass
+class ExportConfig:
+    model: AdapterConfig = field(default_factory=AdapterConfig)
+    device: str = MISSING
+    output_dir: str = MISSING
+    overwrite: bool = MISSING
 
 
 @dataclass

@@ -4,8 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
-from dataclasses import asdict, fields, replace
-from functools import partial
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import cast
 
@@ -15,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from simulmask.cli import build
 from simulmask.cli.overrides import quoted
 from simulmask.cli.schema import EvalConfig, TrainConfig
-from simulmask.data.corpus import Corpus
+from simulmask.cli.training_data import read_corpora
 from simulmask.data.options import listed
 from simulmask.errors import InputError, require_count
 from simulmask.policies import Policy
@@ -28,11 +27,11 @@ def run(settings: DictConfig) -> None:
     if config.model.device_map:
         raise InputError("model.device_map is for decoding: train with parallel=fsdp")
     policy = build.component("policy", config.policy, Policy)
-    corpus, held_out = _read_corpora(config)
+    corpus, held_out = read_corpora(config)
     folder = Path(config.output_dir).expanduser()
     evaluations = [_evaluation(line, folder, config) for line in listed(config.then)]
 
-    from simulmask.training.fine_tuning import FineTuning
+    from simulmask.training.job import FineTuning
     from simulmask.training.methods import Method
     from simulmask.training.schedules import Schedule
 
@@ -49,6 +48,7 @@ def run(settings: DictConfig) -> None:
         held_out=held_out,
         options=config.train,
         lora=config.lora,
+        decision=config.decision,
         path=folder,
         tracking=config.wandb,
         inputs=build.named_files(config),
@@ -86,32 +86,3 @@ def _evaluate(commands: list[list[str]]) -> None:
     for arguments in commands:
         if subprocess.run([sys.executable, "-m", "simulmask", *arguments], env=alone).returncode:
             raise InputError("the checkpoint is saved, but its evaluation failed")
-
-
-def _read_corpora(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
-    data, languages = config.data, partial(build.languages, config)
-    corpus = (
-        data.read(languages, split="train", alignment=data.alignment) if data.is_given else None
-    )
-    if not (corpus and corpus.references):
-        raise InputError("training needs data.source and data.reference, or a corpus with both")
-    if data.validation_split and not data.dataset:
-        raise InputError("data.validation_split needs a data.dataset")
-    if data.validation_reference and not data.validation_source:
-        raise InputError("data.validation_reference needs a data.validation_source")
-    held_out = replace(
-        data,
-        source=data.validation_source,
-        reference=data.validation_reference,
-        test_set=data.validation_test_set,
-        dataset=data.dataset if data.validation_split else None,
-        subset=data.subset if data.validation_split else None,
-        split=data.validation_split,
-        limit=data.validation_limit,
-        start=0,
-    )
-    if not held_out.is_given:
-        return corpus, None
-    if bool(data.alignment) != bool(data.validation_alignment):
-        raise InputError("data.alignment and data.validation_alignment go together")
-    return corpus, held_out.read(languages, alignment=data.validation_alignment)

@@ -13,8 +13,9 @@ from simulmask.cli.schema import VerifyConfig
 from simulmask.data.corpus import Corpus
 from simulmask.data.outputs import check_output_file
 from simulmask.errors import InputError
-from simulmask.policies import Policy
+from simulmask.policies import Learned, Policy, WaitK
 from simulmask.policies.base import overrides
+from simulmask.policies.learned import DECISION_FILE
 from simulmask.text.languages import Language
 
 _PICTURE_FORMATS = (".png", ".pdf", ".svg")
@@ -24,8 +25,12 @@ def run(settings: DictConfig) -> None:
     config = cast(VerifyConfig, OmegaConf.to_object(settings))
     build.check_languages(config)
     policy = build.component("policy", config.policy, Policy)
+    learned = policy if isinstance(policy, Learned) else None
+    policy = WaitK() if learned else policy
     if overrides(policy, "select"):
-        raise InputError("verify needs a policy that only counts, such as wait_k or read_write")
+        raise InputError(
+            "verify needs a policy that only counts, such as wait_k, or policy=learned"
+        )
     picture = Path(config.picture).expanduser() if config.picture else None
     if picture and picture.suffix.lower() not in _PICTURE_FORMATS:
         raise InputError(f"picture must end in one of {', '.join(_PICTURE_FORMATS)}")
@@ -39,11 +44,11 @@ def run(settings: DictConfig) -> None:
         )
 
     from simulmask.models.loading import load_weights
-    from simulmask.training.examples import replay
+    from simulmask.training.examples import blank_tape, replay
     from simulmask.training.mask_picture import draw_mask, is_mask_picture
     from simulmask.training.pairs import Pairs
     from simulmask.training.schedules import reads_under
-    from simulmask.training.verification import verify
+    from simulmask.training.verification import verify, verify_decision
 
     if picture:
         inputs = build.named_files(replace(config, picture=None))
@@ -55,41 +60,39 @@ def run(settings: DictConfig) -> None:
     if picture and is_stock:
         raise InputError("only a packed, decoder-only model has a single mask to draw")
     setup = build.setup(config, "recompute" if is_stock else "keep")
+    if learned or card.file(DECISION_FILE):
+        learned = (learned or Learned()).for_checkpoint(card.file)
     usable = Pairs(corpus, setup)
     pairs = [usable[index] for index in range(len(usable))]
     if picture:
-        example = replay(
-            setup.with_fields(pairs[0].fields).plan.new_tape(),
-            pairs[0],
-            reads_under(policy, pairs[0]),
-        )
+        example = replay(blank_tape(setup, pairs[0]), pairs[0], reads_under(policy, pairs[0]))
         draw_mask(example, setup, picture)
         print(f"Drew {picture}")
 
     name = build.model_name(config.model)
-    found = verify(
-        load_weights(
-            name, card, device=config.device, dtype="float32", device_map=config.model.device_map
-        ),
-        setup,
-        policy,
-        pairs,
+    model = load_weights(
+        name, card, device=config.device, dtype="float32", device_map=config.model.device_map
     )
+    found = verify(model, setup, policy, pairs)
+    one_shot, compared = "stock" if is_stock else "training", f"{found.compared_tokens} tokens"
+    figures = [
+        (f"{one_shot} pass against streaming", found.mismatch, compared),
+        ("streaming against the stock model", found.from_stock, compared),
+        ("effect of unread words", found.leak, f"{found.probed_tokens} tokens"),
+    ]
+    if learned:
+        mismatch, leak, count = verify_decision(model, setup, learned, pairs)
+        if not is_stock:  # or no one pass holds them all
+            figures.append(("decision, against a training pass", mismatch, f"{count} drafts"))
+        figures.append(("decision, effect of unread words", leak, f"{count} drafts"))
     print(f"{name}, {setup.summary}, float32: {usable.summary()}\n")
-    for label, value, tokens in [
-        (
-            f"{'stock' if is_stock else 'training'} pass against streaming",
-            found.mismatch,
-            found.compared_tokens,
-        ),
-        ("streaming against the stock model", found.from_stock, found.compared_tokens),
-        ("effect of unread words", found.leak, found.probed_tokens),
-    ]:
-        print(f"  {label:<34}{value:9.1e}   over {tokens} tokens")
+    for label, value, over in figures:
+        print(f"  {label:<34}{value:9.1e}   over {over}")
     print()
     if caveat := setup.family.stock_caveat(card.config):
         print(f"The second figure is not held to the tolerance: {caveat}.")
-    if max(found.mismatch, 0 if caveat else found.from_stock, found.leak) > config.tolerance:
+        del figures[1]
+    if max(value for _, value, _ in figures) > config.tolerance:
         warn(f"FAILED: logits differ by more than the tolerance of {config.tolerance:g}")
         sys.exit(1)
     print(f"Passed: within {config.tolerance:g}")

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
 from simulmask.data.files import read_text, split_lines
 from simulmask.data.identity import digest
 from simulmask.data.tables import find_name
-from simulmask.errors import InputError, require_count
+from simulmask.errors import InputError, require_count, require_number
 from simulmask.text.languages import Language
 from simulmask.text.units import clean
 
@@ -43,6 +43,7 @@ class Corpus:
     is_speech: bool = False  # the sources are then paths of recordings
     languages: list[tuple[str, str]] | None = None  # source and target codes; "" is the run's
     fields: list[dict[str, str]] | None = None  # each row's other columns
+    weights: list[float] | None = None  # how often training draws each, against the others
 
     @classmethod
     def read(
@@ -81,13 +82,46 @@ class Corpus:
             sets = list(zip_longest(*rows, fillvalue="")) or [[]]
         sets = [aligned(one, "references") for one in sets]
         named = {key: aligned(map(str, one), key) for key, one in (columns or {}).items()}
+        sides = [named.pop(key, None) for key in ("source_lang", "target_lang")]
+        source_codes, target_codes = (
+            [one and Language.from_code(one).code for one in side or ()] for side in sides
+        )
         return replace(
             corpus,
+            languages=list(zip_longest(source_codes, target_codes, fillvalue="")) or None,
             references=sets[0] if sets else None,
             more_references=sets[1:],
             alignments=None if alignments is None else aligned(alignments, "alignments"),
             fields=[dict(zip(named, row, strict=True)) for row in zip(*named.values(), strict=True)]
             or None,
+        )
+
+    @classmethod
+    def mixed(cls, parts: Sequence["Corpus"], weights: Sequence[float] | None = None) -> "Corpus":
+        """Corpora end to end, each with references. `weights` are their shares of the training."""
+        if len({part.alignments is None for part in parts}) > 1:
+            raise InputError("either every corpus of a mix has an alignment, or none")
+
+        def joined(column: Callable[[Corpus], Sequence[T] | None], blank: T) -> list[T]:
+            return [one for part in parts for one in column(part) or [blank] * len(part.sources)]
+
+        sizes = [len(part.sources) for part in parts]
+        numbers = [number for number, size in enumerate(sizes) for _ in range(size)]
+        docids = joined(lambda part: part.docids, "")
+        starts = {*accumulate(sizes, initial=0)}  # each corpus begins a document
+        return cls(
+            " + ".join(part.name for part in parts),
+            joined(lambda part: part.sources, ""),
+            joined(lambda part: part.references, ""),
+            parts[0].alignments and joined(lambda part: part.alignments, ""),
+            rows=[part.row(index) for part in parts for index in range(len(part.sources))],
+            docids=[
+                f"{numbers[line]} {docid}" if docid or line in starts else ""
+                for line, docid in enumerate(docids)
+            ],
+            languages=joined(lambda part: part.languages, ("", "")),
+            fields=joined(lambda part: part.fields, {}),
+            weights=[weights[number] / sizes[number] for number in numbers] if weights else None,
         )
 
     @classmethod
@@ -104,6 +138,21 @@ class Corpus:
     def with_references(self, paths: Sequence[str | Path]) -> "Corpus":
         first, *more = map(self.aligned_lines, paths)
         return replace(self, references=first, more_references=more)
+
+    def with_columns(self, docids: "Texts | None", weights: Sequence[float] | None) -> "Corpus":
+        if isinstance(docids, str | Path):
+            docids = self.aligned_lines(docids)
+        columns: dict[str, Any] = {}
+        if docids is not None:
+            columns["docids"] = list(map(str, docids))
+        if weights is not None:
+            for one in weights:
+                require_number("a weight", one, above=0)
+            columns["weights"] = list(map(float, weights))
+        for name, column in columns.items():
+            if len(column) != len(self.sources):
+                raise Misaligned(f"there are {len(self.sources)} sources but {len(column)} {name}")
+        return replace(self, **columns)
 
     def aligned_lines(self, path: str | Path) -> list[str]:
         """A file with a line per sentence. Empty lines at the very end do not count."""
@@ -142,6 +191,7 @@ class Corpus:
             self.is_speech,
             take(self.languages),
             take(self.fields),
+            take(self.weights),
         )
 
     def with_default_languages(self, source: Language, target: Language) -> "Corpus":
@@ -169,7 +219,8 @@ class Corpus:
     def digest(self) -> str:
         """Tells corpora apart by their text, wherever and however it is stored."""
         columns = self.sources, self.references, self.alignments, self.timestamps
-        more = *self.more_references, map(str, self.segments or ()), map(str, self.languages or ())
+        others = self.segments, self.languages, self.weights
+        more = *self.more_references, *(map(str, one or ()) for one in others)
         lines = (line for column in (*columns, *more) for line in column or ())
         return f"{len(self.sources)} lines ({digest(lines)})"
 

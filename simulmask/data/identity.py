@@ -18,6 +18,7 @@ _UNSET = "<unset>"
 CODE = "the code of"
 # Settings that earlier releases lacked. To be without one is to have it unset.
 _NEWER = {f"prompt.{name}" for name in ("answer", "examples", "stop", "chat_args", "part_args")}
+_NEWER |= {f"train.{name}" for name in ("keep_best", "patience", "context")}
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,7 @@ class Watch(NamedTuple):
 def watched_layers(settings: Settings, setup: Setup) -> Watch:
     """Raises if the policy does not suit the search or the model."""
     policy, search = settings.policy or WaitK(), settings.search or Greedy()
+    policy = policy.for_checkpoint(setup.card.file)
     if policy.needs_beams and search.shape.beams == 1:
         raise InputError("this policy compares beams: add search=beam, with two or more")
     layers = setup.family.decoder_layers(setup.card.config)

@@ -63,7 +63,7 @@ class Stream:
         setup = rules.setup
         self.number, self.rules, self.search = number, rules, settings.search
         self.source = source or setup.new_source(context.source_tokens)
-        self.policy = _own_copy(settings.policy)
+        self.policy = _own_copy(settings.policy.for_checkpoint(setup.card.file))
         self._asks = overrides(self.policy, "questions")
         self.judges = bool(on_draft) or self._asks or overrides(self.policy, "select")  # drafts
         self.watch = watched_layers(settings, setup)

@@ -1,6 +1,7 @@
 """simulmask.json: how a fine-tuned model was trained, and so how it must be run."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from simulmask.data.files import read_text, write_json
 from simulmask.errors import InputError, first_line
+from simulmask.text.languages import Language
 from simulmask.text.prompt import PromptText, Wording
 
 RECORD_FILE = "simulmask.json"
@@ -40,6 +42,19 @@ class TrainingRecord:
     source_sees_target: bool
     load_in_4bit: bool
     prompt_edition: int = 1  # format 1 does not name it
+    language_pairs: Sequence[tuple[str, str]] = ()  # all that it was trained on, if several
+
+    def languages(self, source: str | None, target: str | None) -> tuple[str, str]:
+        """What is not given comes from the first of its pairs that fits."""
+        given = [one and Language.from_code(one).code for one in (source, target)]
+        own = self.source_lang, self.target_lang
+        fitting = (
+            pair
+            for pair in (own, *self.language_pairs)
+            if all(one in (None, code) for one, code in zip(given, pair, strict=True))
+        )
+        pair = next(fitting, own)
+        return source or pair[0], target or pair[1]
 
     @property
     def summary(self) -> str:
@@ -58,6 +73,7 @@ class TrainingRecord:
         """As format 1 if that holds it all, so that release 0.1.0 can read it too."""
         fields = asdict(self)
         added = [(fields["prompt"], "stop"), *((fields["wording"], key) for key in _ADDED_WORDING)]
+        added.append((fields, "language_pairs"))
         is_first = self.prompt_edition == 1 and not any(
             part[key] not in (None, ()) for part, key in added
         )
@@ -76,6 +92,7 @@ class TrainingRecord:
             fields["wording"] = Wording(**fields["wording"])
             stop = tuple(fields["prompt"].pop("stop", ()))
             fields["prompt"] = PromptText(**fields["prompt"], stop=stop)
+            fields["language_pairs"] = tuple(map(tuple, fields.get("language_pairs", ())))
             return cls(**fields)
         except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged: {first_line(error)}") from error

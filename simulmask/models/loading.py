@@ -3,10 +3,10 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ from simulmask.models.architecture import auto_class, is_remote, text_config
 from simulmask.models.checkpoint import OVERRIDABLE, RECORD_FILE, RUN_FILE, TrainingRecord
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.weights import BITS_AND_BYTES, Weights, choose_weights, pack_weights
+from simulmask.policies.learned import DECISION_FILE
 from simulmask.text.languages import Language
 from simulmask.text.vocabulary import Vocabulary
 
@@ -50,6 +51,7 @@ class ModelCard:
     base: str | None = None  # if it is a peft adapter: the model that it adapts
     override: Collection[str] = ()  # settings that may contradict the record
     kind: type[PreTrainedModel] | None = None  # the model's class, if it is loaded already
+    name: str | None = None  # if it was loaded by one
 
     @classmethod
     def of(cls, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> "ModelCard":
@@ -99,15 +101,21 @@ class ModelCard:
         except OSError:
             generation = GenerationConfig.from_model_config(config)
         trained = TrainingRecord.read(record) if record else None
-        return cls(config, generation, tokenizer, trained, base, tuple(override))
+        return cls(config, generation, tokenizer, trained, base, tuple(override), name=str(name))
 
     def languages(self, source: str | None, target: str | None) -> tuple[Language, Language]:
         """As given, else those that it was trained on. The source falls back to English."""
         if self.record:
-            source, target = source or self.record.source_lang, target or self.record.target_lang
+            source, target = self.record.languages(source, target)
         if not target:
             raise NoTargetLanguage("set target_lang: this model does not name one")
         return Language.from_code(source or "en"), Language.from_code(target)
+
+    @cached_property
+    def file(self) -> Callable[[str], Path | None]:
+        """Finds a file beside the weights by its name, and asks the hub only once."""
+        name = self.name and (Path(self.name).absolute() if Path(self.name).is_dir() else self.name)
+        return cache(lambda file: optional_file(name, file) if name else None)
 
     @cached_property
     def admission(self) -> Admission:
@@ -246,7 +254,7 @@ def explained(name: str | Path) -> Iterator[None]:
         raise InputError(f"cannot load model '{name}'{where}: {first_line(error)}") from error
 
 
-_FILES = ("*.safetensors", "*model*.bin", "*config.json", RECORD_FILE)
+_FILES = ("*.safetensors", "*model*.bin", "*config.json", RECORD_FILE, DECISION_FILE)
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.*", "merges.txt", "*.model", "*.spm", "*.jinja")
 _SAMPLES, _SAMPLE_BYTES = 256, 1 << 14  # of each file
 

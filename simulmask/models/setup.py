@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from simulmask.attention.positions import STOCK_SCHEME
@@ -170,6 +171,18 @@ class Setup:
         defaults = {"edition": request.edition, "is_tuned": request.is_tuned}
         return self._planned(self.card, replace(setup.request, **defaults))  # type: ignore[arg-type]
 
+    def in_languages(self, source: str, target: str) -> "Setup":
+        """As `varied`, by codes, and settled only once for each pair."""
+        if (source, target) in (("", ""), (self.request.source.code, self.request.target.code)):
+            return self
+        if (source, target) not in self._by_languages:
+            self._by_languages[source, target] = self.varied(source, target, None)
+        return self._by_languages[source, target]
+
+    @cached_property
+    def _by_languages(self) -> dict[tuple[str, str], "Setup"]:
+        return {}
+
     @property
     def summary(self) -> str:
         tier = ", stock tier" if self.card.admission.obstacle else ""
@@ -216,6 +229,15 @@ class Setup:
     def _check_against(self, trained: TrainingRecord) -> None:
         asked = self.record(trained.method)
         free = set(self.card.override)
+        if (pair := (asked.source_lang, asked.target_lang)) in trained.language_pairs:
+            if pair != (trained.source_lang, trained.target_lang):
+                free |= {"source_lang", "target_lang"}
+        elif trained.language_pairs and not free & {"source_lang", "target_lang"}:
+            pairs = ", ".join(map(" to ".join, trained.language_pairs))
+            raise InputError(
+                f"this checkpoint was trained on {pairs}; "
+                "model.override=[source_lang,target_lang] runs it otherwise"
+            )
         if asked.cache != trained.cache or "positions" in free:
             free |= {"positions", "position_offset"}
         if asked.prompt != trained.prompt and free & {"prompt", "source_lang", "target_lang"}:

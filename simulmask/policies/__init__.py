@@ -6,6 +6,7 @@ from simulmask.policies.base import Action, Policy, Progress
 from simulmask.policies.confidence import Confidence
 from simulmask.policies.drafts import Answer, Distribution, Draft, DraftChunk, Question
 from simulmask.policies.hold_n import HoldN
+from simulmask.policies.learned import Learned
 from simulmask.policies.local_agreement import LocalAgreement
 from simulmask.policies.lsg import Lsg
 from simulmask.policies.offline import Offline
@@ -24,6 +25,7 @@ __all__ = [
     "Draft",
     "DraftChunk",
     "HoldN",
+    "Learned",
     "LocalAgreement",
     "Lsg",
     "Offline",

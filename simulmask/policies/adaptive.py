@@ -8,7 +8,7 @@ from simulmask.errors import require_count
 from simulmask.policies.base import Action, Policy, Progress, start_of_a_draft
 from simulmask.policies.drafts import Draft
 
-_LEAST_LAG = -1000  # a target may have far more chunks than its source has words
+LEAST_LAG = -1000  # a target may have far more chunks than its source has words
 
 
 @dataclass(kw_only=True)
@@ -30,7 +30,7 @@ class Adaptive(Policy):
     max_lag: int | None = None
 
     def __post_init__(self) -> None:
-        require_count("min_lag", self.min_lag, least=_LEAST_LAG)
+        require_count("min_lag", self.min_lag, least=LEAST_LAG)
         if self.max_lag is not None:
             require_count("max_lag", self.max_lag, least=self.min_lag)
 

@@ -1,12 +1,15 @@
 """What a policy is told, and what it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from pathlib import Path
 
 from simulmask.errors import InputError
 from simulmask.policies.drafts import Answer, Draft, Question
+
+FindFile = Callable[[str], Path | None]
 
 
 class Action(Enum):
@@ -91,6 +94,10 @@ class Policy(ABC):
         ):
             count += 1
         return best[:count]
+
+    def for_checkpoint(self, find: FindFile) -> "Policy":
+        """The policy to run with this model. `find` gives a file of its folder by name, or None."""
+        return self
 
     def attention_layer(self, layers: int) -> int | None:
         """The layer, from 0, whose attention gives `DraftChunk.attention`."""

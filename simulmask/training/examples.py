@@ -5,7 +5,7 @@ number of processes, sees the same batches.
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, pairwise
@@ -17,6 +17,7 @@ from torch.utils.data import Dataset
 
 from simulmask.attention.tape import Group, Tape
 from simulmask.errors import InputError
+from simulmask.models.setup import Setup
 from simulmask.training.methods import Method
 from simulmask.training.options import TrainOptions
 from simulmask.training.pairs import Pair, Pairs
@@ -30,7 +31,7 @@ class Example:
     rows: list[int]  # the places on the tape that carry a loss
     predicted: list[int]  # for each of them, an index into the pair's target
     pair: Pair
-    word_ends: Sequence[int]  # as the tape has them
+    word_ends: Sequence[int]  # as the tape has them, for the pair's own words
 
     @property
     def labels(self) -> list[int]:
@@ -50,8 +51,15 @@ class Example:
         return [bisect_right(self.word_ends, tokens[place]) for place in self.rows]
 
 
+def blank_tape(setup: Setup, pair: Pair) -> Tape:
+    """With the pair's own prompt and context, as decoding would begin it."""
+    tape = setup.in_languages(*pair.languages).with_fields(pair.fields).plan.new_tape()
+    tape.recall(pair.context.words, pair.context.target)
+    return tape
+
+
 def replay(tape: Tape, pair: Pair, reads: Sequence[int]) -> Example:
-    """Write the pair onto a fresh tape, reading `reads[t]` words before chunk t.
+    """Write the pair onto a blank tape, reading `reads[t]` words before chunk t.
 
     The end token is predicted from the whole source. With fewer `reads` than chunks the example
     stops early, at the token that would open the next chunk.
@@ -68,13 +76,17 @@ def replay(tape: Tape, pair: Pair, reads: Sequence[int]) -> Example:
             tape.read(word)
 
     rows, predicted = [], []
-    written = 0
+    written, source_tokens = -len(pair.context.target), -pair.context.source_tokens
     for place, (group, following) in enumerate(pairwise([*tape.groups, None])):
         written += group is Group.TARGET
+        source_tokens += group is Group.SOURCE
+        if pair.context.target and (written < 0 or source_tokens <= 0):
+            continue  # the context is given, not learnt
         if group is Group.TARGET or (group is Group.SEPARATOR and following is not group):
             rows.append(place)
             predicted.append(written)
-    return Example(tape.ids, tape.groups, rows, predicted, pair, tape.word_ends)
+    word_ends = tape.word_ends[tape.context_words :]
+    return Example(tape.ids, tape.groups, rows, predicted, pair, word_ends)
 
 
 _BATCHES_SORTED_TOGETHER = 50
@@ -85,12 +97,14 @@ class Examples:
     pairs: Pairs
     method: Method
     schedule: Schedule
+    context: int = 0  # the most earlier sentences in view
 
     def draw(self, index: int, seed: str) -> Example:
-        pair = self.pairs[index]
+        earlier = Random(f"context {seed} {index}").randint(0, self.context)
+        pair = self.pairs.with_context(index, earlier)
         reads = self.method.reads(pair, self.schedule, Random(f"{seed} {index}"))
         _check_reads(reads, pair, self)
-        return replay(self.pairs.setup.with_fields(pair.fields).plan.new_tape(), pair, reads)
+        return replay(blank_tape(self.pairs.setup, pair), pair, reads)
 
 
 def _check_reads(reads: Sequence[int], pair: Pair, examples: Examples) -> None:
@@ -112,9 +126,15 @@ def _check_reads(reads: Sequence[int], pair: Pair, examples: Examples) -> None:
 
 
 class RunDataset(Dataset[Example]):
-    """All epochs end to end. An epoch's last batch is filled up with pairs from its start."""
+    """All epochs end to end. An epoch's last batch is filled up with pairs from its start.
 
-    def __init__(self, examples: Examples, batch_size: int, options: TrainOptions) -> None:
+    A run that goes on from another skips the batches of that one's `earlier_steps`.
+    """
+
+    def __init__(
+        self, examples: Examples, batch_size: int, options: TrainOptions, earlier_steps: int = 0
+    ) -> None:
+        self._skipped = earlier_steps * batch_size
         self._examples = examples
         self._batch_size = batch_size
         self._options = options
@@ -126,13 +146,15 @@ class RunDataset(Dataset[Example]):
         return self.steps * self._batch_size
 
     def __getitem__(self, position: int) -> Example:
-        epoch, offset = divmod(position, self.steps_per_epoch * self._batch_size)
+        epoch, offset = divmod(self._skipped + position, self.steps_per_epoch * self._batch_size)
         return self._examples.draw(self._order(epoch)[offset], f"{self._options.seed} {epoch}")
 
     def _shuffle(self, epoch: int) -> list[int]:
         random = Random(f"{self._options.seed} {epoch}")
         pairs, size = self._examples.pairs, self._batch_size
         shuffled = random.sample(range(len(pairs)), len(pairs))
+        if weights := pairs.corpus.weights:
+            shuffled = _resampled({one: weights[pairs.lines[one]] for one in shuffled}, random)
         order = [shuffled[i % len(pairs)] for i in range(self.steps_per_epoch * size)]
         if not self._options.group_by_length:
             return order
@@ -143,6 +165,18 @@ class RunDataset(Dataset[Example]):
         ]
         random.shuffle(batches)
         return [index for batch in batches for index in batch]
+
+
+def _resampled(weights: Mapping[int, float], random: Random) -> list[int]:
+    """As many again: each item, and each corpus, as often as its weight says, to within one."""
+    items = sorted(weights, key=weights.__getitem__)
+    ends, offset, count = (
+        [*accumulate(map(weights.__getitem__, items))],
+        random.random(),
+        len(items),
+    )
+    points = ((step + offset) / count * ends[-1] for step in range(count))
+    return random.sample([items[bisect_right(ends, one, hi=count - 1)] for one in points], count)
 
 
 def _slices(items: list[int], size: int) -> list[list[int]]:

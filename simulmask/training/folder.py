@@ -14,12 +14,13 @@ from simulmask.data.identity import Identity
 from simulmask.data.outputs import OutputFolder
 from simulmask.errors import InputError
 from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, TrainingRecord, read_training
+from simulmask.policies.learned import DECISION_FILE
 
 FORMAT_VERSION = 1
 _STATES_KEPT = 2  # the older one may be under evaluation
 _STATE = re.compile(r"checkpoint-(\d+)")
 # Beside a model of the other kind, any of these would be loaded in its place.
-_MODEL_FILES = (
+MODEL_FILES = (
     *(RECORD_FILE, RUN_FILE, "config.json", "generation_config.json", "training_args.bin"),
     *("model.safetensors", "model.safetensors.index.json"),
     *("adapter_config.json", "adapter_model.safetensors"),
@@ -44,15 +45,16 @@ class TrainingFolder:
 
     def check(self, identity: Identity, *, overwrite: bool) -> None:
         """Refuse a folder that holds another run, or a model from elsewhere."""
-        self.outputs.check(_MODEL_FILES)
+        self.outputs.check([*MODEL_FILES, DECISION_FILE])
         self.outputs.check(sorted(self.outputs.written()))
         if not overwrite and (difference := self._difference(identity)):
+            onward = f"; to go on from it, give model.name={self.path} and another output_dir"
             raise InputError(
                 f"{self.path} was trained with {difference}: "
-                "choose another output_dir, or add overwrite=true"
+                f"choose another output_dir, or add overwrite=true{onward * self.is_finished}"
             )
 
-    def check_room(self, tokenizer: PreTrainedTokenizerBase, saved_steps: range) -> None:
+    def check_room(self, tokenizer: PreTrainedTokenizerBase, saved_steps: Collection[int]) -> None:
         """Raise now what saving would, hours later."""
         with TemporaryDirectory() as scratch:
             tokenizer.save_pretrained(scratch)
@@ -79,10 +81,11 @@ class TrainingFolder:
         with self.outputs.drafting() as draft:
             write_json(draft / RUN_FILE, {"format_version": FORMAT_VERSION, **run})
 
-    def publish_state(self, step: int, record: TrainingRecord) -> None:
+    def publish_state(self, step: int, best: int | None, record: TrainingRecord) -> None:
+        """Earlier ones are removed, but for the latest and that of the `best` step."""
         self._complete(self.outputs.draft / f"checkpoint-{step}", record)
         states = self._states()
-        kept = sorted(one for one in states if one < step)[1 - _STATES_KEPT :]
+        kept = {*sorted(one for one in states if one < step)[1 - _STATES_KEPT :], best}
         self.outputs.publish(
             removing=[name for one in states.keys() - kept for name in states[one]]
         )
@@ -119,7 +122,7 @@ def _released_files(folder: Path) -> Iterator[str]:
         return
     yield RUN_FILE
     if "history" in run:  # it has saved its model, and removed its states
-        yield from (*_MODEL_FILES, *_RELEASED_TOKENIZER_FILES)
+        yield from (*MODEL_FILES, *_RELEASED_TOKENIZER_FILES)
         yield from (shard.name for shard in folder.glob("model-?????-of-?????.safetensors"))
         return
     # Any Trainer's states have such names. Ours have a record, but for one that was cut short.

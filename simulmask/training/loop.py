@@ -2,10 +2,9 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Any
 
@@ -24,14 +23,16 @@ from transformers import (
 from simulmask.data.identity import Identity
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import translate_corpus
+from simulmask.models.checkpoint import TrainingRecord
 from simulmask.policies import Policy
 from simulmask.scoring.scores import score
 from simulmask.tracking import Tracker
+from simulmask.training.decision import learn_decision
 from simulmask.training.examples import Examples, RunDataset
 from simulmask.training.folder import TrainingFolder
 from simulmask.training.losses import LossFunction
 from simulmask.training.masked_pass import MaskedPass
-from simulmask.training.options import LoraOptions, TrainOptions
+from simulmask.training.options import VALIDATION_SCORES, DecisionOptions, LoraOptions, TrainOptions
 from simulmask.training.trainer import (
     PackedTrainer,
     collate,
@@ -63,7 +64,16 @@ class Validation:
         if failed := [one.error for one in instances if one.error]:
             warnings.warn(f"{len(failed)} validation sentence(s) failed: {failed[0]}", stacklevel=1)
         metrics = score(instances, pairs.setup.request.target).metrics
-        return {"loss": loss / tokens, "BLEU": metrics["BLEU"], "LAAL": metrics["LAAL"]}
+        return {"loss": loss / tokens, **{one: metrics[one] for one in ("BLEU", "chrF", "LAAL")}}
+
+
+def best_step(history: Sequence[Mapping[str, Any]], name: str | None) -> int | None:
+    """The earliest with the best validation score of that name."""
+    if name is None:
+        return None
+    key, sign = f"validation_{name}", VALIDATION_SCORES[name]
+    scores = {one["step"]: sign * one[key] for one in history if one.get(key) is not None}
+    return max(scores, key=scores.__getitem__, default=None)
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,20 @@ class Loop:
     folder: TrainingFolder
     identity: Identity
     loss: LossFunction
+    decision: DecisionOptions
+    adapter: str | None  # to go on from
+    earlier_steps: int  # that the model has had on the same batches
+
+    @property
+    def dataset(self) -> RunDataset:
+        return RunDataset(self.examples, self.batch_size, self.options, self.earlier_steps)
+
+    @property
+    def record(self) -> TrainingRecord:
+        pairs = self.examples.pairs
+        record = pairs.setup.record(self.examples.method.name, load_in_4bit=self.lora.load_in_4bit)
+        languages = tuple(pairs.language_pairs)
+        return replace(record, language_pairs=languages) if len(languages) > 1 else record
 
     def run(self, model: PreTrainedModel, tracker: Tracker, *, overwrite: bool = False) -> None:
         """The main process holds the folder's lock."""
@@ -94,25 +118,23 @@ class Loop:
 
     def _train(self, model: PreTrainedModel, tracker: Tracker, folder: TrainingFolder) -> None:
         pairs, is_main = self.examples.pairs, self.arguments.process_index == 0
-        record = pairs.setup.record(self.examples.method.name, load_in_4bit=self.lora.load_in_4bit)
         run = self.identity.to_record() | {"pairs": len(pairs), "skipped": dict(pairs.skipped)}
+        run["earlier_steps"] = self.earlier_steps
         self.arguments.output_dir = str(folder.outputs.draft)
         if self.options.gradient_checkpointing:
             enable_gradient_checkpointing(model)
         set_seed(self.options.seed)  # the adapters start at random
         trainer = PackedTrainer(
-            model=with_lora(model, self.lora),
+            model=with_lora(model, self.lora, self.adapter),
             args=self.arguments,
-            train_dataset=RunDataset(self.examples, self.batch_size, self.options),
+            train_dataset=self.dataset,
             data_collator=collate,
             processing_class=pairs.setup.card.tokenizer,
         )
         trainer.masked_pass, trainer.loss = MaskedPass(model, pairs.setup), self.loss
         wait_for_all = trainer.accelerator.wait_for_everyone
         trainer.remove_callback(PrinterCallback)
-        steps = _Steps(
-            self, model, partial(folder.publish_state, record=record), tracker, wait_for_all
-        )
+        steps = _Steps(self, model, folder, tracker, wait_for_all)
         trainer.add_callback(steps)
 
         if is_main:
@@ -123,10 +145,27 @@ class Loop:
             print(f"Resuming from {state}", file=sys.stderr)
         with closing(steps):
             trainer.train(resume_from_checkpoint=str(state) if state else None)
+        history = trainer.state.log_history
+        run["steps"] = best_step(history, self.options.keep_best) or trainer.state.global_step
+        if is_main and self.options.keep_best:
+            print(f"Keeping step {run['steps']}, which has the best {self.options.keep_best}")
         trainer.save_model()
+        if self.decision.label:
+            with whole_weights(trainer.model_wrapped):
+                self._learn_decision(model, folder)
         wait_for_all()
         if is_main:
-            folder.publish_model({**run, "history": trainer.state.log_history}, record)
+            folder.publish_model({**run, "history": history}, self.record)
+
+    def _learn_decision(self, model: PreTrainedModel, folder: TrainingFolder) -> None:
+        """From the pairs that would have come next, which the model is least likely to know."""
+        dataset, pairs = self.dataset, self.examples.pairs
+        unseen = [dataset[len(dataset) + n].pair for n in range(self.decision.sentences)]
+        if is_main := self.arguments.process_index == 0:
+            print(f"Learning when to write, on {len(unseen):,} sentences", file=sys.stderr)
+        decision = learn_decision(model, pairs.setup, unseen, self.decision, self.options.seed)
+        if is_main:
+            decision.write(folder.outputs.draft)
 
 
 class _Steps(TrainerCallback):
@@ -136,14 +175,14 @@ class _Steps(TrainerCallback):
         self,
         job: Loop,
         model: PreTrainedModel,
-        publish_state: Callable[[int], None],
+        folder: TrainingFolder,
         tracker: Tracker,
         wait_for_all: Callable[[], None],
     ) -> None:
         self._bar: tqdm[Any] = tqdm(disable=True)
         self._job = job
         self._model = model
-        self._publish_state = publish_state
+        self._folder = folder
         self._tracker = tracker
         self._wait_for_all = wait_for_all
 
@@ -158,9 +197,6 @@ class _Steps(TrainerCallback):
     def on_step_end(self, args: Any, state: TrainerState, control: Any, **extra: Any) -> None:
         self._bar.update()
         job, step = self._job, state.global_step
-        if step == state.max_steps:
-            control.should_log = True
-            control.should_save = False  # the checkpoint itself is about to be saved
         every = job.options.validate_every
         if job.validation and (step == state.max_steps or (every and step % every == 0)):
             with whole_weights(extra["model"]):
@@ -173,6 +209,17 @@ class _Steps(TrainerCallback):
                     f"{name} {value:.2f}" for name, value in metrics.items() if value is not None
                 )
                 self._bar.write(f"Validation at step {step}: {', '.join(shown)}")
+        best, patience = best_step(state.log_history, job.options.keep_best), job.options.patience
+        control.should_save |= best == step
+        if best and every and patience and step - best >= patience * every:
+            control.should_training_stop = True
+        if control.should_training_stop:
+            control.should_log = True
+            control.should_save = False  # the checkpoint itself is about to be saved
+            if best and best < step:
+                # Only now, or the Trainer would have asked for an evaluation of its own.
+                args.load_best_model_at_end = True
+                state.best_model_checkpoint = str(self._folder.path / f"checkpoint-{best}")
 
     def on_log(self, args: Any, state: TrainerState, control: Any, **extra: Any) -> None:
         logs = extra["logs"]
@@ -187,7 +234,8 @@ class _Steps(TrainerCallback):
     def on_save(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
         self._wait_for_all()
         if state.is_world_process_zero:
-            self._publish_state(state.global_step)
+            best = best_step(state.log_history, self._job.options.keep_best)
+            self._folder.publish_state(state.global_step, best, self._job.record)
         self._wait_for_all()
 
     def close(self) -> None:

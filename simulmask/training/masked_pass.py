@@ -16,7 +16,7 @@ from simulmask.models.causal import Causal, PackedModel
 from simulmask.models.runner import StepOutput
 from simulmask.models.setup import Setup
 from simulmask.models.stock import StockPass
-from simulmask.training.examples import Example, replay
+from simulmask.training.examples import Example, blank_tape, replay
 from simulmask.training.losses import CROSS_ENTROPY, Batch, LossFunction, summed
 
 
@@ -44,7 +44,7 @@ class MaskedPass:
 
     def logits(self, examples: Sequence[Example], through: nn.Module | None = None) -> Tensor:
         """For the examples' `rows` only, one after another: [rows, vocabulary]."""
-        return self._forward(examples, through).logits
+        return self.forward(examples, through).logits
 
     def loss(
         self,
@@ -55,15 +55,17 @@ class MaskedPass:
         """Summed over the target tokens. There is no padding to tell from the end token."""
         full = None
         if getattr(loss, "needs_full_source", False):
-            with (
-                torch.no_grad()
-            ):  # first: a backward pass may compute the latest pass's layers again
+            # First, since a backward pass may compute the latest pass's layers again.
+            with torch.no_grad():
                 full = self.logits(list(map(self._with_full_source, examples)), through).float()
-        output = self._forward(examples, through, getattr(loss, "hidden_layers", ()))
+        output = self.forward(examples, through, getattr(loss, "hidden_layers", ()))
         return summed(loss, Batch(output.logits.float(), output.hidden, full, examples))
 
-    def _forward(
-        self, examples: Sequence[Example], through: nn.Module | None, layers: Collection[int] = ()
+    def forward(
+        self,
+        examples: Sequence[Example],
+        through: nn.Module | None = None,
+        layers: Collection[int] = (),
     ) -> StepOutput:
         rows = [(number, place) for number, one in enumerate(examples) for place in one.rows]
         if isinstance(self._model, StockPass):
@@ -75,8 +77,7 @@ class MaskedPass:
     def _with_full_source(self, example: Example) -> Example:
         """Its rows predict the same tokens."""
         pair = example.pair
-        tape = self._setup.with_fields(pair.fields).plan.new_tape()
-        whole = replay(tape, pair, [len(pair.words)] * len(pair.chunks))
+        whole = replay(blank_tape(self._setup, pair), pair, [len(pair.words)] * len(pair.chunks))
         return replace(whole, rows=[whole.rows[index] for index in example.predicted])
 
 

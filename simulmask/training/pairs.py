@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from simulmask.data.alignments import parse_links
 from simulmask.data.corpus import Corpus
+from simulmask.data.documents import document_lines
+from simulmask.decoding.context import NO_CONTEXT, Context
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup
 from simulmask.text.chunker import Piece, split_chunks
@@ -25,6 +27,7 @@ class Pair:
     links: list[tuple[int, int]] | None = None
     fields: Mapping[str, str] = field(default_factory=dict)  # for the prompt
     languages: tuple[str, str] = ("", "")  # codes
+    context: Context = NO_CONTEXT  # earlier sentences, which it continues
 
     @property
     def target_ids(self) -> list[int]:
@@ -37,21 +40,17 @@ class Pairs:
     def __init__(self, corpus: Corpus, setup: Setup, max_length: int | None = None) -> None:
         if corpus.references is None:
             raise InputError(f"{corpus.name} has no references")
-        corpus.require_one_pair(setup.request.source, setup.request.target, "training")
-        self.corpus = replace(corpus, languages=None)
+        self.corpus = corpus.with_default_languages(setup.request.source, setup.request.target)
         self.setup = setup
         self.lines: list[int] = []  # index into the corpus
         self.lengths: list[int] = []  # in tokens, prompt included
         self.skipped: Counter[str] = Counter()
-        self._references = corpus.references
-        self._unit = setup.request.target.unit
-        self._criteria = StopTokenCriteria(
-            DEFAULT_CHUNK_TOKENS, setup.vocabulary.target_side, unit=self._unit
-        )
+        self._references, self._max_length = corpus.references, max_length
+        self._document_starts = {lines[0] for lines in document_lines(corpus.docids or [])}
         for line, texts in enumerate(zip(corpus.sources, corpus.references, strict=True)):
             if not all(texts):
                 self.skipped["empty"] += 1
-            elif (length := self._length(*texts, line)) is None or length > (max_length or length):
+            elif (length := self._length(line)) is None:
                 self.skipped["too long"] += 1
             else:
                 self._links(line)  # raises now what would stop the training halfway
@@ -64,55 +63,107 @@ class Pairs:
         return len(self.lines)
 
     def __getitem__(self, index: int) -> Pair:
+        return self.with_context(index, 0)
+
+    @property
+    def language_pairs(self) -> Counter[tuple[str, str]]:
+        return Counter(map(self._languages, self.lines))
+
+    def with_context(self, index: int, sentences: int) -> Pair:
+        """After up to so many earlier sentences of its document, as far as there is room."""
         line = self.lines[index]
-        pair = self.cut(self.corpus.sources[line], self._references[line], self._links(line))
+        setup, (source, target) = self._setup(line), self._texts(line)
+        pair = _cut(setup, source, target, self._links(line), self._context(line, sentences))
         return replace(pair, fields=self._fields(line))
 
     def cut(self, source: str, target: str, links: list[tuple[int, int]] | None = None) -> Pair:
-        ids = self._target_ids(target)
-        chunks = split_chunks(ids, self._criteria)
-        if links is not None:
-            # A word waits for its source from its first chunk on.
-            spans = unit_chunks([chunk.text for chunk in chunks], self._unit)
-            links = [(word, spans[unit][0]) for word, unit in links if unit < len(spans)]
-        request = self.setup.request
-        words, codes = (
-            split_units(source, request.source.unit),
-            (request.source.code, request.target.code),
-        )
-        return Pair(words, chunks, ids[-1], links, languages=codes)
+        return _cut(self.setup, source, target, links)
 
     def summary(self) -> str:
         skipped = ", ".join(f"{self.skipped[cause]:,} {cause}" for cause in ("empty", "too long"))
-        return f"{len(self):,} pairs used; skipped {skipped}"
+        counts = [f"{n:,} {' to '.join(pair)}" for pair, n in self.language_pairs.items()]
+        which = f" ({', '.join(counts)})" if len(counts) > 1 else ""
+        return f"{len(self):,} pairs used{which}; skipped {skipped}"
+
+    def _texts(self, line: int) -> tuple[str, str]:
+        return self.corpus.sources[line], self._references[line]
+
+    def _languages(self, line: int) -> tuple[str, str]:
+        request, own = self.setup.request, self.corpus.languages
+        return own[line] if own else (request.source.code, request.target.code)
+
+    def _setup(self, line: int) -> Setup:
+        return self.setup.in_languages(*self._languages(line))
 
     def _fields(self, line: int) -> dict[str, str]:
         own = self.corpus.fields_of(line, self.setup.request.wording.field_names)
         return {**self.setup.request.fields, **own}
 
-    def _target_ids(self, text: str) -> tuple[int, ...]:
-        return self.setup.plan.prompt.encode_target(text, self.setup.vocabulary, self._unit)
+    def _context(self, line: int, sentences: int) -> Context:
+        setup = self._setup(line)
+        earlier: list[tuple[list[str], str]] = []
+        for other in reversed(range(max(line - sentences, 0), line)):
+            source, target = self._texts(other)
+            is_apart = other + 1 in self._document_starts
+            if is_apart or not (source and target) or self._setup(other) is not setup:
+                break
+            earlier.insert(0, (split_units(source, setup.request.source.unit), target))
+        contexts = (Context.of(earlier[first:], setup) for first in range(len(earlier)))
+        return next((one for one in contexts if self._length(line, one)), NO_CONTEXT)
 
-    def _length(self, source: str, target: str, line: int) -> int | None:
-        """None if a side is past what the decoder could take."""
-        plan, vocabulary = self.setup.with_fields(self._fields(line)).plan, self.setup.vocabulary
+    def _length(self, line: int, context: Context = NO_CONTEXT) -> int | None:
+        """None if it is too long, or a side is past what the decoder could take."""
+        setup, (source, target) = self._setup(line), self._texts(line)
+        plan = setup.with_fields(self._fields(line)).plan
         if max(len(source), len(target)) > MAX_CHARACTERS:
             return None
-        words = split_units(source, self.setup.request.source.unit)
-        read = sum(len(vocabulary.encode_word(word)) for word in words)
-        written = len(self._target_ids(target))
+        words = split_units(source, setup.request.source.unit)
+        read = context.source_tokens + sum(len(setup.vocabulary.encode_word(one)) for one in words)
+        written = len(context.target) + len(_target_ids(setup, target, context))
         if read > plan.max_source_tokens or written > plan.max_target_tokens:
             return None
-        return len(plan.prompt.prefix) + read + len(plan.prompt.separator) + written
+        length = len(plan.prompt.prefix) + read + len(plan.prompt.separator) + written
+        return length if length <= (self._max_length or length) else None
 
     def _links(self, line: int) -> list[tuple[int, int]] | None:
         if self.corpus.alignments is None:
             return None
+        request, (source, target) = self._setup(line).request, self._texts(line)
         try:
             return parse_links(
                 self.corpus.alignments[line],
-                count_units(self.corpus.sources[line], self.setup.request.source.unit),
-                count_units(self._references[line], self._unit),
+                count_units(source, request.source.unit),
+                count_units(target, request.target.unit),
             )
         except InputError as error:
-            raise InputError(f"line {line + 1} of the alignments: {error}") from None
+            raise InputError(f"line {self.corpus.row(line)} of the alignments: {error}") from None
+
+
+def _cut(
+    setup: Setup,
+    source: str,
+    target: str,
+    links: list[tuple[int, int]] | None,
+    context: Context = NO_CONTEXT,
+) -> Pair:
+    request, ids = setup.request, _target_ids(setup, target, context)
+    unit = request.target.unit
+    criteria = StopTokenCriteria(DEFAULT_CHUNK_TOKENS, setup.vocabulary.target_side, unit=unit)
+    chunks = split_chunks(ids, criteria)
+    if links is not None:
+        # A word waits for its source from its first chunk on.
+        spans = unit_chunks([chunk.text for chunk in chunks], unit)
+        links = [(word, spans[place][0]) for word, place in links if place < len(spans)]
+    words, codes = (
+        split_units(source, request.source.unit),
+        (request.source.code, request.target.code),
+    )
+    return Pair(words, chunks, ids[-1], links, languages=codes, context=context)
+
+
+def _target_ids(setup: Setup, text: str, context: Context) -> tuple[int, ...]:
+    unit = setup.request.target.unit
+    ids = setup.plan.prompt.encode_target(text, setup.vocabulary, unit)
+    if context.target and not setup.request.turns:  # it follows a sentence, not the separator
+        return *setup.vocabulary.target_side.encode(unit.gap + text), ids[-1]
+    return ids

@@ -61,6 +61,34 @@ class ReadWriteSchedule(Schedule):
 
 
 @dataclass(frozen=True)
+class UnevenSchedule(Schedule):
+    """Paths like an adaptive policy's, which keep pace with the source in fits and starts.
+
+    Args:
+        lag: the words by which a path leads the pair's diagonal. One is drawn for each example.
+        jitter: each chunk sees up to so many words more or fewer.
+    """
+
+    lag: Sequence[int] = (1, 2, 2, 3, 3, 4, 6, 10)
+    jitter: int = 1
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.lag, Sequence) and self.lag):
+            raise InputError("lag must be a list of counts, such as [1,2,3]")
+        for one in self.lag:
+            require_count("lag", one, least=0)
+        require_count("jitter", self.jitter, least=0)
+
+    def reads(self, pair: Pair, random: Random) -> list[int]:
+        words, chunks, lag = len(pair.words), len(pair.chunks), random.choice(self.lag)
+        due = (
+            round(written * words / chunks) + lag + random.randint(-self.jitter, self.jitter)
+            for written in range(chunks)
+        )
+        return [min(max(read, 1), words) for read in accumulate(due, max)]
+
+
+@dataclass(frozen=True)
 class AlignmentSchedule(Schedule):
     """A chunk sees the source up to the last word aligned to it so far, and `lag` words more."""
 

@@ -1,6 +1,6 @@
 """The transformers Trainer, on packed masked passes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from transformers import PreTrainedModel, Trainer, TrainingArguments
 
 from simulmask.errors import InputError, first_line
 from simulmask.models.architecture import text_config
+from simulmask.models.loading import explained
 from simulmask.training.examples import Example
 from simulmask.training.losses import LossFunction
 from simulmask.training.masked_pass import MaskedPass
@@ -49,16 +50,16 @@ class PackedTrainer(Trainer):
         return loss * self.accelerator.num_processes / num_items_in_batch
 
     def save_model(self, *arguments: Any, **options: Any) -> None:
-        with _saving():
+        with saving():
             super().save_model(*arguments, **options)
 
     def _save_checkpoint(self, *arguments: Any, **options: Any) -> None:
-        with _saving():
+        with saving():
             super()._save_checkpoint(*arguments, **options)
 
 
 @contextmanager
-def _saving() -> Iterator[None]:
+def saving() -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -152,12 +153,42 @@ def _for_text_only(model: PreTrainedModel, wrapper: nn.Module) -> nn.Module:
     return wrapper
 
 
-def with_lora(model: PreTrainedModel, lora: LoraOptions) -> nn.Module:
-    """Adds the adapters to `model` in place, and returns peft's wrapper around it."""
+def check_adapter(name: str, lora: LoraOptions) -> None:
+    """Raises unless training can go on from that adapter with these settings."""
+    from peft import PeftConfig
+
+    with explained(name):
+        stored: Any = PeftConfig.from_pretrained(name)
+    if stored.peft_type != "LORA":
+        raise InputError(f"{name} is no LoRA adapter: leave out lora.rank to tune all its weights")
+    for key, asked, own in [
+        ("rank", lora.rank, stored.r),
+        ("alpha", lora.alpha, stored.lora_alpha),
+        ("modules", _kinds(lora.modules), _kinds(stored.target_modules)),
+    ]:
+        if asked and asked != own:
+            raise InputError(
+                f"this adapter has lora.{key}={own}: go on with that, or export it and adapt anew"
+            )
+
+
+def _kinds(modules: str | Iterable[str]) -> list[str]:
+    names = [modules] if isinstance(modules, str) else modules
+    return sorted({name.rpartition(".")[2] for name in names})
+
+
+def with_lora(model: PreTrainedModel, lora: LoraOptions, adapter: str | None = None) -> nn.Module:
+    """Adds a new or a stored adapter to `model` in place, and returns peft's wrapper around it."""
     if lora.rank is None:
         return _for_text_only(model, model.requires_grad_())
-    from peft import LoraConfig, get_peft_model
+    from peft import LoraConfig, PeftModel, get_peft_model
 
+    if adapter:
+        with explained(adapter):
+            stored: Any = LoraConfig.from_pretrained(adapter)
+            stored.lora_dropout = lora.dropout or stored.lora_dropout
+            wrapper = PeftModel.from_pretrained(model, adapter, is_trainable=True, config=stored)
+        return _for_text_only(model, wrapper)
     if model.name_or_path and (base := Path(model.name_or_path)).is_dir():
         model.name_or_path = str(base.resolve())  # the adapter must find its base from anywhere
     config = LoraConfig(

@@ -3,9 +3,11 @@ stock model's once the whole source is read, and depend on no source that has no
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, zip_longest
+from math import inf, isnan
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -13,13 +15,15 @@ from transformers import PreTrainedModel
 
 from simulmask.decoding.branch import Branch
 from simulmask.decoding.search import Forced
+from simulmask.decoding.stream import Stream
 from simulmask.models.family import Cache
 from simulmask.models.runner import Takeover
 from simulmask.models.setup import Setup
 from simulmask.models.stock import stock_logits
-from simulmask.policies import Offline, Policy
+from simulmask.policies import DraftChunk, Learned, Offline, Policy, Progress
+from simulmask.text.chunker import Piece
 from simulmask.text.source import Source
-from simulmask.training.examples import replay
+from simulmask.training.examples import Example, blank_tape, replay
 from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.pairs import Pair
 from simulmask.training.schedules import reads_under
@@ -90,12 +94,13 @@ def _difference(one: Tensor, other: Tensor) -> float:
 
 
 def _training_pass(masked_pass: MaskedPass, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
-    example = replay(
-        setup.with_fields(pair.fields).plan.new_tape(), pair, reads_under(policy, pair)
-    )
-    # A conversation predicts a turn's first token twice; the later row counts.
-    last_rows = {index: row for row, index in enumerate(example.predicted)}
-    return masked_pass.logits([example])[list(last_rows.values())]
+    example = replay(blank_tape(setup, pair), pair, reads_under(policy, pair))
+    return masked_pass.logits([example])[_deciding_rows(example)]
+
+
+def _deciding_rows(example: Example) -> list[int]:
+    """One per token. A conversation predicts a turn's first token twice; the later row counts."""
+    return list({index: row for row, index in enumerate(example.predicted)}.values())
 
 
 def _stock_passes(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
@@ -105,7 +110,7 @@ def _stock_passes(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pa
     # Where padding changes a model's logits, so may the tokens that follow.
     runs = groupby(seen) if setup.card.admission.batches else ((read, [read]) for read in seen)
     for read, tokens in runs:
-        tape, count = setup.with_fields(pair.fields).plan.new_tape(), len([*tokens])
+        tape, count = blank_tape(setup, pair), len([*tokens])
         for word in pair.words[:read]:
             tape.read(word)
         for token in pair.target_ids[: len(rows) + count - 1]:
@@ -132,14 +137,72 @@ class _Recorder(Forced):
 
 
 def _stream(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
+    recorder = _Recorder("".join(pair.words), pair.target_ids)
+    _run(model, setup, pair, policy=policy, search=recorder)
+    return torch.stack(list(recorder.rows.values()))
+
+
+def _run(model: PreTrainedModel, setup: Setup, pair: Pair, **settings: Any) -> Stream:
+    setup = setup.in_languages(*pair.languages)
     source = Source(setup.vocabulary, setup.request.source.unit, sys.maxsize)  # probes are longer
     source.add(pair.words)
     source.close()
-    recorder = _Recorder("".join(pair.words), pair.target_ids)
-    translator = Translator(model, setup, policy=policy, search=recorder, fields=pair.fields)
-    live = translator.open(source)
+    translator = Translator(model, setup, fields=pair.fields, **settings)
+    live = translator.open(source, context=pair.context)
     while translator.step():
         pass
     if live.error:
         raise live.error
-    return torch.stack(list(recorder.rows.values()))
+    return live
+
+
+@dataclass
+class _Watched(Learned):
+    decisions: list[tuple[Progress, DraftChunk, float]] = field(default_factory=list)
+
+    def risk(self, progress: Progress, chunk: DraftChunk) -> float:
+        self.decisions.append((progress, chunk, risk := super().risk(progress, chunk)))
+        return risk
+
+
+@torch.no_grad()
+def verify_decision(
+    model: PreTrainedModel, setup: Setup, policy: Learned, pairs: Sequence[Pair]
+) -> tuple[float, float, int]:
+    """The invariant for a learnt decision, on the model's own output under that policy.
+
+    Returns the largest difference of its risks from those that one training pass gives, their
+    largest change when unread words are replaced, and how many there were.
+    """
+    watched = _Watched(policy.threshold, min_lag=policy.min_lag, max_lag=policy.max_lag)
+    masked_pass, judge = MaskedPass(model.eval(), setup), policy.for_checkpoint(setup.card.file)
+    layer = judge.hidden_layer(setup.family.decoder_layers(setup.card.config))
+
+    def decide(pair: Pair) -> list[tuple[Progress, DraftChunk, float]]:
+        return cast(_Watched, _run(model, setup, pair, policy=watched).policy).decisions
+
+    mismatches, leaks, count = [0.0], [0.0], 0
+    for pair in pairs:
+        decisions = decide(pair)
+        count += len(decisions)
+        last = list({one[0].chunks_written: one for one in decisions}.values())
+        own = replace(pair, chunks=[Piece(chunk.text, chunk.ids) for _, chunk, _ in last])
+        example = replay(blank_tape(setup, pair), own, [one.words_read for one, _, _ in last])
+        states = masked_pass.forward([example], layers=[layer]).hidden[layer]
+        states, start = states[_deciding_rows(example)].cpu(), 0
+        for progress, chunk, risk in last:
+            again = judge.risk(progress, replace(chunk, hidden=states[start].numpy()))
+            mismatches.append(abs(again - risk))
+            start += len(chunk.ids)
+        read = (len(pair.words) + 1) // 2
+        changed = replace(pair, words=[*pair.words[:read], *map(_other, pair.words[read:])])
+        before, after = (
+            [risk for progress, _, risk in some if progress.words_read <= read]
+            for some in (decisions, decide(changed))
+        )
+        leaks += (abs(one - other) for one, other in zip_longest(before, after, fillvalue=inf))
+    return _largest(mismatches), _largest(leaks), count
+
+
+def _largest(gaps: Sequence[float]) -> float:
+    return max(inf if isnan(one) else one for one in gaps)

@@ -1,0 +1,92 @@
+"""From the `data` settings of `train` to a corpus, and one for validation."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from simulmask.cli import build
+from simulmask.cli.schema import TrainConfig, TrainDataConfig
+from simulmask.data.corpus import Corpus
+from simulmask.errors import InputError, first_line, require_number
+from simulmask.text.languages import Language
+
+_LANGUAGES = "source_lang", "target_lang"
+_SHARED = "mix", "limit", "validation_limit"  # the settings that may stand beside a mix
+
+
+def read_corpora(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
+    if (mix := config.data.mix) is None:
+        return _read(config)
+    if not (isinstance(mix, list) and mix and all(isinstance(one, Mapping) for one in mix)):
+        raise InputError("data.mix takes a list, such as [{source:a.en,reference:a.fr,weight:2}]")
+    for one in fields(config.data):
+        if one.name not in _SHARED and getattr(config.data, one.name) != one.default:
+            raise InputError(f"with data.mix, each of its corpora names its own {one.name}")
+    weights = [one["weight"] for one in mix if "weight" in one]
+    if 0 < len(weights) < len(mix):
+        raise InputError("either every corpus of data.mix has a weight, or none")
+    for weight in weights:
+        require_number("a weight in data.mix", weight, above=0)
+    corpora, held_out = zip(*(_read_part(config, one) for one in mix), strict=True)
+    validation = list(filter(None, held_out))
+    return Corpus.mixed(corpora, weights), Corpus.mixed(validation) if validation else None
+
+
+def _read_part(config: TrainConfig, part: Mapping[str, Any]) -> list[Corpus | None]:
+    own = {key: one for key, one in part.items() if key not in (*_LANGUAGES, "weight")}
+    try:
+        merged = OmegaConf.merge(OmegaConf.structured(replace(config.data, mix=None)), own)
+        data = OmegaConf.to_object(merged)
+    except OmegaConfBaseException as error:
+        raise InputError(f"data.mix: {first_line(error)}") from None
+    assert isinstance(data, TrainDataConfig)
+    if data.mix is not None:
+        raise InputError("a corpus of data.mix cannot be a mix itself")
+    codes = (Language.from_code(str(part[key])).code if key in part else "" for key in _LANGUAGES)
+    source, target = codes
+    languages = {"source_lang": source or config.source_lang}
+    languages["target_lang"] = target or config.target_lang
+
+    def labelled(corpus: Corpus) -> Corpus:
+        rows = corpus.languages or [("", "")] * len(corpus.sources)
+        return replace(corpus, languages=[(one or source, other or target) for one, other in rows])
+
+    return [one and labelled(one) for one in _read(replace(config, data=data, **languages))]  # type: ignore[arg-type]
+
+
+def _read(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
+    data, languages = config.data, partial(build.languages, config)
+    corpus = None
+    if data.is_given:
+        corpus = data.read(languages, split="train", alignment=data.alignment, docids=data.docids)
+    if not (corpus and corpus.references):
+        raise InputError("training needs data.source and data.reference, or a corpus with both")
+    if data.docids and not config.train.context:
+        raise InputError("data.docids has no effect without train.context")
+    if data.validation_split and not data.dataset:
+        raise InputError("data.validation_split needs a data.dataset")
+    if data.validation_reference and not data.validation_source:
+        raise InputError("data.validation_reference needs a data.validation_source")
+    held_out = replace(
+        data,
+        source=data.validation_source,
+        reference=data.validation_reference,
+        test_set=data.validation_test_set,
+        dataset=data.dataset if data.validation_split else None,
+        subset=data.subset if data.validation_split else None,
+        split=data.validation_split,
+        limit=data.validation_limit,
+        start=0,
+    )
+    if not held_out.is_given:
+        return corpus, None
+    if bool(data.alignment) != bool(data.validation_alignment):
+        raise InputError("data.alignment and data.validation_alignment go together")
+    validation = held_out.read(languages, alignment=data.validation_alignment)
+    if not validation.references:
+        raise InputError(f"{validation.name} has no references")
+    return corpus, validation

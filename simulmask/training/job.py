@@ -1,0 +1,227 @@
+"""A training run: started, resumed or found finished."""
+
+from collections.abc import Collection, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel, TrainingArguments
+
+from simulmask.data.corpus import Corpus
+from simulmask.data.description import describe
+from simulmask.data.doubts import warn_of_doubts
+from simulmask.data.identity import Identity, code_digests, digest, flatten
+from simulmask.decoding.settings import Settings, watched_layers
+from simulmask.errors import InputError, require_count, require_number
+from simulmask.models.checkpoint import RECORD_FILE, TrainingRecord, read_training
+from simulmask.models.hardware import choose_device, choose_dtype
+from simulmask.models.loading import (
+    ModelCard,
+    fingerprint,
+    load_weights,
+    part_fingerprints,
+    without_weights,
+)
+from simulmask.models.setup import Setup
+from simulmask.policies import Policy
+from simulmask.tracking import TrackingOptions, track
+from simulmask.training.examples import Examples
+from simulmask.training.folder import TrainingFolder
+from simulmask.training.loop import Loop, Validation
+from simulmask.training.losses import Loss, LossFunction, check_loss
+from simulmask.training.masked_pass import require_trainable
+from simulmask.training.methods import Method
+from simulmask.training.options import DecisionOptions, LoraOptions, TrainOptions
+from simulmask.training.pairs import Pairs
+from simulmask.training.schedules import Schedule
+from simulmask.training.trainer import check_adapter, training_arguments
+
+# They leave the trained weights as they are, so a resumed run may change them.
+_FREE_SETTINGS = (
+    *("output_dir", "overwrite", "device", "wandb.", "parallel.", "policy.", "model.preset."),
+    *("model.override", "model.device_map", "then"),
+    *("data.", "train.accumulation", "train.gradient_checkpointing"),
+    *("train.log_every", "train.save_every", "train.validate_every"),
+)
+_BATCH_SETTINGS = "data", "batch_size", "train.seed", "train.group_by_length"
+
+
+@dataclass
+class FineTuning:
+    """What `fine_tune` and the command have in common. `config` is in the command's terms."""
+
+    config: Mapping[str, Any]
+    name: str
+    card: ModelCard
+    task: Mapping[str, Any]  # keywords for a `Setup`
+    corpus: Corpus
+    held_out: Corpus | None
+    method: Method
+    schedule: Schedule
+    loss: LossFunction
+    policy: Policy
+    options: TrainOptions
+    lora: LoraOptions
+    decision: DecisionOptions
+    path: Path
+    tracking: TrackingOptions
+    inputs: Collection[Path] = ()
+    digests: Mapping[str, str] = field(default_factory=dict)  # of what `config` cannot name
+
+    def run(self, *, overwrite: bool = False) -> None:
+        self._check()
+        folder, identity = TrainingFolder(self.path, self.inputs), self._identity()
+        folder.check(identity, overwrite=overwrite)
+        if folder.is_finished and not overwrite:
+            print(f"{folder.path} is already trained with these settings")
+            return
+
+        setup = self._setup(None if overwrite else folder.latest_state())
+        device, batch_size = choose_device(self.config["device"]), self.config["batch_size"]
+        dtype = choose_dtype(self.config["model"]["dtype"], device)
+        arguments = training_arguments(self.options, batch_size, device, dtype, self._sharding)
+        is_main = arguments.process_index == 0
+
+        def examples(corpus: Corpus, context: int = 0) -> Examples:
+            pairs = Pairs(corpus, setup, self.options.max_length)
+            if is_main:
+                warn_of_doubts(pairs.corpus, setup.request.source, setup.request.target)
+                print(f"{corpus.name}: {pairs.summary()}", flush=True)
+            made = Examples(pairs, self.method, self.schedule, context)
+            made.draw(0, "")  # a faulty schedule raises
+            return made
+
+        loop = Loop(
+            examples(self.corpus, self.options.context or 0),
+            Validation(examples(self.held_out), self.policy) if self.held_out else None,
+            *(batch_size, self.options, self.lora, arguments, folder, identity, self.loss),
+            *(self.decision, self._adapter, self._earlier_steps(identity, overwrite=overwrite)),
+        )
+        _check_prompts_differ(loop.examples.pairs)
+        spacings = self.options.save_every, self.options.keep_best and self.options.validate_every
+        steps = range(1, loop.dataset.steps)
+        saved = {step for every in spacings if every for step in steps[every - 1 :: every]}
+        folder.check_room(self.card.tokenizer, saved)
+        model = self._load(setup, dtype, arguments)
+        with folder.outputs.locked() if is_main else nullcontext():
+            folder.check(identity, overwrite=overwrite)  # now that it cannot change
+            with track(
+                self.tracking if is_main else TrackingOptions(), self.path, self.config
+            ) as tracker:
+                loop.run(model, tracker, overwrite=overwrite)
+        if is_main:
+            print(f"Saved in {folder.path}: {self.method.name}, {setup.summary}")
+
+    @property
+    def _sharding(self) -> Mapping[str, Any]:
+        return self.config.get("parallel", {}).get("fsdp") or {}
+
+    @property
+    def _adapter(self) -> str | None:
+        """One to go on with. Without `lora.rank` it is merged, and all weights are tuned."""
+        return self.name if self.card.base and self.lora.rank else None
+
+    def _earlier_steps(self, identity: Identity, *, overwrite: bool) -> int:
+        """Those that the model has had on these very batches, which need not come again."""
+        if not overwrite and (begun := read_training(self.path)):
+            return int(begun.get("earlier_steps", 0))
+        run = read_training(Path(self.name)) or {"settings": {}}
+        if any(run["settings"].get(key) != identity.settings[key] for key in _BATCH_SETTINGS):
+            return 0
+        steps = run.get("steps") or max((one["step"] for one in run.get("history", ())), default=0)
+        return int(run.get("earlier_steps", 0) + steps)
+
+    def _check(self) -> None:
+        if self._adapter:
+            check_adapter(self._adapter, self.lora)
+            if self.card.record and self.card.record.load_in_4bit:
+                self.lora = replace(self.lora, load_in_4bit=True)
+        if self.options.keep_best and not self.held_out:
+            raise InputError("train.keep_best needs validation data")
+        require_count("batch_size", self.config["batch_size"])
+        check_loss(self.loss)
+        for kind, own in {
+            Method: self.method,
+            Schedule: self.schedule,
+            Policy: self.policy,
+        }.items():
+            if not isinstance(own, kind):
+                raise InputError(
+                    f"{kind.__name__.lower()} must be a {kind.__name__}, not {own!r:.60}"
+                )
+        for corpus in filter(None, (self.corpus, self.held_out)):
+            if self.schedule.needs_alignments != (corpus.alignments is not None):
+                raise InputError("schedule=alignment and data.alignment go together")
+        for tuned in map(Path, filter(None, (self.name, self.card.base))):
+            if tuned.is_dir() and tuned.resolve().is_relative_to(self.path.resolve()):
+                raise InputError("output_dir holds the model to be tuned: choose another")
+
+    def _identity(self) -> Identity:
+        config, wording = self.config, self.task["prompt"]
+        free = (*_FREE_SETTINGS, *["loss."] * (type(self.loss) is Loss))  # 0.1.0 had no other
+        free += () if self.decision.label else ("decision.",)
+        digests = {"the model": fingerprint(self.name)} | part_fingerprints(self.name, self.card)
+        digests |= code_digests([config[key] for key in ("method", "schedule", "loss")])
+        if wording.field_names:
+            digests["the prompt's fields"] = self.corpus.fields_digest(wording.field_names)
+        if wording.examples:
+            digests["the prompt's examples"] = digest(map(str, wording.examples))
+        if self.options.context:
+            digests["the documents"] = digest(self.corpus.docids or ())
+        settings = flatten(config, without=free) | {"data": self.corpus.digest()}
+        if self.options.keep_best and self.held_out:  # validation then decides the result
+            settings["train.validate_every"] = self.options.validate_every
+            settings["data.validation"] = self.held_out.digest()
+            settings |= flatten({"policy": describe(self.policy, digests)})
+        return Identity(settings, digests | dict(self.digests))
+
+    def _setup(self, state: Path | None) -> Setup:
+        require_trainable(self.card.config)
+        setup = Setup.for_training(self.card, self.method, **{**self.task, **self._languages()})
+        if state:
+            begun = TrainingRecord.read(state / RECORD_FILE)
+            setup = setup.prompted(begun.prompt_edition, begun.prompt)
+        watched_layers(Settings(policy=self.policy), setup)  # or validation would, at the end
+        depth = setup.family.decoder_layers(self.card.config)
+        for layer in getattr(self.loss, "hidden_layers", ()):
+            require_number("a loss's hidden layer", layer, least=-depth - 1, most=depth)
+        self.decision.layer_among(depth)
+        return setup
+
+    def _languages(self) -> dict[str, str | None]:
+        """The checkpoint's default pair: the run's if some row has it, else the first row's."""
+        keys, rows = ("source_lang", "target_lang"), self.corpus.languages or [("", "")]
+        named = [self.task[key] or code for key, code in zip(keys, rows[0], strict=True)]
+        sides = self.card.languages(*(one or None for one in named))
+        pairs = self.corpus.with_default_languages(*sides).languages or [("", "")]
+        own = tuple(side.code for side in sides)
+        return dict(zip(keys, own if {own, ("", "")} & {*pairs} else pairs[0], strict=True))
+
+    def _load(
+        self, setup: Setup, dtype: torch.dtype, arguments: TrainingArguments
+    ) -> PreTrainedModel:
+        dtype = dtype if self.lora.rank else torch.float32  # weights that learn need the precision
+        is_handed_out = (
+            self._sharding.get("cpu_ram_efficient_loading") and not self.lora.load_in_4bit
+        )
+        if is_handed_out and arguments.process_index:
+            return without_weights(setup.card, dtype)
+        weights = "4bit" if self.lora.load_in_4bit else "stock"
+        place = "cpu" if is_handed_out else arguments.device
+        name, card = self.name, setup.card
+        if self._adapter and card.base:
+            name, card = card.base, replace(card, base=None)
+        return load_weights(name, card, device=place, dtype=dtype, weights=weights)
+
+
+def _check_prompts_differ(pairs: Pairs) -> None:
+    targets: dict[tuple[str, str], str] = {}
+    for source, target in pairs.language_pairs:
+        opening = pairs.setup.in_languages(source, target).plan.prompt_text.opening
+        other = targets.setdefault((source, opening), target)
+        if other != target and not pairs.setup.request.wording.field_names:
+            raise InputError(
+                f"the prompt is the same for {other} and {target}: put {{target_lang}} in it"
+            )
