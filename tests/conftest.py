@@ -14,6 +14,7 @@ PACKAGE = Path(__file__).parents[1] / "simulmask"
 
 
 def pytest_collection_finish():
+    gc.set_threshold(50_000)  # as the command does
     gc.freeze()  # or every full collection would walk through all of torch and transformers
 
 

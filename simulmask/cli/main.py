@@ -1,6 +1,8 @@
 """Entry point: pick the command, let Hydra compose its settings, and report errors in a line."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -70,6 +72,10 @@ def main() -> None:
         print(__version__ if name == "--version" else usage())
         return
 
+    # Importing torch makes a million objects that stay. Searching them for cycles, again and
+    # again and once more at exit, takes seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     with errors_in_a_line(name):
         if completion.FLAGS & {name, *arguments}:
             print(answer := completion.answer(arguments, COMMANDS), end="\n" * bool(answer))
