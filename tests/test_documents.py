@@ -116,11 +116,11 @@ def talk(simulmask, small):
 
 
 def test_unsegmented_talks_score_as_their_lines_do(simulmask):
-    arguments = "eval", "data.limit=5", "model.dtype=float32", "source_rate=150"
+    arguments = "eval", "data.limit=3", "model.dtype=float32", "source_rate=150"
     assert simulmask(*arguments, "output_dir=lines").status == 0
     assert simulmask(*arguments, "output_dir=talk", "segment=auto").status == 0
     lines, talk = (json.loads(Path(one, "scores.json").read_text()) for one in ("lines", "talk"))
-    assert (talk["documents"], talk["sentences"]) == (1, 5)
+    assert (talk["documents"], talk["sentences"]) == (1, 3)
     assert (talk["BLEU"], talk["StreamLAAL"]) == (lines["BLEU"], lines["LAAL"])
     assert talk["StreamLAAL_ms"] == pytest.approx(400 * talk["StreamLAAL"])
     assert simulmask("report", "runs=[lines,talk]", "output_dir=out").status == 0

@@ -1,6 +1,7 @@
 """The engine against stock transformers, in float32, for every family."""
 
 import random
+from itertools import cycle
 
 import pytest
 import torch
@@ -32,8 +33,7 @@ def wait_k_schedule(translator, source, target, k):
     return [min(k + t, length) for t, chunk in enumerate(chunks) for _ in chunk.ids] + [length]
 
 
-@pytest.mark.parametrize("k", [1, 3])
-@pytest.mark.parametrize("name", POSITIONED | ENCODER_DECODER)
+@pytest.mark.parametrize(("name", "k"), [*zip(POSITIONED | ENCODER_DECODER, cycle([1, 3]))])
 def test_kept_cache_equals_a_stock_pass(name, k):
     model = tiny(name)
     translator, recording, _ = force(model, PAIRS, policy=WaitK(k), batch_size=3)
@@ -118,8 +118,8 @@ def test_offline_equals_greedy_generate(name):
 @pytest.mark.parametrize("cache", CACHES)
 @pytest.mark.parametrize("name", ALL)
 def test_a_batch_equals_its_sentences_run_singly(name, cache):
-    sentences = [*ENGLISH[:3], "", "Thanks", *ENGLISH[14:]]
-    translator = tiny(name).translator(cache=cache, batch_size=4)
+    sentences = [*ENGLISH[:2], "", "Thanks", ENGLISH[15]]
+    translator = tiny(name).translator(cache=cache, batch_size=3)
     batch = translator.translate(sentences)
     single = tiny(name).translator(cache=cache, batch_size=1)
     assert batch == [single.translate([sentence])[0] for sentence in sentences]

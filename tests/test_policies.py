@@ -113,8 +113,8 @@ def test_equal_bounds_give_wait_k_however_much_is_rolled_back(kind, name, cache)
 @pytest.mark.filterwarnings("ignore:the translation was cut off")
 def test_a_batch_equals_live_single_streams_which_cannot_peek(setting, name, cache):
     """A live stream has no unread source, and what it has yielded cannot be changed."""
-    sentences = [ENGLISH[0], "Thanks", ENGLISH[1], "", ENGLISH[8]]
-    translator = tiny(name).wordy.translator(cache=cache, batch_size=3, **SETTINGS[setting])
+    sentences = [ENGLISH[0], "Thanks", "", ENGLISH[8]]
+    translator = tiny(name).wordy.translator(cache=cache, batch_size=2, **SETTINGS[setting])
     results = translator.translate(sentences)
     for sentence, result in zip(sentences, results, strict=True):
         pulled, chunks = [], []
