@@ -38,7 +38,7 @@ def checkpoint(llama_folder, tmp_path_factory):
 
 
 def test_it_waits_for_the_word_that_is_needed_and_for_no_other(checkpoint):
-    translator = Translator.from_pretrained(checkpoint, policy=Learned(), dtype="float32")
+    translator = Translator.from_pretrained(checkpoint, policy=Learned(0.3), dtype="float32")
     results = translator.translate(SOURCES)
     assert [one.text for one in results] == TARGETS
     assert {tuple(one.delays) for one in results} == {(1, 1, 4, 4, 4, 4)}

@@ -2,12 +2,13 @@
 # 3,200 pairs on a CPU, giving one model for every latency. Set data.source and data.reference.
 defaults:
   - override /model: smollm2-135m
-  - override /schedule: preset/wait_3_5_7
 
 prompt:
   chat: false  # a one-token separator keeps the steps short
   template: "Translate from {source_lang} to {target_lang}.\n{source} ="
 positions: contiguous
+schedule:
+  k: [3, 5, 7]
 batch_size: 16
 data:
   validation_limit: 300

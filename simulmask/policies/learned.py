@@ -67,7 +67,7 @@ class Learned(Adaptive):
         threshold: it writes a chunk if the risk that more source would change it is at most this.
     """
 
-    threshold: float = 0.3
+    threshold: float = 0.07
     min_lag: int = field(default=LEAST_LAG, kw_only=True)
     _decision: Decision = field(init=False, repr=False, compare=False)
 

@@ -31,7 +31,7 @@ from simulmask.training.pairs import Pair
 from simulmask.translator import Translator
 
 _AT_ONCE = 48  # sentences; each draft holds a row of logits until it has its labels
-_WIDTH, _DROPOUT, _STEPS, _ROWS = 128, 0.2, 1500, 256
+_WIDTH, _DROPOUT, _STEPS, _ROWS = 128, 0.5, 600, 256
 
 
 @dataclass(frozen=True)

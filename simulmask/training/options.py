@@ -57,8 +57,8 @@ class TrainOptions:
 @dataclass
 class DecisionOptions:
     label: str | None = None  # None: learn no READ/WRITE decision
-    sentences: int = 2400  # of the training data, from whose drafts it learns
-    layer: int | None = None  # whose state it reads; None: two thirds of the way up
+    sentences: int = 1200  # of the training data, from whose drafts it learns
+    layer: int | None = None  # whose state it reads; None: five sixths of the way up
 
     def __post_init__(self) -> None:
         require_count("decision.sentences", self.sentences)
@@ -71,7 +71,7 @@ class DecisionOptions:
 
     def layer_among(self, layers: int) -> int:
         require_number("decision.layer", self.layer or 0, most=layers)
-        return -(-2 * layers // 3) if self.layer is None else self.layer
+        return -(-5 * layers // 6) if self.layer is None else self.layer
 
 
 @dataclass
