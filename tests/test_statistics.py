@@ -153,3 +153,10 @@ def test_comet_is_called_once_and_its_failure_loses_nothing(simulmask, small):
     Path("comet.py").unlink()
     assert simulmask(*arguments).status == simulmask("score", "run=run").status == 0
     assert json.loads(Path("run/scores.json").read_text())["COMET"] == 2
+
+
+@pytest.mark.parametrize("size", [1, 7, 333])
+def test_resamples_drawn_in_blocks_are_those_of_one_draw(size):
+    values = np.random.default_rng(0).random(size)
+    drawn = np.random.default_rng(12345).choice(size, (1000, size))  # as sacrebleu does
+    assert Statistic.mean_of(values).resampled == pytest.approx(values[drawn].mean(1))

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from math import nan
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 RESAMPLES = 1000
 SEED = 12345  # sacrebleu's, so that the resamples are its own
+_DRAWN_AT_ONCE = 1 << 16
 Array = NDArray[np.float64]
 
 
@@ -65,9 +67,8 @@ class Sums(Statistic):
 
     @cached_property
     def resampled(self) -> Array:  # type: ignore[override]
-        size = len(self._rows)
-        counts = (np.bincount(draw, minlength=size).astype(np.float64) for draw in draws(size))
-        return np.array([self._score(one @ self._rows) for one in counts])
+        sums = (counts @ self._rows for counts in _counts(len(self._rows)))
+        return np.array([self._score(one) for block in sums for one in block])
 
     @cached_property
     def per_sentence(self) -> list[float]:  # type: ignore[override]
@@ -111,8 +112,22 @@ class Recorded(Statistic):
 
 def draws(size: int, count: int = RESAMPLES) -> Iterator[NDArray[np.int64]]:
     """The sentences of each resample."""
-    random = np.random.default_rng(SEED)
-    return (random.choice(size, size) for _ in range(count))
+    return chain.from_iterable(_blocks(size, count))
+
+
+def _blocks(size: int, count: int) -> Iterator[NDArray[np.int64]]:
+    """[some resamples, size]"""
+    random, step = np.random.default_rng(SEED), _DRAWN_AT_ONCE // max(size, 1) + 1
+    for start in range(0, count, step):
+        yield random.choice(size, (min(step, count - start), size))
+
+
+def _counts(size: int) -> Iterator[Array]:
+    """[some resamples, size]: how often each sentence was drawn"""
+    for block in _blocks(size, RESAMPLES):
+        cells = block + size * np.arange(len(block))[:, None]
+        counts = np.bincount(cells.ravel(), minlength=block.size)
+        yield counts.reshape(block.shape).astype(np.float64)
 
 
 def _ratio(sums: Array) -> float:
