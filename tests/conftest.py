@@ -8,9 +8,22 @@ import pytest
 
 from simulmask.cli.main import main
 from tests.support.models import tiny
+from tests.support.selection import quick
 from tests.support.training import arguments
 
 PACKAGE = Path(__file__).parents[1] / "simulmask"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also slow tests, and every sampled case")
+
+
+def pytest_collection_modifyitems(config, items):
+    is_named = config.option.keyword or config.option.markexpr or "::" in " ".join(config.args)
+    if not (config.getoption("--all") or is_named):
+        kept = quick(items)
+        config.hook.pytest_deselected(items=list({*items} - {*kept}))
+        items[:] = kept
 
 
 def pytest_collection_finish():
@@ -29,6 +42,8 @@ def simulmask(monkeypatch, capfd, tmp_path):
     """Runs the command in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())  # the command adds its working folder
+    # Hydra would compose every config twice, to see whether it sets hydra.mode.
+    monkeypatch.setattr("hydra._internal.hydra.Hydra.get_mode", lambda *_, **__: None)
 
     def run(*arguments, stdin=b""):
         capfd.readouterr()

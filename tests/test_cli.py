@@ -92,6 +92,7 @@ def test_a_typed_template_and_a_policy_of_ones_own(simulmask, small):
     assert set(read_instances(Path("run/instances.log"))[0].delays) == {2}
 
 
+@pytest.mark.slow
 def test_search_and_logit_control_from_the_command_line(simulmask):
     Path("terms.csv").write_text("museum,galerie\n")
     outcome = simulmask(
@@ -310,6 +311,7 @@ def test_translate_writes_while_a_piped_line_is_still_open():
         assert process.communicate(b"ry small.", PATIENCE)[0] == b" Haus ist sehr klein.\n"
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_both_sides_while_one_types():
     keyboard, terminal = pty.openpty()
     command = [*COMMAND, "translate", "target_lang=de"]
@@ -328,6 +330,7 @@ def test_a_terminal_shows_both_sides_while_one_types():
         os.close(terminal)
 
 
+@pytest.mark.slow
 def test_a_sweeps_folders_can_be_named_in_any_setting(simulmask, small):
     simulmask("eval", "-m", *small, "policy.k=1,2", "data.limit=1", "output_dir=s")
     one, other = (str(path) for path in Path("s").glob("*,*"))

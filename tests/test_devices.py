@@ -140,6 +140,7 @@ def test_ray_gives_each_job_a_gpu_of_its_own(monkeypatch, has_gpu, device, gpus)
     assert config.hydra.launcher.ray.remote.num_gpus == gpus
 
 
+@pytest.mark.slow
 def test_fsdp_with_lora_loads_once_validates_and_saves(simulmask, llama_folder, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     more = "lora.rank=2", *VALIDATION, "data.validation_limit=2", "train.validate_every=3"
@@ -155,6 +156,7 @@ def test_fsdp_with_lora_loads_once_validates_and_saves(simulmask, llama_folder, 
     assert simulmask("verify", "model.name=a", "data.limit=1").status == 0
 
 
+@pytest.mark.slow
 def test_the_gpu_script_runs_on_a_cpu_without_hub_or_hydra(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     (tmp_path / "hydra.py").write_text("raise ImportError")

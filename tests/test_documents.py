@@ -115,6 +115,7 @@ def talk(simulmask, small):
     return "eval", *small, "segment=auto", "data.reference=fr", "output_dir=run"
 
 
+@pytest.mark.slow
 def test_unsegmented_talks_score_as_their_lines_do(simulmask):
     arguments = "eval", "data.limit=3", "model.dtype=float32", "source_rate=150"
     assert simulmask(*arguments, "output_dir=lines").status == 0
@@ -146,6 +147,7 @@ def test_running_text_needs_no_aligned_lines(simulmask, talk):
 
 
 @pytest.mark.parametrize("padded", ["fr", "ids", "prose"])
+@pytest.mark.sampled
 def test_empty_lines_at_the_end_of_loose_files_do_not_count(simulmask, talk, padded):
     Path("prose").write_text(f"{' '.join(ENGLISH[:3])}\n{ENGLISH[3]}")
     with open(padded, "a") as file:

@@ -34,6 +34,7 @@ def wait_k_schedule(translator, source, target, k):
 
 
 @pytest.mark.parametrize(("name", "k"), [*zip(POSITIONED | ENCODER_DECODER, cycle([1, 3]))])
+@pytest.mark.sampled
 def test_kept_cache_equals_a_stock_pass(name, k):
     model = tiny(name)
     translator, recording, _ = force(model, PAIRS, policy=WaitK(k), batch_size=3)
@@ -59,6 +60,7 @@ GAP_FREE = [
 
 @pytest.mark.parametrize(("layers", "policy"), [(1, WaitK(2)), (2, Offline())])
 @pytest.mark.parametrize(("name", "positions"), GAP_FREE)
+@pytest.mark.sampled
 def test_gap_free_schemes_give_stock_distances(name, positions, layers, policy):
     """With one layer, or with nothing hidden, a kept key is the same as a recomputed one."""
     model = tiny(name, layers)
@@ -67,6 +69,7 @@ def test_gap_free_schemes_give_stock_distances(name, positions, layers, policy):
 
 
 @pytest.mark.parametrize(("name", "positions"), GAP_FREE)
+@pytest.mark.sampled
 def test_gap_free_schemes_equal_the_stock_model_on_a_spliced_cache(name, positions):
     """Several layers, and source that earlier target tokens never saw."""
     model = tiny(name)
@@ -88,6 +91,7 @@ def test_the_comparison_fails_on_a_logit_that_is_not_finite(bad):
 
 
 @pytest.mark.parametrize("name", ALL)
+@pytest.mark.sampled
 def test_recompute_equals_the_stock_model_on_each_prefix(name):
     assert_rows_equal_fresh_passes(tiny(name), cache="recompute", policy=WaitK(2))
 
@@ -107,6 +111,7 @@ def assert_rows_equal_fresh_passes(model, **options):
 
 
 @pytest.mark.parametrize("name", ALL)
+@pytest.mark.sampled
 def test_offline_equals_greedy_generate(name):
     model = tiny(name)
     translator = model.translator(cache="recompute", policy=Offline())
@@ -117,6 +122,7 @@ def test_offline_equals_greedy_generate(name):
 
 @pytest.mark.parametrize("cache", CACHES)
 @pytest.mark.parametrize("name", ALL)
+@pytest.mark.sampled
 def test_a_batch_equals_its_sentences_run_singly(name, cache):
     sentences = [*ENGLISH[:2], "", "Thanks", ENGLISH[15]]
     translator = tiny(name).translator(cache=cache, batch_size=3)
@@ -128,6 +134,7 @@ def test_a_batch_equals_its_sentences_run_singly(name, cache):
 
 @pytest.mark.parametrize("cache", CACHES)
 @pytest.mark.parametrize("name", ALL)
+@pytest.mark.sampled
 def test_an_unread_word_changes_nothing(name, cache):
     first = "The museum is open every day except Monday."
     second = "The museum is open unbelievably, on Tuesdays and also on all other days."
@@ -144,6 +151,7 @@ def test_an_unread_word_changes_nothing(name, cache):
 
 @pytest.mark.parametrize("dropped", [0, 1, 9, 14], ids=["none", "one", "past the window", "all"])
 @pytest.mark.parametrize("name", ALL)
+@pytest.mark.sampled
 def test_rollback_equals_a_fresh_pass(name, dropped):
     model = tiny(name)
     translator = model.translator(cache="recompute")
@@ -164,6 +172,7 @@ class Erratic(Policy):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.sampled
 def test_any_schedule_equals_one_masked_pass(seed):
     """Many streams, so that the cache grows, slots are reused and tiles have gaps."""
     model = tiny(["llama", "gemma3"][seed % 2])

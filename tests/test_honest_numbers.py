@@ -84,6 +84,7 @@ def test_a_missing_reference_is_absent():
         ("my", "ကြောင်အိပ်နေသည်"),
     ],
 )
+@pytest.mark.sampled
 def test_scripts_without_spaces_get_bleu_by_characters(scored, code, text):
     expected = sacrebleu.corpus_bleu([text[:-2]], [[text]], tokenize="char").score
     for delays, unit in [(len(text) - 2, "character"), (1, "word")]:
@@ -141,6 +142,7 @@ def test_a_runs_identity_covers_added_settings_and_own_code(evaluate):
     assert "another version of the code" in evaluate(*OWN, "+policy.more=6").err
 
 
+@pytest.mark.slow
 def test_identities_cover_the_tokenizer_the_base_and_a_schedules_code(evaluate, simulmask):
     tiny("llama").save("base")
     write_policy("pass", "WaitKSchedule", "from simulmask.training.schedules import *")
@@ -312,6 +314,7 @@ def wandb(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:wandb has no key")
+@pytest.mark.slow
 def test_a_run_that_was_logged_offline_is_still_uploaded(evaluate, wandb):
     for wandb.has_key, mode in [
         (False, "offline"),

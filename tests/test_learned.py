@@ -37,6 +37,7 @@ def checkpoint(llama_folder, tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_it_waits_for_the_word_that_is_needed_and_for_no_other(checkpoint):
     translator = Translator.from_pretrained(checkpoint, policy=Learned(0.3), dtype="float32")
     results = translator.translate(SOURCES)

@@ -7,6 +7,7 @@ import shutil
 import signal
 import stat
 import subprocess
+import time
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -236,6 +237,7 @@ def test_a_sweep_leaves_anothers_multirun_file(simulmask, small):
 
 
 @pytest.mark.parametrize("kind", ["png", "pdf", "svg"])
+@pytest.mark.sampled
 def test_verify_replaces_only_its_own_picture(simulmask, llama_folder, kind):
     verify = "verify", f"model.name={llama_folder}", "data.limit=1", f"picture=mask.{kind}"
     plant(".", f"mask.{kind}")
@@ -302,11 +304,12 @@ def test_a_full_disk_in_training_gets_one_line_and_loses_nothing(train, more):
     assert modes == {stat.S_IMODE(Path(".stdin").stat().st_mode)}
 
 
+@pytest.mark.slow
 def test_a_killed_training_resumes(train, llama_folder):
     more = "train.save_every=1", "train.max_steps=30"
     with subprocess.Popen([*COMMAND, *arguments(llama_folder, "output_dir=ck", *more)]) as process:
         while process.poll() is None and not Path("ck/checkpoint-2").exists():
-            pass
+            time.sleep(0.005)
         process.kill()
         assert process.wait(PATIENCE) == -signal.SIGKILL
     assert "Resuming" in train(*more).err

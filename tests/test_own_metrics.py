@@ -207,6 +207,7 @@ def test_align_finds_a_known_alignment_and_training_takes_it(simulmask, llama_fo
     )
 
 
+@pytest.mark.slow
 def test_simalign_links_equal_words_and_counts_characters(tmp_path):
     tokenizer = load("xlm-roberta")
     sizes = {

@@ -111,6 +111,7 @@ def test_a_replay_with_a_token_until_the_connection_is_lost(small):
 
 
 @needs_espeak
+@pytest.mark.slow
 def test_the_microphone(site, tmp_path):
     soundfile.write(
         path := tmp_path / "voice.wav", recording(1, "The house is very small.", 2), RATE

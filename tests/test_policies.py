@@ -100,6 +100,7 @@ def test_align_att():
 
 @pytest.mark.parametrize(("name", "cache"), ENGINES)
 @pytest.mark.parametrize("kind", [Confidence, HoldN, LocalAgreement, AlignAtt])
+@pytest.mark.sampled
 def test_equal_bounds_give_wait_k_however_much_is_rolled_back(kind, name, cache):
     def chunks(policy):
         translator = tiny(name).wordy.translator(cache=cache, policy=policy)
@@ -111,6 +112,7 @@ def test_equal_bounds_give_wait_k_however_much_is_rolled_back(kind, name, cache)
 @pytest.mark.parametrize(("name", "cache"), ENGINES)
 @pytest.mark.parametrize("setting", SETTINGS)
 @pytest.mark.filterwarnings("ignore:the translation was cut off")
+@pytest.mark.sampled
 def test_a_batch_equals_live_single_streams_which_cannot_peek(setting, name, cache):
     """A live stream has no unread source, and what it has yielded cannot be changed."""
     sentences = [ENGLISH[0], "Thanks", "", ENGLISH[8]]
@@ -150,6 +152,7 @@ class Spy(Policy):
 
 
 @pytest.mark.parametrize("name", ["llama", "gemma2", "bloom", "t5", "marian"])
+@pytest.mark.sampled
 def test_a_draft_has_the_stock_models_probability_and_attention(name):
     model, source, text = tiny(name), ENGLISH[0], "La réunion, commence demain matin à huit heures"
     spy = Spy(layer=1)

@@ -67,6 +67,7 @@ def translator(llama_folder, simulmask):
         ({"segmenter": Auto(), "target_lang": "de"}, ["segment=auto", "target_lang=de"]),
     ],
 )
+@pytest.mark.sampled
 def test_evaluate_and_the_command_make_and_resume_the_same_run(
     simulmask, small, translator, objects, typed
 ):
@@ -270,6 +271,7 @@ def test_bad_parts_of_a_training(llama_folder, tmp_path, own, message):
         fine_tune(llama_folder, *FEW, target_lang="fr", output_dir=tmp_path, **own)
 
 
+@pytest.mark.slow
 def test_seeds_are_shown_as_their_mean_and_spread(translator):
     runs = {
         (k, seed): evaluate(
@@ -289,6 +291,7 @@ def test_seeds_are_shown_as_their_mean_and_spread(translator):
         make_report("runs", over="sede")
 
 
+@pytest.mark.slow
 def test_one_sweep_of_ones_own_trains_and_evaluates(simulmask, llama_folder):
     experiment = {
         "model": {"name": str(llama_folder)},
@@ -345,6 +348,7 @@ class Late(Policy):
 """
 
 
+@pytest.mark.slow
 def test_a_policy_with_state_runs_again_and_its_number_traces_the_curve(
     translator, simulmask, monkeypatch
 ):

@@ -158,6 +158,7 @@ def test_with_the_cache_kept_a_shorter_source_is_one_that_had_stopped_there():
 @pytest.mark.parametrize(
     ("name", "cache"), [("llama", "keep"), ("t5", "keep"), ("t5", "recompute")]
 )
+@pytest.mark.sampled
 def test_questions_cost_tokens_and_leave_no_trace(name, cache, settings):
     translator = tiny(name).wordy.translator(cache=cache)
     plain, asking = (spied(translator, settings=settings, ask=one)[1] for one in (Spy.ask, varied))
@@ -297,6 +298,7 @@ def test_taf_guesses_by_any_causal_model_and_each_sentence_as_if_alone(tmp_path,
     ]
 
 
+@pytest.mark.slow
 def test_both_from_the_command_line(simulmask, small, llama_folder):
     guesser = (
         f"policy.language_model.name={llama_folder}",

@@ -59,6 +59,7 @@ def test_other_systems_logs_give_curves_a_front_and_matched_quality(simulmask):
     assert not re.search(r"""(src|href)=["'](?!data:)""", page)
 
 
+@pytest.mark.slow
 def test_our_sweeps_are_named_by_what_tells_them_apart(simulmask, small):
     sweep = "eval", "-m", *small, "data.limit=2", "output_dir=runs"
     simulmask(*sweep, "policy.k=1,3", "cache=keep,recompute")

@@ -154,6 +154,7 @@ def test_running_out_of_memory_lowers_the_batch(evaluate, whole, monkeypatch):
     assert json.loads(Path("run/scores.json").read_text())["streams"] == 4
 
 
+@pytest.mark.slow
 def test_two_ranks_merge_to_the_result_of_one(small, whole):
     done = run(*TWO_RANKS, "eval", *small, "output_dir=two")
     assert done.stdout.count("Saved in two") == 1
@@ -207,6 +208,7 @@ def test_awkward_values_stay_inside_the_sweeps_folder(evaluate):
 
 
 @pytest.mark.parametrize("launcher", ["ray", "submitit_local"])
+@pytest.mark.slow
 def test_launchers_give_what_one_process_gives(small, whole, launcher):
     one_worker = ["+hydra.launcher.ray.init.num_cpus=1"] if launcher == "ray" else []
     run(
@@ -250,6 +252,7 @@ def test_a_wandb_failure_loses_no_run(evaluate, whole, monkeypatch):
     assert outcome("run") == whole
 
 
+@pytest.mark.slow
 def test_simuleval_drives_the_engine_to_the_same_words(simulmask):
     Path("en").write_text("\n".join([*ENGLISH[:3], "It grew by 3.5 percent in the last year."]))
     Path("fr").write_text("\n".join([*FRENCH[:3], "Il a crû de 3,5 pour cent."]), encoding="utf-8")

@@ -21,6 +21,7 @@ LLAMA = tiny("llama").wordy
 @pytest.mark.parametrize("cache", ["keep", "recompute"])
 @pytest.mark.parametrize("policy", [WaitK(2), HoldN(1), Offline()])
 @pytest.mark.parametrize("name", ["llama", "t5"])
+@pytest.mark.sampled
 def test_one_beam_is_greedy(name, policy, cache):
     def chunks(search):
         translator = tiny(name).wordy.translator(
@@ -35,6 +36,7 @@ def test_one_beam_is_greedy(name, policy, cache):
     ("name", "length_penalty"),
     [*((name, 1.0) for name in ALL), ("llama", 0.0), ("llama", 2.0), ("t5", 0.6), ("m2m", -1.0)],
 )
+@pytest.mark.sampled
 def test_offline_beam_search_equals_generate(name, length_penalty):
     model = tiny(name).wordy
     search = Beam(3, length_penalty=length_penalty, num_hypotheses=3)

@@ -288,6 +288,7 @@ def test_a_port_in_use_gets_one_line(simulmask, site):
     assert "already in use" in outcome.err
 
 
+@pytest.mark.slow
 def test_the_command_serves_and_shuts_down_cleanly(settings):
     command = [*COMMAND, "serve", "port=0", *settings]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

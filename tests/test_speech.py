@@ -134,6 +134,7 @@ def bare(text):
 
 
 @needs_espeak
+@pytest.mark.slow
 def test_running_speech_survives_a_trimmed_window(whisper):
     audio = soxr.resample(recording(*CLEAR), speech.RATE, RATE)
     transcriber = Transcriber(whisper, SpeechOptions(step=2, window=4))
@@ -150,6 +151,7 @@ def test_running_speech_survives_a_trimmed_window(whisper):
 
 
 @needs_espeak
+@pytest.mark.slow
 def test_translate_writes_while_the_sound_is_still_coming(tmp_path):
     soundfile.write(tmp_path / "a.wav", recording(CLEAR[2], 6, CLEAR[3]), speech.RATE)
     data = (tmp_path / "a.wav").read_bytes()
@@ -163,6 +165,7 @@ def test_translate_writes_while_the_sound_is_still_coming(tmp_path):
 
 
 @needs_espeak
+@pytest.mark.slow
 def test_a_recording_that_breaks_off_is_translated_up_to_there(simulmask):
     sound = recording(CLEAR[2], CLEAR[3], CLEAR[2])
     soundfile.write("a.flac", sound, speech.RATE)
@@ -177,6 +180,7 @@ def test_a_recording_that_breaks_off_is_translated_up_to_there(simulmask):
 
 
 @needs_espeak
+@pytest.mark.slow
 def test_simuleval_scores_a_speech_run_and_a_slow_machine_moves_only_ca(simulmask, monkeypatch):
     Path("sound").mkdir()
     for name, text in {"a.flac": CLEAR[2], "b.mp3": CLEAR[3]}.items():

@@ -124,6 +124,7 @@ def test_written_subtitles_read_back_as_the_same_text(webvtt):
 
 
 @pytest.mark.parametrize("name", ["talk.srt", "TALK.VTT", "no name for it", None])
+@pytest.mark.sampled
 def test_translate_turns_subtitles_into_subtitles(simulmask, small, name):
     data = (VTT if name == "TALK.VTT" else SRT).encode("utf-8-sig")
     Path(name or "unused").write_bytes(data)

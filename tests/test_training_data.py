@@ -123,6 +123,7 @@ def test_context_stays_within_a_document_and_the_length():
     assert {len(examples.draw(2, str(seed)).pair.context.words) for seed in range(30)} == {0, 1, 2}
 
 
+@pytest.mark.slow
 def test_a_model_trained_with_context_uses_it_in_a_talk(train, simulmask):
     Path("a.en").write_text("A cat.\nIt is.\nA dog.\nIt is.\n")
     Path("a.de").write_text("Katze.\nSie ist.\nHund.\nEr ist.\n")
