@@ -183,6 +183,7 @@ def test_a_recorded_step_serves_other_tokens_and_blocks(traced, name):
     assert tracer.replayed == 2
 
 
+@pytest.mark.slow
 def test_replayed_steps_equal_plain_ones(traced):
     model = tiny("llama", layers=1)
     options = {"setup": model.setup(cache="keep", positions="contiguous"), "batch_size": 3}

@@ -123,6 +123,7 @@ def test_impossible_delays_are_refused_by_line(scored, delays, cause):
     assert cause in message
 
 
+@pytest.mark.slow
 def test_a_runs_identity_covers_added_settings_and_own_code(evaluate):
     decide = (
         "def decide(self, progress): return Action.READ if progress.lag < LAG else Action.WRITE"

@@ -69,6 +69,7 @@ def test_the_worked_example():
 
 
 @pytest.mark.parametrize(("name", "positions"), SCHEMES)
+@pytest.mark.sampled
 def test_training_equals_streaming(name, positions):
     verdict = check(tiny(name), positions=positions)
     assert verdict.mismatch < 1e-4

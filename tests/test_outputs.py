@@ -170,6 +170,7 @@ def test_eval_leaves_logs_that_are_named_like_a_ranks(simulmask, small, stopper)
         assert "foreign" not in Path("out/instances.log").read_text()
 
 
+@pytest.mark.slow
 def test_a_run_stays_until_the_one_that_overwrites_it_is_whole(simulmask, small, stopper):
     run = "eval", *small, "data.limit=4", "batch_size=1"
     simulmask(*run, "policy.k=5", "output_dir=out")
@@ -215,6 +216,7 @@ def test_report_leaves_others_files(simulmask, name):
 
 
 @pytest.mark.parametrize("has_list", [True, False], ids=["now", "as 0.1.0 left it"])
+@pytest.mark.sampled
 def test_a_report_replaces_its_own_files_and_no_others(simulmask, has_list):
     write_log("runs/a", 1, 5)
     simulmask("report", "runs=runs")
@@ -292,6 +294,7 @@ def test_two_trainings_do_not_share_a_folder(train):
 
 
 @pytest.mark.parametrize("more", [["train.save_every=2"], [], ["lora.rank=64"]])
+@pytest.mark.sampled
 def test_a_full_disk_in_training_gets_one_line_and_loses_nothing(train, more):
     train("train.max_steps=1")
     old = contents("ck")

@@ -48,6 +48,7 @@ class Killer(WaitK):
 """
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_result(evaluate, small, monkeypatch):
     Path("killer.py").write_text(KILLER)
     Path("source").write_text("\n".join(["a" * 9, "b c", "d" * 9, "e f", "g" * 9, "h"]))
@@ -181,6 +182,7 @@ def test_untidy_files_score_as_the_clean_ones(evaluate, whole):
     assert outcome("twice")[1]["signatures"]["BLEU"].startswith("nrefs:2")
 
 
+@pytest.mark.slow
 def test_a_sweep_loads_each_model_once_and_shares_its_folder(simulmask, monkeypatch):
     for name in ("llama", "gpt2"):
         tiny(name).save(name)

@@ -124,6 +124,7 @@ def whisper():
 
 
 @pytest.mark.parametrize("noise", [0, 0.0005, 0.02])
+@pytest.mark.slow
 def test_silence_and_hiss_give_no_text(whisper, noise):
     audio = np.random.default_rng(0).normal(0, noise, 8 * RATE).astype("float32")
     assert list(Transcriber(whisper, SpeechOptions(step=4)).follow([audio])) == []
