@@ -19,7 +19,7 @@ from simulmask.models.runner import StepInput
 from tests.support.models import tiny
 from tests.support.runs import TWO_RANKS, run
 from tests.support.streaming import next_logits
-from tests.test_training import VALIDATION, arguments, history
+from tests.support.training import VALIDATION, arguments, history, weights
 
 ROOT = Path(__file__).parents[1]
 
@@ -145,7 +145,7 @@ def test_fsdp_with_lora_loads_once_validates_and_saves(simulmask, llama_folder, 
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     more = "lora.rank=2", *VALIDATION, "data.validation_limit=2", "train.validate_every=3"
     more += "position_offset=1990", "train.save_every=4"  # little room, so short outputs
-    asked = arguments(llama_folder, *more)
+    asked = arguments(llama_folder, *more, "train.keep_best=BLEU")
     done = run(
         *TWO_RANKS[:-1], "tests.support.fsdp_on_cpu", *asked, "parallel=fsdp", "output_dir=a"
     )
@@ -153,6 +153,8 @@ def test_fsdp_with_lora_loads_once_validates_and_saves(simulmask, llama_folder, 
     assert simulmask(*asked, "output_dir=b").status == 0
     for key in ("loss", "validation_loss"):
         assert history("a", key) == pytest.approx(history("b", key), abs=1e-3)
+    assert "Keeping step 3" in done.stdout  # of 6: neither scores, so the earlier one wins
+    torch.testing.assert_close(weights("a"), weights("b"), atol=1e-3, rtol=0)
     assert simulmask("verify", "model.name=a", "data.limit=1").status == 0
 
 
