@@ -110,8 +110,8 @@ def test_turned_scores_are_computed_in_float32(dtype, autocast):
 def test_packed_t5_in_float16(tmp_path):
     """transformers keeps one layer of each block in float32."""
     folder, logits = tiny("t5").save(tmp_path), []
-    for weights in ("stock", "packed"):
-        options = {"dtype": "float16", "weights": weights, "device": "cpu"}
+    for layout in ("stock", "packed"):
+        options = {"dtype": "float16", "weights": layout, "device": "cpu"}
         translator = Translator.from_pretrained(folder, target_lang="fr", **options)
         logits.append(next_logits(translator, tape_of(translator.setup)))
     torch.testing.assert_close(*logits, atol=0.05, rtol=0.02)
@@ -153,7 +153,7 @@ def test_fsdp_with_lora_loads_once_validates_and_saves(simulmask, llama_folder, 
     assert simulmask(*asked, "output_dir=b").status == 0
     for key in ("loss", "validation_loss"):
         assert history("a", key) == pytest.approx(history("b", key), abs=1e-3)
-    assert "Keeping step 3" in done.stdout  # of 6: neither scores, so the earlier one wins
+    assert "Keeping step 3" in done.stdout  # of 6: a tie goes to the earlier
     torch.testing.assert_close(weights("a"), weights("b"), atol=1e-3, rtol=0)
     assert simulmask("verify", "model.name=a", "data.limit=1").status == 0
 
