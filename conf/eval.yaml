@@ -8,6 +8,7 @@ defaults:
 
 run: null  # a run folder, whose settings become the defaults
 metrics: []  # your own, as [my_module.my_metric]
+resegment: null  # mwer | soft: how a talk's output is cut into the reference's lines; null: mwer
 source_rate: null  # source words per minute, for lag in milliseconds
 output_dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
 overwrite: false

@@ -1,80 +1,73 @@
-"""Streaming Whisper's real-time factor and word errors, on speech made by espeak-ng.
+"""Streaming Whisper on a real recording: word errors, BLEU, lag and the real-time factor.
 
-The bundled sentences are spoken twice: first with pauses, then run together, so that the window
-has to be cut in running speech.
+    .venv/bin/python scripts/benchmark_speech.py talk.flac talk.en talk.fr segments.yaml runs/speech
 
-    .venv/bin/python scripts/benchmark_speech.py openai/whisper-tiny openai/whisper-base
+Each way to commit words is one run of `simulmask eval`, and a finished one is only read again.
+One offline pass of the same Whisper gives the error rate to compare with.
 """
 
 import argparse
-import re
+import shlex
 import subprocess
-from collections import Counter
-from difflib import SequenceMatcher
+import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from time import perf_counter
 
 import numpy as np
-import soundfile
 import transformers
 
-from simulmask.data.audio import audio_blocks
-from simulmask.data.corpus import SAMPLE_FOLDER, read_lines
-from simulmask.speech.options import SpeechOptions
-from simulmask.speech.transcriber import Transcriber
-from simulmask.speech.whisper import Whisper
-from simulmask.text.languages import Language
+from simulmask import load_run
+from simulmask.cli.overrides import quoted
+from simulmask.data.audio import RATE, audio_blocks
+from simulmask.speech.options import Commit, SpeechOptions
 
 
-def synthesise(sentences: list[str], pauses: list[float], path: Path) -> float:
-    """Returns its length in seconds."""
-    parts = []
-    for sentence, pause in zip(sentences, pauses, strict=True):
-        command = ["espeak-ng", "-v", "en-us", "-s", "150", "-w", path, "--stdin"]
-        subprocess.run(command, input=sentence, text=True, check=True)
-        sound, rate = soundfile.read(path)
-        parts += [sound, np.zeros(round(pause * rate))]
-    soundfile.write(path, whole := np.concatenate(parts), rate)
-    return len(whole) / rate
+def word_error_rate(spoken: list[str], heard: list[str]) -> float:
+    row = list(range(len(heard) + 1))
+    for count, word in enumerate(spoken, start=1):
+        above, row = row, [count]
+        for place, other in enumerate(heard):
+            row.append(min(above[place] + (word != other), above[place + 1] + 1, row[-1] + 1))
+    return 100 * row[-1] / len(spoken)
 
 
-def differences(spoken: str, heard: str) -> list[tuple[str, str, str]]:
-    """(replace, delete or insert; what was spoken; what was heard)"""
-    ours, theirs = (re.findall(r"\w+", text.lower()) for text in (spoken, heard))
-    edits = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
-    return [
-        (kind, " ".join(ours[first:after]), " ".join(theirs[start:end]))
-        for kind, first, after, start, end in edits
-        if kind != "equal"
-    ]
+def heard_offline(name: str, processor: transformers.WhisperProcessor, audio: str) -> str:
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(name)
+    sound = np.concatenate(list(audio_blocks(audio, 60)))
+    whole = {"truncation": False, "padding": "longest", "return_attention_mask": True}
+    features = processor(sound, sampling_rate=RATE, return_tensors="pt", **whole)
+    ids = model.generate(**features, language="en", return_timestamps=True)
+    return processor.decode(ids[0], skip_special_tokens=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("models", nargs="+")
-    parser.add_argument("--step", type=float, default=SpeechOptions.step)
-    parser.add_argument("--keep", type=Path, help="where to leave the recording")
+    for name in ("audio", "transcript", "reference", "segments", "output"):
+        parser.add_argument(name)
+    parser.add_argument("--model", default=SpeechOptions.model)
+    parser.add_argument("--commit", nargs="*", default=list(Commit))
+    parser.add_argument("--eval-with", type=shlex.split, default=[], help="more settings")
     args = parser.parse_args()
     transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    sample = read_lines(SAMPLE_FOLDER / "sample.en")
-    script, pauses = sample * 2, [0.2, 1.0, 0.0, 2.0] * (len(sample) // 4) + [0.0] * len(sample)
-    with TemporaryDirectory() as folder:
-        path = args.keep or Path(folder, "talk.wav")
-        length = synthesise(script, pauses, path)
-        print(f"{length:.0f} s, {len(' '.join(script).split())} words, step {args.step} s")
-        for name in args.models:
-            (whisper := Whisper(name, Language.from_code("en"))).load()
-            transcriber = Transcriber(whisper, SpeechOptions(name, args.step))
-            started = perf_counter()
-            words = list(transcriber.follow(audio_blocks(str(path), args.step)))
-            factor = (perf_counter() - started) / length
-            edits = differences(" ".join(script), "".join(word.text for word in words))
-            counts = dict(Counter(kind for kind, *_ in edits))
-            print(f"{name}: real-time factor {factor:.2f}, {counts}")
-            for edit in edits:
-                print("  {:8} {!r} -> {!r}".format(*edit), flush=True)
+    processor = transformers.AutoProcessor.from_pretrained(args.model)
+
+    def errors(heard: str) -> str:
+        texts = Path(args.transcript).read_text("utf-8"), heard
+        rate = word_error_rate(*(processor.tokenizer.normalize(one).split() for one in texts))
+        return f"word error rate {rate:.1f}"
+
+    for commit in args.commit:
+        given = {f"data.{name}": getattr(args, name) for name in ("audio", "reference", "segments")}
+        given |= {"speech.model": args.model, "output_dir": str(Path(args.output, commit))}
+        settings = [f"{key}={quoted(value)}" for key, value in given.items()]
+        settings += [f"speech.commit={commit}", "resegment=soft", *args.eval_with]
+        command = [sys.executable, "-m", "simulmask", "eval", *settings]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        run = load_run(given["output_dir"])
+        (talk,) = run.logged
+        scores = (f"{name} {run.scores[name]:.1f}" for name in ("BLEU", "LongYAAL", "LongYAAL_CA"))
+        factor = f"real-time factor {1000 * talk.seconds / talk.source_length:.2f}"
+        print(f"{commit}: {errors(talk.transcript)}", *scores, factor, sep=", ", flush=True)
+    print("offline:", errors(heard_offline(args.model, processor, args.audio)))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     .venv/bin/python scripts/compare_methods.py --train train --val val --test test runs/methods
 
 A corpus is named without its language: `train` is train.en and train.fr. To share the work, give
-each of several processes its own --methods, then run it once without, for the report.
+each of several processes its own --methods or --seeds, then run it once without, for the report.
 """
 
 import argparse
@@ -26,8 +26,9 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--source", default="en")
     parser.add_argument("--target", default="fr")
     parser.add_argument("--methods", type=lambda text: text.split(","), default=list(SEEDS))
-    parser.add_argument("--rates", default="2e-4,4e-4,8e-4", help="to choose from")
-    parser.add_argument("--trial-steps", type=int, default=64, help="that each rate is given")
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(max(SEEDS.values())))
+    parser.add_argument("--rates", default="2e-4,4e-4,8e-4", help="to choose from; or just one")
+    parser.add_argument("--trial-steps", type=int, default=40, help="that each rate is given")
     parser.add_argument("--k", default="1,3,5,7", help="to train for, and to evaluate at")
     for command in ("train", "eval"):
         parser.add_argument(
@@ -65,9 +66,11 @@ def train(args: argparse.Namespace, method: str, folder: Path, *settings: str) -
 
 def best_rate(args: argparse.Namespace, method: str) -> float:
     """By the validation loss after a short run, which is steadier than its BLEU."""
+    if len(rates := set(map(float, args.rates.split(",")))) == 1:
+        return rates.pop()
     folder, validation = args.output / "rates" / method, files(args, args.val, "data.validation_")
     trials = f"train.learning_rate={args.rates}", f"train.max_steps={args.trial_steps}"
-    train(args, method, folder, "-m", *trials, *validation)
+    train(args, method, folder, "-m", *trials, *validation, "train.validate_streaming=false")
     losses = {}
     for record in folder.glob(f"*/{RUN_FILE}"):
         run = read_training(record.parent) or {"history": []}
@@ -75,8 +78,8 @@ def best_rate(args: argparse.Namespace, method: str) -> float:
             if "validation_loss" in entry and entry["step"] == args.trial_steps:
                 losses[run["settings"]["train.learning_rate"]] = entry["validation_loss"]
     print(f"{method}:", ", ".join(f"loss {losses[one]:.4f} at {one:g}" for one in sorted(losses)))
-    best = min(losses, key=losses.__getitem__)
-    if best in (min(losses), max(losses)):
+    best = min(rates, key=losses.__getitem__)
+    if best in (min(rates), max(rates)):
         print(f"{best:g} is at the end of the rates tried: a better one may lie beyond")
     return best
 
@@ -96,15 +99,17 @@ def report(args: argparse.Namespace) -> None:
     results = args.output / "results"
     simulmask("report", path("runs", results), path("output_dir", args.output))
     for latency in sorted(results.iterdir()):
-        for log in latency.glob("simulmask-0/*/instances.log"):
+        for log in latency.glob(f"simulmask-{min(args.seeds)}/*/instances.log"):
             simulmask("report", path("runs", latency), path("baseline", log.parent))
 
 
 def main() -> None:
     args = arguments()
     for method in args.methods:
+        if not (seeds := [seed for seed in range(SEEDS[method]) if seed in args.seeds]):
+            continue
         rate = best_rate(args, method)
-        for seed in range(SEEDS[method]):
+        for seed in seeds:
             checkpoint = args.output / "checkpoints" / f"{method}-{seed}"
             train(args, method, checkpoint, f"train.learning_rate={rate}", f"train.seed={seed}")
             evaluate(args, method, checkpoint)

@@ -24,6 +24,7 @@ from simulmask.policies import (
     Question,
     Ralcp,
     ReadWrite,
+    Retranslate,
     Taf,
     WaitK,
 )
@@ -31,7 +32,7 @@ from simulmask.policies import (
 if TYPE_CHECKING:
     from simulmask.alignment import align
     from simulmask.data.corpus import sample_sentences
-    from simulmask.decoding.results import Chunk, Finished, Read, Translation, Written
+    from simulmask.decoding.results import Chunk, Finished, Read, Tentative, Translation, Written
     from simulmask.decoding.search import Beam, Greedy, Sample
     from simulmask.decoding.settings import Settings
     from simulmask.evaluation.run import evaluate
@@ -44,10 +45,13 @@ if TYPE_CHECKING:
     from simulmask.scoring.run_folder import Run, load_run
     from simulmask.scoring.scores import Scores
     from simulmask.scoring.word_rates import AnticipationRate, HallucinationRate
+    from simulmask.speech.recogniser import Listener, Recogniser, Recording
+    from simulmask.speech.timed_words import TimedWords
     from simulmask.talks.talk import Talk
     from simulmask.text.prompt import Wording
     from simulmask.text.segmenter import Auto, Lines
     from simulmask.text.stop_criteria import StopTokenCriteria
+    from simulmask.text.timed import Moment, TimedText
     from simulmask.tracing import trace
     from simulmask.training.exporting import export
     from simulmask.training.fine_tuning import Checkpoint, fine_tune
@@ -69,7 +73,8 @@ _HOMES = {
     "data.corpus": ["sample_sentences"],
     "alignment": ["align"],
     "cli.simuleval_agent": ["SimulEvalAgent"],  # needs SimulEval, so not in __all__
-    "decoding.results": ["Chunk", "Finished", "Read", "Translation", "Written"],
+    "cli.simulstream_processor": ["SimulstreamProcessor"],  # likewise
+    "decoding.results": ["Chunk", "Finished", "Read", "Tentative", "Translation", "Written"],
     "decoding.search": ["Beam", "Greedy", "Sample"],
     "decoding.settings": ["Settings"],
     "evaluation.run": ["evaluate"],
@@ -82,10 +87,13 @@ _HOMES = {
     "scoring.run_folder": ["Run", "load_run"],
     "scoring.scores": ["Scores"],
     "scoring.word_rates": ["AnticipationRate", "HallucinationRate"],
+    "speech.recogniser": ["Listener", "Recogniser", "Recording"],
+    "speech.timed_words": ["TimedWords"],
     "talks.talk": ["Talk"],
     "text.prompt": ["Wording"],
     "text.segmenter": ["Auto", "Lines"],
     "text.stop_criteria": ["StopTokenCriteria"],
+    "text.timed": ["Moment", "TimedText"],
     "tracing": ["trace"],
     "training.exporting": ["export"],
     "training.fine_tuning": ["Checkpoint", "fine_tune"],
@@ -127,6 +135,7 @@ __all__ = [
     "LanguageModel",
     "Learned",
     "Lines",
+    "Listener",
     "LocalAgreement",
     "Logits",
     "Loss",
@@ -134,6 +143,7 @@ __all__ = [
     "Method",
     "Metric",
     "ModelCard",
+    "Moment",
     "Offline",
     "Output",
     "Policy",
@@ -143,7 +153,10 @@ __all__ = [
     "Read",
     "ReadWrite",
     "ReadWriteSchedule",
+    "Recogniser",
+    "Recording",
     "Report",
+    "Retranslate",
     "Run",
     "Sample",
     "Schedule",
@@ -153,6 +166,9 @@ __all__ = [
     "StopTokenCriteria",
     "Taf",
     "Talk",
+    "Tentative",
+    "TimedText",
+    "TimedWords",
     "Translation",
     "Translator",
     "UnevenSchedule",

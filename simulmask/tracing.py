@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from simulmask.decoding.results import Drafted, Event, Finished, Read, Written
+from simulmask.decoding.results import Drafted, Event, Finished, Read, Tentative, Written
 from simulmask.decoding.stream import Stream
 from simulmask.errors import summary
 from simulmask.policies import Draft, DraftChunk
@@ -95,6 +95,8 @@ class Trace:
         elif isinstance(event, Written):
             text = f"{event.text!r} at delay {event.delay}: {self._why_write}"
             self._lines.append(_line("WRITE", text))
+        elif isinstance(event, Tentative):
+            self._lines.append(_line("tail", repr(event.text)))
         else:
             self._lines.append(_line("result", _result(event)))
 

@@ -196,7 +196,8 @@ class Translator:
         Args:
             source: text that has arrived already; by default it starts empty.
             context: earlier sentences to keep in view.
-            on_event: called with each `Read` and `Written`, and then `Finished` unless cancelled.
+            on_event: called with each `Read`, `Written` and `Tentative`, and then `Finished`
+                unless cancelled.
             on_draft: called with the outcome of each search, before any of it is written.
             **settings: this sentence's own `Settings`.
 

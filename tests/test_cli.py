@@ -203,7 +203,7 @@ def test_a_run_is_overwritten_only_when_asked(simulmask, small):
         ("eval data.source=two data.timestamps=two", "line 1 of the timestamps"),
         ("eval source_rate=0", "source_rate must be above 0"),
         ("eval comet.model=x comet.command=no-such-command", "COMET needs"),
-        ("eval data.source=two data.docids=two", "need segment=auto"),
+        ("eval data.source=two data.docids=two", "needs segment=auto"),
         ("eval segment=auto segment.max_words=0", "max_words must be"),
         ("eval segment=lines segment.context=1", "needs segment=auto"),
         ("eval data.source=two data.audio=two", "takes the place of data.source"),
@@ -236,13 +236,15 @@ def test_bad_input_gets_one_line_before_any_weights_load(
 @pytest.mark.parametrize("path", sorted(CONFIG_DIR.glob("*/*.yaml")), ids=lambda path: path.stem)
 def test_every_shipped_option_composes_and_builds(path):
     group = path.parent.name
-    command = "eval" if group in ("search", "launcher", "segment") else "train"
+    command = "eval" if group in ("search", "launcher", "segment", "recogniser") else "train"
     command, output = ("align", "output") if group == "aligner" else (command, "output_dir")
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
         settings = compose(command, [f"{group}={path.stem}", f"{output}=run"])
     if path.stem == "custom":
         assert list(settings[group]) == ["_target_"]
         return
+    if path.stem == "timed_words":
+        settings.recogniser.file = "words.ctm"
     config = OmegaConf.to_object(settings)
     kinds = {"policy": Policy, "search": Search, "method": Method, "schedule": Schedule}
     kinds |= {"segment": Segmenter} if group == "segment" else {"aligner": Aligner}

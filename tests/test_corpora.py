@@ -1,15 +1,27 @@
 """Every kind of corpus gives the same sentences."""
 
+import bz2
 import gzip
 import json
+import lzma
+import random
+import re
+import warnings
+from contextlib import suppress
 from pathlib import Path
+from xml.sax.saxutils import escape, unescape
 
 import pytest
 
-from simulmask import InputError
+from simulmask import InputError, TimedWords
 from simulmask.data import files
+from simulmask.data.files import read_text
+from simulmask.data.glossary import read_glossary
 from simulmask.data.options import DataOptions
+from simulmask.data.segment_times import SegmentTimes
+from simulmask.data.subtitles import parse_cues
 from simulmask.text.languages import Language
+from tests.test_subtitles import ASS, SRT, VTT
 
 SOURCES = ['"Yes," he said; twice.', "=1+1", "1.50"]
 REFERENCES = ["« Oui », dit-il ; deux fois.", "NA", "1,50"]
@@ -29,8 +41,9 @@ def read(tmp_path, monkeypatch):
 
     def read(name=None, text=None, **options):
         if text is not None:
-            pack = gzip.compress if name.endswith(".gz") else bytes
-            Path(name).write_bytes(pack(text.encode()))
+            packer = {".gz": gzip, ".xz": lzma, ".bz2": bz2}.get(Path(name).suffix)
+            data = text.encode() if isinstance(text, str) else text
+            Path(name).write_bytes(packer.compress(data) if packer else data)
         languages = Language.from_code("en"), Language.from_code("fr")
         return DataOptions(source=name, **options).read(lambda: languages)
 
@@ -43,6 +56,10 @@ def read(tmp_path, monkeypatch):
         ("a.tsv", f"source\treference\n{RAW}", {}),
         ("a.TSV.gz", f"\ufeffEN\tFrench\n{RAW}".replace("\n", "\r\n"), {}),
         ("a.tsv", f"src\ttgt\n{RAW}".replace(SOURCES[0], QUOTED), {}),
+        ("a.tsv.xz", f"Made:\tMonday\nsource\treference\n{RAW}", {}),
+        ("a.txt.bz2", f"English\tFrench\n{RAW}", {}),
+        ("a.txt", f"en,fr\n{CSV}", {}),
+        ("a.txt", json_lines(lambda en, fr: {"en": en, "fr": fr, "source": "web"}), {}),
         ("a.txt", RAW, {"source_column": "1", "reference_column": 2}),
         (
             "a.txt",
@@ -72,6 +89,170 @@ def test_tables_and_json_as_people_save_them(read, name, text, options):
     assert not corpus.more_references
 
 
+@pytest.mark.parametrize(
+    ("rows", "sources"),
+    [
+        ('"Hi"\t"Salut"\nGo\tVa', ['"Hi"', "Go"]),
+        ('a\t"Oui\nnon"\tb', ["a", 'non"']),
+        ('"Hi, you"\tSalut\nGo\tVa', ["Hi, you", "Go"]),
+        ('"Hi, you"\tSalut, toi', ['"Hi, you"']),
+        ('"Hi\nyou"\tSalut', ["Hi you"]),
+    ],
+)
+def test_quotation_marks_in_tsv_stay_unless_a_spreadsheet_put_them(read, rows, sources):
+    assert read("a.tsv", f"en\tfr\n{rows}\n").sources == sources
+
+
+def test_the_columns_taken_are_told(read, capsys):
+    read("a.csv", "id,text,ref1,ref2\n1,a,b,c\n")
+    assert "the source is 'text', and the reference 'ref1' and 'ref2'" in capsys.readouterr().err
+
+
+def test_a_glossary_keeps_terms_that_look_like_a_header(tmp_path):
+    (path := tmp_path / "terms").write_text("dog\tchien\nterm\ttranslation\nsun\tsoleil\n")
+    assert len(read_glossary(path, *map(Language.from_code, ("en", "fr")))) == 3
+
+
+ENGLISH, FRENCH = ["R&D is <5%.", "Yes.", "Go."], ["La R&D, <5 %.", "Oui.", "Va."]
+
+
+def segments(texts, first=1):
+    return "".join(f'<seg id="{n}"> {escape(one)} </seg>\n' for n, one in enumerate(texts, first))
+
+
+def iwslt(kind, texts, order=1):
+    talks = [
+        f'<doc docid="{name}">\n<title>&amp;</title>\n<talkid>7</talkid>\n{segments(own)}</doc>\n'
+        for name, own in {"a": texts[:2], "b": texts[2:]}.items()
+    ]
+    body = (
+        f'<{kind} setid="x" srclang="english" trglang="french">\n{"".join(talks[::order])}</{kind}>'
+    )
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n<mteval>\n{body}\n</mteval>\n'
+
+
+def sgml(kind, texts):
+    text = iwslt(kind, texts).partition("<mteval>")[2].replace("</mteval>", "")
+    return unescape(text).replace('"', "").replace("doc ", "DOC ").replace("<seg", "<p><seg")
+
+
+def wmt(*languages):
+    def document(name, lines):
+        parts = (
+            f'<{tag} lang="{code}" translator="{by}"><p>{segments(texts[lines])}</p></{tag}>'
+            for tag, code, by, texts in [("src", "en", "", ENGLISH), *languages]
+        )
+        return f'<doc id="{name}">{"".join(parts)}</doc>'
+
+    documents = document("a", slice(2)) + document("b", slice(2, 3))
+    return f'<dataset id="x"><collection>{documents}</collection></dataset>'
+
+
+WMT = wmt(("ref", "de", "A", ENGLISH), ("ref", "fr", "A", FRENCH), ("hyp", "fr", "", ENGLISH))
+TMX = "<tmx><header/><body>{}</body></tmx>".format(
+    "".join(
+        f'<tu><tuv xml:lang="FR-fr"><note>n</note><seg>{escape(fr)}</seg></tuv>\n<tuv lang="en-US">'
+        f"<seg><bpt>&lt;b></bpt><hi>{escape(en)}</hi><ept>&lt;/b></ept></seg></tuv></tu>"
+        for en, fr in zip(ENGLISH, FRENCH, strict=True)
+    )
+)
+MARKUP = {
+    "iwslt": ("en.xml", iwslt("srcset", ENGLISH), iwslt("refset", FRENCH, order=-1)),
+    "bare": ("en.xml", unescape(iwslt("srcset", ENGLISH)), iwslt("srcset", FRENCH)),
+    "sgml": ("en.sgm", sgml("srcset", ENGLISH), sgml("refset", FRENCH)),
+    "plain": ("en", iwslt("srcset", ENGLISH), "\n".join(FRENCH)),
+    "wmt": ("a.xml.xz", WMT, None),
+    "tmx": ("a.TMX", TMX, None),
+}
+SAVINGS = {
+    "clean": str,
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "capitals": lambda text: re.sub(r"</?[a-z]+|\b(id|docid|lang)=", lambda m: m[0].upper(), text),
+    "spaced": lambda text: "\n" + text.replace(">\n", ">\n\n"),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("kind", MARKUP)
+def test_test_sets_in_markup(read, kind, saving):
+    name, source, reference = MARKUP[kind]
+    if reference:
+        text = reference if kind == "plain" else SAVINGS[saving](reference)
+        Path("fr").write_bytes(text.encode())
+    saved = SAVINGS[saving](source).replace("xml:LANG", "xml:lang")
+    corpus = read(name, saved, reference=reference and "fr")
+    assert (corpus.sources, corpus.references, corpus.more_references) == (ENGLISH, FRENCH, [])
+    assert corpus.docids == (None if kind == "tmx" else ["a", "a", "b"])
+
+
+def test_markup_with_several_references_another_encoding_or_a_gap(read):
+    corpus = read("a.xml", wmt(("ref", "fr", "A", FRENCH), ("ref", "fr", "B", FRENCH[:2])))
+    assert corpus.more_references == [[*FRENCH[:2], ""]]
+    assert read("a.tmx", TMX.encode("utf-16")).references == FRENCH
+    with pytest.warns(UserWarning, match="1 unit"):
+        assert read("a.tmx", TMX.replace("FR-fr", "it", 1)).sources == ENGLISH[1:]
+    with pytest.raises(InputError, match="no French: set target_lang to de"):
+        read("a.xml", wmt(("ref", "de", "A", FRENCH)))
+    Path("fr.xml").write_text(iwslt("refset", FRENCH).replace('id="2"', 'id="3"'))
+    with pytest.raises(InputError, match=r"has segment 2 of document a, but fr\.xml has not"):
+        read("en.xml", iwslt("srcset", ENGLISH), reference="fr.xml")
+    assert read("a", "<doc> is a tag\n", format="lines").sources == ["<doc> is a tag"]
+
+
+def test_no_entity_reaches_the_disk(read):
+    Path("own").write_text("private")
+    Path("own.dtd").write_text('<!ENTITY a "private">')
+    body = "<mteval><srcset><doc><seg>&a;</seg></doc></srcset></mteval>"
+    assert read("a.xml", f'<!DOCTYPE mteval [<!ENTITY a "plain">]>{body}').sources == ["plain"]
+    for doctype in ('[<!ENTITY a SYSTEM "own">]', 'SYSTEM "own.dtd"'):
+        sources = []
+        with suppress(InputError):
+            sources = read("a.xml", f"<!DOCTYPE mteval {doctype}>{body}").sources
+        assert "private" not in sources
+
+
+def test_eval_takes_the_documents_of_markup(simulmask, small):
+    Path("a.xml").write_text(WMT)
+    assert (
+        simulmask("eval", *small, "data.source=a.xml", "segment=auto", "output_dir=r").status == 0
+    )
+    scores = json.loads(Path("r/scores.json").read_text())
+    assert (scores["documents"], scores["sentences"]) == (2, 3)
+
+
+def damaged(text, chance):
+    for _ in range(chance.randrange(1, 5)):
+        start = chance.randrange(len(text) + 1)
+        piece = text[chance.randrange(len(text) + 1) :][: chance.randrange(30)]
+        new = chance.choice(["", piece, *'<>&"\t\n,:-/{[\\\x01é', "9" * 30, "&#0;", "<seg>", "-->"])
+        text = text[:start] + new + text[start + chance.choice([0, 1, 9]) :]
+    return text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_damaged_files_end_in_a_result_or_a_message(read, seed):
+    english, french = map(Language.from_code, ("en", "fr"))
+    corpora = {name.removesuffix(".xz"): text for name, text, _ in MARKUP.values()}
+    corpora |= {"a.csv": f"en,fr\n{CSV}", "a.txt": f"en\tfr\n{RAW}"}
+    corpora["a.jsonl"] = json_lines(lambda en, fr: {"en": en, "references": [fr], "x": {"y": 1}})
+    readers = [(name, text, read) for name, text in corpora.items()] + [
+        *(
+            (name, text, lambda name: parse_cues(read_text(Path(name)), name, english))
+            for name, text in {"a.srt": SRT, "a.vtt": VTT, "a.ass": ASS}.items()
+        ),
+        ("terms", f"en\tfr\n{RAW}", lambda name: read_glossary(name, english, french)),
+        ("a.ctm", "a 1 0.5 0.25 Hi\n" * 3, TimedWords),
+        ("a.yaml", "- {wav: a.wav, offset: 1, duration: 2}\n" * 3, SegmentTimes.read),
+    ]
+    chance, results = random.Random(seed), 0
+    for name, text, reader in readers * 40:
+        Path(name).write_text(damaged(text, chance), encoding="utf-8")
+        with suppress(InputError), warnings.catch_warnings(action="ignore"):
+            reader(name)
+            results += 1
+    assert 0 < results < 40 * len(readers)
+
+
 def test_several_references(read):
     Path("one").write_text("x\ny\n")
     Path("two.gz").write_bytes(gzip.compress(b"z\r\nw"))
@@ -89,6 +270,19 @@ def test_several_references(read):
     ("name", "text", "options", "message"),
     [
         ("a.tsv", f"{RAW}{RAW}Text\tTexte\n{RAW}", {}, "has no column called"),
+        ("a.tsv", f"Yes\tOui\nText\tTexte\n{RAW}", {}, "has no column called"),
+        ("a.tsv", f"Yes\tOui\nSource\tTarget\n{RAW}", {}, "has no column called"),
+        ("a.txt", RAW, {}, "data.format=table"),
+        ("a.csv", "source,text,target\nweb,a,b\n", {}, "could be 'source' or 'text'"),
+        ("a.csv", "source,body,fr\n" + "web,a b,c d\n" * 4, {}, "'source' seems to hold labels"),
+        ("a.csv", "en,target,french text\n" + "a b,1,c d\n" * 4, {}, "data.reference_column"),
+        ("a.jsonl", '{"en":"a"}\n{"en":"c","fr":"d"}', {}, "line 1: there is no 'fr'"),
+        ("a.xlsx", "PK", {}, "a spreadsheet: save it as CSV"),
+        ("a.csv", b"PK\3\4\xff", {}, "a zip archive"),
+        ("a", gzip.compress(b"a", mtime=0), {}, "let its name end in .gz"),
+        ("a", "<html><p>Hello</p></html>", {}, "is <html> markup"),
+        ("a.xml", "<dataset><doc>", {}, "line 1: not well-formed XML"),
+        ("a.sgm", "<srcset><doc>\n<seg>a</seg>\n<seg>b", {}, "line 3: a tag before here"),
         ("a.tsv", RAW, {}, "or to 1 and 2 if it has none"),
         ("a.csv", "en,fr\nYes, sir,Oui\n", {}, "line 2: 3 cells under 2"),
         ("a.csv", 'en,fr\na,b\n"Yes,Oui\nc,d\n', {}, "line 3: a quotation mark"),

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from omnisteval import scoring as omnisteval
 from omnisteval.io import load_resegmentation_inputs
 from omnisteval.resegment import resegment
 
-from simulmask.scoring import resegmentation
+from simulmask.scoring import anchors, resegmentation
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.resegmentation import cut_documents
 from simulmask.scoring.scores import score
@@ -49,9 +50,13 @@ def flawed_talk(index, chance):
     return document(references, " ".join(words), delays, lengths, index)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_omnisteval_cuts_and_scores_the_same(seed, tmp_path):
+@pytest.mark.parametrize(("cutter", "seed"), [("mwer", 0), ("mwer", 1), ("soft", 2), ("soft", 3)])
+def test_omnisteval_cuts_and_scores_the_same(cutter, seed, tmp_path):
     talks = [flawed_talk(index, random.Random(f"{seed} {index}")) for index in range(2)]
+    if cutter == "soft":  # where cutters differ
+        words = [talk.prediction.split() for talk in talks]
+        jumbled = (" ".join(random.Random(seed).sample(one, len(one))) for one in words)
+        talks = [replace(talk, prediction=one) for talk, one in zip(talks, jumbled, strict=True)]
     lines = [(talk, segment) for talk in talks for segment in talk.segments]
     spans = [
         {"wav": talk.source[0], "offset": start / 1000, "duration": (end - start) / 1000}
@@ -66,8 +71,9 @@ def test_omnisteval_cuts_and_scores_the_same(seed, tmp_path):
     for name, text in texts.items():
         (tmp_path / name).write_text(text, encoding="utf-8")
     first, *others = (str(tmp_path / name) for name in texts)
-    theirs, _ = resegment(*load_resegmentation_inputs(first, None, *others))
-    ours = score(talks, FR, is_speech=True)
+    theirs, _ = resegment(*load_resegmentation_inputs(first, None, *others), lang="fr")
+    ours = score(talks, FR, is_speech=True, resegment=cutter)
+    assert ours.signatures["segments"].startswith(cutter)
     assert [line.prediction for line in ours.lines] == [line.prediction for line in theirs]
     for name, scorer in {
         "BLEU": omnisteval.SacreBLEUScorer(),
@@ -96,15 +102,31 @@ def test_a_worked_example():
 )
 def test_odd_text_is_cut_and_none_is_lost(references, prediction, expected):
     unit = Unit.WORD if prediction.isascii() else Unit.CHARACTER
-    lines = cut_documents([document(references, prediction, [1] * 9)], [unit])[0].lines
+    lines = cut_documents([document(references, prediction, [1] * 9)], [unit])[0][0].lines
     assert [line.prediction for line in lines] == expected
 
 
-def test_a_long_document_is_aligned_in_blocks(monkeypatch):
-    monkeypatch.setattr(resegmentation, "BLOCK_UNITS", 30)
-    delays = [line + 1 for line, text in enumerate(FRENCH) for _ in text.split()]
-    lines = cut_documents([document(FRENCH, " ".join(FRENCH), delays)], [Unit.WORD])[0].lines
-    assert [line.prediction for line in lines] == FRENCH
+@pytest.mark.parametrize("resegment", ["mwer", "soft"])
+# No lost line begins like the next one said: the word error rate would tie.
+@pytest.mark.parametrize("lost", [slice(0), slice(2, 4), slice(4, 9), slice(7, None)])
+def test_a_long_document_is_aligned_in_blocks(monkeypatch, resegment, lost):
+    monkeypatch.setattr(resegmentation, "WHOLE_UNITS", 20)
+    monkeypatch.setattr(resegmentation, "BLOCK_UNITS", 20)
+    said = list(FRENCH)
+    said[lost] = [""] * len(said[lost])
+    talk = document(FRENCH, " ".join(said), [1] * len(" ".join(said).split()))
+    assert [line.prediction for line in score([talk], FR, resegment=resegment).lines] == said
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pieces_cover_both_texts_and_are_small(seed):
+    chance = random.Random(seed)
+    words = [str(chance.randrange(chance.choice([2, 5000]))) for _ in range(3000)] * (1 + seed % 2)
+    other = [word for word in words if chance.random() < 0.8] if seed else ["x"] * 900
+    parts = [(words[a], other[b]) for a, b in anchors.pieces(words, other, 100)]
+    assert [word for one, _ in parts for word in one] == words
+    assert [word for _, one in parts for word in one] == other
+    assert max(len(a) * len(b) for a, b in parts) <= 100**2
 
 
 @pytest.fixture

@@ -210,7 +210,7 @@ def test_the_encoder_gets_what_its_tokenizer_would_give(name):
 
 def test_the_prefix_is_encoded_once():
     translator = tiny("llama").translator(batch_size=4)
-    fed = []
+    translator.engine.guesser.budget, fed = 0, []
     translator.model.get_input_embeddings().register_forward_hook(
         lambda _, inputs, __: fed.append(inputs[0][0].tolist())
     )

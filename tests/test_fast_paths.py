@@ -240,7 +240,8 @@ def test_the_benchmark_runs_without_a_hub(monkeypatch):
 
     monkeypatch.setattr(sys, "argv", ["", "--model=tiny", "--sentences=4", "--every=2"])
     peer, ours = (
-        benchmark.measure(benchmark.arguments(), one, 1) for one in ("generate", "engine")
+        benchmark.measure(benchmark.arguments(), benchmark.Entry(one, 1, "float32"))
+        for one in ("generate", "engine")
     )
     assert peer.words == ours.words > 10
     assert ours.operations > 0

@@ -1,6 +1,9 @@
 """The C kernels, against torch in float64. The exactness tests run through them too."""
 
+import os
 import shutil
+import subprocess
+import sys
 from copy import deepcopy
 
 import pytest
@@ -11,7 +14,7 @@ from transformers.models.llama.modeling_llama import LlamaRMSNorm
 from simulmask import Translator, WaitK, pack_weights
 from simulmask.native import compiler
 from simulmask.native.attention import Attention
-from simulmask.native.linear import linear
+from simulmask.native.linear import Linear
 from simulmask.native.norm import rms_norm
 from tests.support.models import ALL, tiny
 from tests.support.streaming import next_logits
@@ -21,9 +24,13 @@ pytestmark = pytest.mark.skipif(
     not (compiler.is_wanted() and shutil.which("gcc")), reason="needs gcc on x86 Linux"
 )
 HAS = torch.cpu.get_capabilities()
-with_product = pytest.mark.skipif(
-    not HAS.get("avx512_bf16") or HAS.get("amx_bf16", False), reason="needs AVX-512 bfloat16"
-)
+with_product = pytest.mark.skipif(not HAS.get("avx2"), reason="needs AVX2")
+FORMATS = [  # of the inputs, and of the stored weights
+    (torch.float32, torch.float32),
+    (torch.float32, torch.bfloat16),
+    (torch.float32, torch.int8),
+    *[(torch.bfloat16, torch.bfloat16)] * (not HAS.get("amx_bf16")),
+]
 ROUNDING = {torch.float32: 2e-5, torch.bfloat16: 2**-8}
 
 
@@ -111,23 +118,84 @@ def test_the_norm_equals_the_stock_layer(dtype, shape):
         assert (found == expected).float().mean() > 0.999
 
 
+def as_int8(values, steps, group):
+    """Rounded to so many steps of the largest value in each group of a row."""
+    parts = values.split(group, 1)
+    scales = [part.abs().amax(1, keepdim=True) / steps for part in parts]
+    return torch.cat([(a / b).round() * b for a, b in zip(parts, scales, strict=True)], 1)
+
+
+def check_products(dtype, stored_as):
+    for seed, (width, depth) in enumerate([(1, 2), (64, 96), (70, 34), (191, 576)]):
+        torch.manual_seed(seed)
+        weight, inputs = (torch.randn(depth, size).T for size in (width, 500))
+        if stored_as is torch.int8:  # so that the kernel has nothing left to round
+            weight, inputs = as_int8(weight / 16, 127, depth), as_int8(inputs, 63, 64)
+        else:
+            weight, inputs = (weight / 16).to(stored_as).to(dtype), inputs.to(dtype)
+        bias = torch.randn(width).to(dtype) * (seed % 2)
+        layer = Linear.of(weight, bias if seed % 2 else None, stored_as)
+        found = layer(inputs)
+        assert_rounded(found, inputs.double() @ weight.double().T + bias)
+        for rows in (*range(14), 239, 240, 241):
+            assert torch.equal(layer(inputs[None, 3 : 3 + rows]), found[None, 3 : 3 + rows])
+
+
 @with_product
-@pytest.mark.parametrize("biased", [False, True])
-@pytest.mark.parametrize(("width", "depth"), [(1, 2), (64, 96), (70, 34), (191, 576)])
-def test_the_product_is_rounded_once_and_the_same_in_any_batch(width, depth, biased):
+@pytest.mark.parametrize(("dtype", "stored_as"), FORMATS)
+def test_the_product_is_rounded_once_and_the_same_in_any_batch(dtype, stored_as):
+    check_products(dtype, stored_as)
+
+
+@with_product
+@pytest.mark.usefixtures("rebuilt")
+@pytest.mark.parametrize(("dtype", "stored_as"), FORMATS)
+@pytest.mark.sampled
+def test_the_product_with_avx2_alone(monkeypatch, dtype, stored_as):
+    monkeypatch.setattr(compiler, "_FLAGS", [*compiler._FLAGS, "-march=haswell"])
+    check_products(dtype, stored_as)
+
+
+@with_product
+def test_in_int8_an_outlier_blunts_its_neighbours_only_and_a_nan_shows():
     torch.manual_seed(0)
-    weight, inputs = (torch.randn(depth, size).bfloat16().T for size in (width, 500))
-    weight, bias = weight / 16, torch.randn(width).bfloat16()
-    layer = linear(weight, bias if biased else None)
-    found = layer(inputs)
-    assert_rounded(found, inputs.double() @ weight.double().T + bias * biased)
-    for rows in (*range(14), 239, 240, 241):
-        assert torch.equal(layer(inputs[None, 3 : 3 + rows]), found[None, 3 : 3 + rows])
+    inputs = torch.randn(3, 128)
+    inputs[0, 0], inputs[1, 70], inputs[2] = 1e4, torch.nan, 0
+    found = Linear.of(torch.eye(128), None, torch.int8)(inputs)
+    torch.testing.assert_close(found[0, 64:], inputs[0, 64:], atol=0.03, rtol=0)
+    assert found[1].isnan().all()
+    assert not found[2].any()
 
 
 @with_product
 def test_an_odd_depth_is_left_to_torch():
-    assert linear(torch.ones(4, 3).bfloat16(), None) is None
+    assert Linear.of(torch.ones(4, 3).bfloat16(), None, torch.bfloat16) is None
+
+
+@pytest.mark.slow
+def test_the_kernels_under_the_sanitizers():
+    def run(code):
+        flags = "compiler._FLAGS += ['-fsanitize=address,undefined', '-fno-sanitize-recover=all']"
+        command = [sys.executable, "-c", f"from simulmask.native import compiler; {flags}; {code}"]
+        return subprocess.run(command, env=os.environ | checked, capture_output=True, text=True)
+
+    libraries = [
+        subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so.6")
+    ]
+    if not all(map(os.path.isabs, libraries)):
+        pytest.skip("needs gcc's AddressSanitizer")
+    checked = {"LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
+    checked["OMP_NUM_THREADS"] = "2"
+    overrun = run(
+        "import torch; one = torch.ones(64); at = one.data_ptr();"
+        "compiler.kernel('norm', 'xnnnnn', one)(0.1, 2, 64, at, at, at)"
+    )
+    assert "heap-buffer-overflow" in overrun.stderr
+    files = [__file__, __file__.replace("test_native", "test_whole_step")]
+    chosen = [*files, "-s", "-k", "not sanitizers and not torchs_kernels"]
+    done = run(f"import pytest; raise SystemExit(pytest.main({chosen}))")
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
 
 
 @pytest.mark.parametrize("inputs", [torch.ones(2, 3), torch.ones(2, 4).bfloat16()])

@@ -1,8 +1,10 @@
 """The demo page and the report, in headless Chromium, against the real server and t5-small."""
 
+import json
 import os
+import re
 import shutil
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.server import serving
 from tests.support.speech import RATE, TINY, needs_espeak, recording
-from tests.test_report import HOSTILE, write_log
+from tests.test_report import HOSTILE, WORDS, write_log
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH, or CHROMIUM set")
@@ -74,23 +76,132 @@ def test_typing_grows_two_translations_that_can_be_explored_by_keyboard(site):
         expect(slow.locator(".problem")).to_contain_text("k must be a whole number")
 
 
-def test_each_panel_has_a_search_of_its_own(site):
+def test_each_panel_has_a_search_and_a_language_of_its_own(site):
     starts = []
     with opened(site.url) as page:
         page.on("websocket", lambda link: link.on("framesent", lambda data: starts.append(data)))
         greedy, beam = (page.locator(".panel").nth(index) for index in (0, 1))
         page.locator("#source").fill("The house is very small.\n")
         beam.get_by_label("Search").select_option("beam")
-        for panel in (greedy, beam):
-            expect(panel.locator(".written")).to_have_text("Das Haus ist sehr klein.")
+        languages = greedy.get_by_label("Target language")
+        expect(languages.locator("option")).to_have_text(["German", "French", "Romanian"])
+        languages.select_option("French")
+        expect(beam.locator(".written")).to_have_text("Das Haus ist sehr klein.")
+        expect(greedy.locator(".written[lang=fr]")).to_have_text("La maison est très petite.")
         expect(greedy.get_by_label("Search")).to_have_value("greedy")
-    assert sum('"search":{"name":"beam"}' in one for one in starts) == 1
+        beam.get_by_label("beam_size").fill("9")
+        page.keyboard.press("Enter")
+        expect(beam.locator(".problem")).to_contain_text("beam_size must be at most 8")
+    assert sum('"search":{"name":"beam","beam_size":4}' in one for one in starts) == 1
+
+
+def paste(page, text):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.evaluate("text => navigator.clipboard.writeText(text)", text)
+    page.keyboard.press("ControlOrMeta+v")
+
+
+def first_panel(page):
+    page.get_by_label("Compare two policies").uncheck()
+    page.locator("#source").focus()
+    return page.locator(".panel").first
+
+
+def test_the_box_is_an_ordinary_one_and_the_lag_is_that_of_the_whole_text(site):
+    with opened(site.url) as page:
+        box, panels = page.locator("#source"), page.locator(".panel")
+        expect(box).to_be_focused()
+        paste(page, text := "The house is\nvery small. Thanks!")
+        for panel in panels.all():
+            expect(panel.locator(".read")).to_have_text(["The house is very small.", "Thanks!"])
+            expect(panel.locator(".written").last).to_contain_text("Dank")
+        # Wait-3 lags 3, 3 and 3 in the first sentence, wait-7 lags 5, and both 1 in the second.
+        expect(panels.locator(".lag")).to_have_text(["2.5", "3.0"])
+        box.evaluate("box => box.setSelectionRange(4, 4)")
+        paste(page, "old ")
+        expect(panels.first.locator(".read")).to_have_text([re.compile("old house"), "Thanks!"])
+        assert box.evaluate("box => box.selectionStart") == 8
+        page.keyboard.press("ControlOrMeta+z")
+        expect(box).to_have_value(text)
+
+
+def test_an_edit_redoes_its_own_sentence_and_an_open_one_can_be_finished(site):
+    sent = []
+    with opened(site.url) as page:
+        page.on("websocket", lambda link: link.on("framesent", lambda data: sent.append(data)))
+        panel, finish = first_panel(page), page.get_by_role("button", name="Finish the sentence")
+        page.keyboard.type("Good night. ")
+        expect(panel.locator(".written")).to_have_text("Gute Nacht.")
+        expect(finish).to_be_hidden()
+        page.keyboard.type("The house is ")
+        expect(panel.locator(".written").last).to_contain_text("Das")
+        sent.clear()
+        page.keyboard.press("Backspace")
+        page.keyboard.type(" small")
+        finish.click()
+        expect(panel.locator(".written")).to_have_text(["Gute Nacht.", re.compile("ist klein")])
+        expect(finish).to_be_hidden()
+    texts = (json.loads(one).get("text", "") for one in sent)
+    assert "".join(texts).split() == ["The", "house", "is", "small"]
+
+
+LONG = "The old man and the young woman, who live in the big house near the river, " * 3
+SHOWS = """(element) => {
+  const { left, right, top, bottom } = [...element.getClientRects()].at(-1);
+  return document.elementFromPoint((left + right) / 2, (top + bottom) / 2) === element;
+}"""
+
+
+def until_shown(page, word):
+    page.wait_for_function(SHOWS, arg=word.element_handle())
+
+
+def test_a_tap_marks_that_word_and_brings_its_source_into_view(site):
+    with opened(site.url, viewport={"width": 360, "height": 1400}, has_touch=True) as page:
+        panel = first_panel(page)
+        page.locator("#source").fill(f"{LONG} sing. Thanks!\n\n")
+        expect(panel.locator(".written").last).to_contain_text("Dank")
+        words = panel.locator(".written").first.locator("span")
+        for word in (words.last, words.nth(1)):
+            word.evaluate("word => word.scrollIntoView({ block: 'nearest' })")
+            word.tap()
+            expect(word).to_have_class("chosen")
+            until_shown(page, panel.locator(".seen").last)
+        expect(panel.locator(".seen")).to_have_text(["The", "old", "man", "and"])
+
+
+def test_a_panel_follows_under_a_resting_mouse(site):
+    with opened(site.url) as page:
+        panel = first_panel(page)
+        page.keyboard.insert_text("Good night. ")
+        panel.locator(".written span").first.hover()
+        expect(panel.locator(".written .chosen")).to_have_text("Gute")
+        page.keyboard.insert_text("Good night. " * 5 + "Thanks! ")
+        until_shown(page, panel.locator(".written span", has_text="Dank"))
+
+
+def test_the_page_outlives_an_idle_connection_and_its_server(small):
+    with ExitStack() as first:
+        site = first.enter_context(serving(*small, "target_lang=fr", "limits.idle_seconds=2"))
+        with opened(site.url) as page:
+            panel = first_panel(page)
+            page.keyboard.insert_text("Good night. ")
+            expect(page.locator("#trouble")).to_contain_text("nothing was sent for 2 seconds")
+            kept = panel.locator(".sentence").first.element_handle()
+            page.keyboard.insert_text("Thanks. ")
+            expect(panel.locator(".read")).to_have_text(["Good night.", "Thanks."])
+            assert kept.evaluate("sentence => sentence.isConnected")
+            first.close()
+            with serving(*small, "target_lang=de", port=site.port):
+                page.get_by_role("button", name="Connect again").click()
+                expect(page.locator("#pair")).to_have_text("English → German")
+                expect(panel.locator(".written[lang=de]")).to_have_count(2)
 
 
 def test_markup_stays_text_on_a_narrow_dark_screen(site):
     markup = '<img src=x onerror="alert(1)"> <b>bold</b> &amp; </textarea>'
     with opened(site.url, viewport={"width": 360, "height": 700}, color_scheme="dark") as page:
-        page.locator("#source").fill(f"{markup}\nשלום עולם\n")
+        page.locator("#source").fill(f"{markup}\n\nשלום עולם\n\n")
         lines = page.locator(".panel").first.locator(".read")
         expect(lines).to_have_text([markup, "שלום עולם"])
         assert page.locator("main img, main b").count() == 0
@@ -100,9 +211,9 @@ def test_markup_stays_text_on_a_narrow_dark_screen(site):
 
 
 def test_a_replay_with_a_token_until_the_connection_is_lost(small):
-    with serving(*small, "token=a b") as site, opened(site.url) as page:
+    with serving(*small, "token='a b+c'") as site, opened(site.url) as page:
         expect(page.locator("#trouble")).to_contain_text("token")
-        page.goto(f"{site.url}#token=a%20b")
+        page.goto(f"{site.url}#token=a%20b+c")
         page.get_by_role("button", name="Replay a sample").click()
         expect(page.locator(".written span").first).to_be_attached()
         expect(page.locator("#trouble")).to_be_hidden()
@@ -120,10 +231,22 @@ def test_the_microphone(site, tmp_path):
         *("--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"),
         f"--use-file-for-fake-audio-capture={path}",
     )
+    listening = []
     with opened(site.url, *flags) as page:
-        page.get_by_role("button", name="Microphone").click()
+        page.on("websocket", lambda link: "listen" in link.url and listening.append(link))
+        box, microphone = page.locator("#source"), page.locator("#microphone")
+        for interruption, left in [("Clear", "^$"), ("Replay a sample", "^(?!.*very small)")]:
+            microphone.click()
+            expect(page.locator("#hint")).to_have_text("Listening.")
+            page.get_by_role("button", name=interruption).click()
+            expect(microphone).to_have_text("Microphone")
+            expect(box).to_have_value(re.compile(left))
+        page.get_by_role("button", name="Clear").click()
+        box.fill("Well,")
+        microphone.click()
         expect(page.locator(".transcript").first).to_contain_text("sehr klein")
-        assert "very small" in page.locator("#source").input_value()
+        assert re.match("Well, .*very small", box.input_value())
+        assert [link.is_closed() for link in listening] == [True, True, False]
         page.get_by_role("button", name="Stop the microphone").click()
         expect(page.locator("#microphone")).to_have_text("Microphone")
         expect(page.locator("#trouble")).to_be_hidden()
@@ -136,3 +259,29 @@ def test_the_report_draws_its_sentences_as_text(simulmask):
     with opened(Path("runs/report.html").resolve().as_uri()) as page:
         expect(page.locator("body")).to_contain_text(HOSTILE, use_inner_text=True)
         expect(page.locator("svg", has_text="trois")).to_have_count(2)
+
+
+def test_the_report_is_whole_on_a_phone_and_on_paper(simulmask):
+    for k in (1, 3):
+        write_log(f"runs/{'基线 a_long_name_' * 6}k{k}", k, 4 + k, computed_tokens=9)
+    assert simulmask("report", "runs=runs", "source_rate=150").status == 0
+    url = Path("runs/report.html").resolve().as_uri()
+    with opened(url, viewport={"width": 360, "height": 700}) as page:
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        widths = [one.bounding_box()["width"] for one in page.locator("img").all()]
+        assert [width > 320 for width in widths] == [True, True]
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 700, "height": 700})  # A4, upright
+        assert page.evaluate("document.documentElement.scrollWidth") <= 700
+        expect(page.locator(".scroll").first).to_have_css("overflow-x", "visible")
+
+
+def test_the_report_shows_a_talks_own_metrics_and_words_outside_their_line(simulmask):
+    segments = [{"span": [at, at + 5], "references": [" ".join(WORDS[at:][:5])]} for at in (0, 5)]
+    write_log("runs/talk", 3, 10, sentences=1, segments=segments)
+    assert simulmask("report", "runs=runs").status == 0
+    with opened(Path("runs/report.html").resolve().as_uri()) as page:
+        expect(page.locator("thead").first).to_contain_text(re.compile("StreamLAAL.*LongYAAL"))
+        expect(page.locator(".paths text", has_text="(after)")).to_have_count(1)
+        widths = [float(one.get_attribute("width")) for one in page.locator(".paths rect").all()]
+        assert widths == pytest.approx([16 * columns for columns in (3, 4, 5, 6, 6)])

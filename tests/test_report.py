@@ -3,17 +3,23 @@
 import csv
 import json
 import re
+import shutil
+import subprocess
+from itertools import combinations
 from pathlib import Path
 
 import pytest
+import yaml
 
+from simulmask import make_report
+from simulmask.report import figures, lettering
 from simulmask.report.tables import Table
 
 WORDS = "un deux trois quatre cinq six sept huit neuf dix".split()  # noqa: SIM905
 HOSTILE = "</script><script>alert(1)</script>"
 
 
-def write_log(folder, k, right, source="a b c d e f g h i j", sentences=5):
+def write_log(folder, k, right, source="a b c d e f g h i j", sentences=5, **own):
     """Wait-k with an LAAL of k, and the first `right` words right."""
     line = {
         "source": source,
@@ -22,6 +28,7 @@ def write_log(folder, k, right, source="a b c d e f g h i j", sentences=5):
         "prediction": " ".join(WORDS[:right] + ["x"] * (10 - right)),
         "delays": [min(k + word, 10) for word in range(10)],
         "elapsed": [0] * 10,
+        **own,
     }
     Path(folder).mkdir(parents=True)
     lines = (json.dumps({"index": index, **line}) for index in range(sentences))
@@ -74,13 +81,176 @@ def test_our_sweeps_are_named_by_what_tells_them_apart(simulmask, small):
 
 def test_other_test_sets_stand_apart_and_a_broken_run_is_named(simulmask):
     write_log("runs/a", 1, 5)
-    write_log("runs/b", 1, 5, sentences=4)
+    write_log("runs/b", 1, 5, reference="autre chose")
     write_log("runs/c", 1, 5)
     Path("runs/c/instances.log").write_text("{")
     assert "Left out: runs/c/instances.log" in simulmask("report", "runs=runs").err
     assert [len(rows(f"runs/report/scores-{number}.csv")) for number in (1, 2)] == [1, 1]
     assert "Left out" in Path("runs/report.html").read_text(encoding="utf-8")
     assert "no run has 'BLUE'" in simulmask("report", "runs=runs", "quality=BLUE").err
+
+
+def names(*runs, **settings):
+    return [(row["system"], row["setting"]) for row in make_report(*runs, **settings).table]
+
+
+def drawn(report):
+    """The first section's figure, laid out."""
+    comparison = report._sections[0]["comparison"]
+    with figures._style(comparison) as undrawable:
+        (figure := figures.whole_figure(comparison, 1, undrawable)).draw_without_rendering()
+    return figure
+
+
+@pytest.mark.usefixtures("simulmask")
+def test_runs_join_only_on_evidence_or_when_asked():
+    apart = "gpt4", "llama3", "llama4", "mistral-7", "seed=1", "seed=2", "speak3"
+    joined = ("a", "wait-3"), ("a", "wait-5"), ("b", "320ms"), ("b", "640ms"), ("c", "k=2")
+    for k, folder in enumerate([*apart, *map("_".join, joined)], start=1):
+        write_log(f"runs/{folder}", k, 5)
+    assert names("runs") == [*joined, *((name, "") for name in apart)]
+    assert [one for one in names("runs", join="llama*") if one[0].startswith("llama")] == [
+        *(("llama", "llama3"), ("llama", "llama4"))
+    ]
+    with pytest.raises(ValueError, match="join=qwen"):
+        make_report("runs", join="qwen*")
+    assert names("runs/llama3") == [("llama3", "")]
+    shutil.copy("runs/gpt4/instances.log", "theirs.jsonl")
+    assert names(["theirs.jsonl", "runs/gpt4"]) == [("runs/gpt4", ""), ("theirs", "")]
+
+
+def test_each_log_keeps_its_own_language(simulmask):
+    write_log("runs/french", 3, 7, reference="un deux trois quatre-cinq six sept 8.9 l'été dix")
+    chinese = {"reference": "今天的天气真的很好啊", "prediction": "今天的天气真的不好啊"}
+    write_log("runs/chinese", 2, 0, **chinese)
+    japanese = {"reference": "今日はとても良い天気", "prediction": "今日はとても悪い天気"}
+    write_log("runs/japanese", 2, 0, **japanese)
+    alone = [
+        make_report(f"runs/{name}", "out", target_lang=code).table[0]
+        for name, code in {"chinese": "zh", "french": None, "japanese": "ja"}.items()
+    ]
+    assert make_report("runs", target_lang=["zh", "ja"]).table == alone
+    message = simulmask("report", "runs=runs", "target_lang=zh").err
+    assert "target_lang is not applied to runs/french" in message
+
+
+def test_a_log_that_stops_or_mostly_failed_is_marked_and_not_compared(simulmask):
+    write_log("runs/whole", 3, 5)
+    write_log("runs/half", 1, 10, sentences=3)
+    write_log("runs/failed", 1, 10, error="out of memory")
+    write_log("runs/silent", 1, 10, prediction="", delays=[])
+    write_log("runs/unscored", 4, 6)
+    Path("runs/unscored/config.yaml").write_text("source_type: text")
+    assert "Not compared: runs/half: stops after 3 of 5" in simulmask("report", "runs=runs").err
+    table = rows("runs/report/scores-1.csv") + rows("runs/report/scores-2.csv")
+    assert [(row["system"], bool(row["p"]), row["Pareto"], row["note"]) for row in table] == [
+        ("unscored", False, "yes", "may be unfinished: SimulEval wrote no scores"),
+        ("whole", True, "yes", ""),
+        ("failed", False, "", "5 of 5 failed"),
+        ("silent", False, "", "5 of 5 outputs are empty"),
+        ("half", False, "", "stops after 3 of 5 sentences"),
+    ]
+    assert not Path("runs/report/quality-2.pdf").exists()
+    assert "baseline cannot be" in simulmask("report", "runs=runs", "baseline=runs/failed").err
+
+
+@pytest.fixture
+def ours(simulmask, small):
+    """Copies one run, with changes to its record."""
+    assert simulmask("eval", *small, "data.limit=2", "output_dir=first").status == 0
+
+    def copy(folder, settings=(), model=None, **changes):
+        path = shutil.copytree("first", Path(folder)) / "run.yaml"
+        record = yaml.safe_load(path.read_text()) | changes
+        record["settings"].update(settings)
+        record["config"]["model"]["name"] = model or "tiny"
+        path.write_text(yaml.safe_dump(record, sort_keys=False))
+        return path
+
+    return copy
+
+
+def test_our_runs_are_kept_apart_and_named_in_words(ours):
+    ours("paces/slow", {"policy.k": 1}, source_rate=100)
+    ours("paces/fast", {"policy.k": 2}, source_rate=200)
+    report = make_report("paces", latency="LAAL_ms")
+    assert [one["comparison"].name.rpartition(", ")[2] for one in report._sections] == [
+        *("200 words a minute", "100 words a minute")
+    ]
+    assert names("paces") == [
+        *(("WaitK, 100 words a minute", "k=1"), ("WaitK, 200 words a minute", "k=2"))
+    ]
+    assert names("paces/slow") == [("tiny, WaitK", "k=1")]
+
+    for folder in ("old/k", "new/k"):
+        ours(f"twice/{folder}")
+    assert names("twice") == [("WaitK (new)", "k=3"), ("WaitK (old)", "k=3")]
+    ours("models/1", {"model": "abcdef"}, "x/ck")
+    ours("models/2", {"model": "123456"}, "y/ck")
+    ours("models/3", {"model": "fedcba"}, "z")
+    ours("models/4", {"model": "654321", "tail": 2}, "z")
+    assert [system for system, _ in names("models")] == [
+        *("x/ck, WaitK", "y/ck, WaitK", "z as of 3, WaitK", "z as of 4, WaitK, tail=2")
+    ]
+
+
+def test_a_damaged_file_leaves_out_its_run_alone(simulmask, ours):
+    whole = ours("runs/whole").read_text()
+    damage = ["", "- a", "a: [", whole[:60], whole[: whole.index("\nconfig:")], "\0\0"]
+    damage += [whole.replace("format_version: 1", "format_version: x")]
+    for number, text in enumerate(damage):
+        ours(f"runs/yaml{number}").write_text(text)
+    for number, text in enumerate(["{", "[]", "{}"]):
+        folder = ours(f"runs/comet{number}").parent
+        (folder / "comet.json").write_text(text)
+        listed = json.loads((path := folder / ".simulmask/run.json").read_text())
+        path.write_text(json.dumps(listed | {"files": [*listed["files"], "comet.json"]}))
+    result = simulmask("report", "runs=runs")
+    assert "1 run(s)" in result.out
+    assert len(re.findall(r"Left out: runs/\w+/(run.yaml|comet.json)", result.err)) == 10
+
+
+@pytest.mark.usefixtures("simulmask")
+def test_a_legend_of_long_names_is_whole_and_labels_do_not_collide():
+    for number in range(30):
+        write_log(f"many/{number}{' a rather long name of a System' * (1 + number % 3)}", 2, 5)
+    figure = drawn(make_report("many"))
+    legend, axes = figure.legends[0].get_window_extent(), figure.axes[0].bbox
+    assert all(figure.bbox.contains(*corner) for corner in legend.corners())
+    assert not legend.overlaps(axes)
+    assert axes.height > 2.5 * figure.dpi
+
+    for system, k, right in [*((name, 3, 7) for name in "abc"), ("a", 1, 5), ("a", 9, 9)]:
+        write_log(f"close/{system}_wait-{k}", k, right)
+    boxes = [text.get_window_extent() for text in drawn(make_report("close")).axes[0].texts]
+    assert len(boxes) == 5
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+
+
+@pytest.mark.usefixtures("simulmask")
+@pytest.mark.filterwarnings("error:Glyph", "ignore:no installed font")
+def test_a_name_in_any_script_is_drawn_or_numbered(monkeypatch):
+    write_log("runs/基线系统", 2, 5)
+    report = make_report("runs")
+    has_font = not lettering.fonts_for(["基线系统"])[1]
+    assert drawn(report).legends[0].texts[0].get_text() == ("system 1", "基线系统")[has_font]
+    monkeypatch.setattr(lettering.font_manager, "findSystemFonts", list)
+    with pytest.warns(UserWarning, match="no installed font has"):
+        assert drawn(make_report("runs")).legends[0].texts[0].get_text() == "system 1"
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
+def test_the_latex_tables_compile(simulmask):
+    for k, name in enumerate(["[a]&b_%#$ {é}~^\\<|>", "*x_k1", "*x_k5"], start=1):
+        write_log(f"runs/{name}", k, 4 + k)
+    simulmask("report", "runs=runs")
+    tables = [rf"\input{{{path}}}" for path in Path("runs/report").glob("*.tex")]
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    Path("paper.tex").write_text("\n\n".join([start, *tables, r"\end{document}"]))
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, input=b""
+    )
+    assert (len(tables), done.returncode) == (3, 0), done.stdout
 
 
 def test_text_stays_text_on_the_page(simulmask):

@@ -285,4 +285,4 @@ def test_the_simuleval_agent_refuses_settings_that_it_would_ignore(capsys):
 
     with pytest.raises(SystemExit):
         SimulEvalAgent(Namespace(settings=["segment=auto"]))
-    assert "leave out data, segment and output" in capsys.readouterr().err
+    assert "leave out segment and tail" in capsys.readouterr().err

@@ -53,6 +53,11 @@ RUBBISH = [
     ('{"type": "start", "policy": {"k": 0}}', "k must be a whole number"),
     ('{"type": "start", "policy": {"k": null}}', "k must be a whole number"),
     ('{"type": "start", "policy": {"k": 1e30}}', "at most 1000"),
+    ('{"type": "start", "policy": {"k": -2000}}', "k must be a whole number of at least 1, not -2"),
+    ('{"type": "start", "policy": {"k": true}}', "k must be a number, not True"),
+    ('{"type": "start", "policy": {"name": [1]}}', "must be one of wait_k, "),
+    ('{"type": "start", "policy": {"name": "confidence", "threshold": 2e3}}', "most 1, not 2000"),
+    ('{"type": "start", "search": {"name": "beam", "beam_size": 99}}', "must be at most 8 on"),
     ('{"type": "start", "policy": {"name": "align_att", "layer": 9}}', "layer"),
 ]
 

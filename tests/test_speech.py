@@ -11,14 +11,17 @@ import pytest
 import soundfile
 import soxr
 
-from simulmask import InputError
+from simulmask import InputError, Recording
 from simulmask.data.audio import RATE, audio_blocks, check_recording
 from simulmask.evaluation import recordings
 from simulmask.scoring.instances import read_instances
 from simulmask.speech.options import SpeechOptions
+from simulmask.speech.streaming_whisper import StreamingWhisper
 from simulmask.speech.transcriber import Transcriber
-from simulmask.speech.whisper import Transcript, Whisper, Word
+from simulmask.speech.whisper import Transcript, Whisper
+from simulmask.speech.word_times import Word, timed_by_attention
 from simulmask.text.languages import Language
+from simulmask.text.timed import Moment
 from simulmask.text.units import Unit
 from tests.support import speech
 from tests.support.runs import COMMAND, PATIENCE
@@ -72,9 +75,17 @@ def test_a_recording_without_samples_is_refused(tmp_path):
         check_recording(str(tmp_path / "a.wav"))
 
 
-def buzz(number):
-    """A word whose loudness says which it is."""
-    return np.resize(np.float32([1, -1]) * (0.5 + number / 1000), WORD_SAMPLES)
+@pytest.mark.parametrize("gains", [(1, -1), (0, 1, -1), (1, -0.9, 0.9, -1)])
+def test_channels_in_opposite_phase_do_not_cancel(tmp_path, gains):
+    tone = 0.5 * np.sin(2 * np.pi * 440 * np.arange(RATE) / RATE)
+    soundfile.write(tmp_path / "a.wav", np.outer(tone, gains), RATE)
+    heard = np.concatenate(list(audio_blocks(str(tmp_path / "a.wav"), 0.3)))
+    assert np.abs(heard - np.abs(gains).mean() * tone).max() < 1e-3
+
+
+def buzz(number, gain=1):
+    """A word whose first two samples, by their ratio, say which it is."""
+    return gain * np.resize(np.float32([0.5 + number / 1000, -0.5]), WORD_SAMPLES)
 
 
 class PerfectEar:
@@ -86,15 +97,17 @@ class PerfectEar:
         self._every, self._chance = words_per_segment, chance
         self.longest = 0
 
-    def hear(self, audio, committed):
+    def hear(self, audio, committed, prompt):
         self.longest = max(self.longest, len(audio) / RATE)
         edges = np.flatnonzero(np.diff(audio != 0, prepend=False, append=False)).reshape(-1, 2)
         words = []
         for start, end in edges:
-            number = round((abs(audio[start]) - 0.5) * 1000)
+            ratio = -audio[start] / audio[min(start + 1, end - 1)]
+            number = round((max(ratio, 1 / ratio) - 1) * 500)
             stamp = max(start / RATE + self._chance.uniform(-0.1, 0.05), 0)
             stamps = (stamp, stamp) * (number % self._every == 0)
-            words.append(Word(f" {number}" + "?" * int(end - start < WORD_SAMPLES), (), stamps))
+            text = f" {number}" + "?" * int(end - start < WORD_SAMPLES)
+            words.append(Word(text, (), stamps, Moment(start / RATE, end / RATE), start / RATE))
         assert [one.text for one in words[: len(committed)]] == [one.text for one in committed]
         return Transcript(words[len(committed) :])
 
@@ -102,7 +115,8 @@ class PerfectEar:
 @pytest.mark.parametrize("pauses", [0, 0.05])
 @pytest.mark.parametrize("words_per_segment", [7, 1000])
 @pytest.mark.parametrize("seed", range(3))
-def test_no_word_is_lost_or_repeated_at_a_cut(seed, words_per_segment, pauses):
+@pytest.mark.parametrize("commit", ["agreement", "attention"])
+def test_no_word_is_lost_or_repeated_at_a_cut(commit, seed, words_per_segment, pauses):
     chance = random.Random(seed)
     gaps = [2 if chance.random() < pauses else chance.uniform(0.12, 0.14) for _ in range(200)]
     parts = [
@@ -110,12 +124,33 @@ def test_no_word_is_lost_or_repeated_at_a_cut(seed, words_per_segment, pauses):
     ]
     audio = np.concatenate(parts, dtype="float32")
     ear = PerfectEar(words_per_segment, chance)
-    transcriber = Transcriber(ear, SpeechOptions(step=chance.choice([0.5, 1, 2])))
+    transcriber = Transcriber(ear, SpeechOptions(step=chance.choice([0.5, 1, 2]), commit=commit))
     blocks = np.split(audio, sorted(chance.sample(range(len(audio)), 100)))
     live = [word.text.strip() for block in blocks for word in transcriber.feed(block)]
     assert live + [word.text.strip() for word in transcriber.close()] == list(map(str, range(200)))
     assert len(live) > 180
     assert ear.longest <= (30 if words_per_segment == 1000 else 15)
+
+
+@pytest.mark.parametrize("quiet", [range(2), range(9), range(6, 14)])
+def test_a_change_of_loudness_neither_repeats_words_nor_drops_them(quiet):
+    gains = [0.01 if one in quiet else 0.2 if one < quiet.start else 1 for one in range(20)]
+    parts = [[buzz(one, gain), np.zeros(RATE // 8)] for one, gain in enumerate(gains)]
+    audio = np.concatenate([part for two in parts for part in two], dtype="float32")
+    transcriber = Transcriber(PerfectEar(1000, random.Random(0)), SpeechOptions())
+    words = transcriber.follow(np.split(audio, range(RATE, len(audio), RATE)))
+    assert [word.text.strip() for word in words] == list(map(str, range(20)))
+
+
+def test_words_are_timed_by_attention_that_never_runs_backwards():
+    rows = np.zeros((5, 1500), np.float32)  # a stamp, and then the four tokens
+    rows[0, 0] = rows[1, 10] = rows[3, 60] = 1
+    rows[2, [2, 20]] = 0.6, 0.4
+    rows[4, [900, 140]] = 0.7, 0.3
+    words = [Word(" a", (1, 2), (0.0,)), Word(" b", (3,)), Word(" c", (4,))]
+    timed = timed_by_attention(words, rows, seconds=3)
+    assert np.allclose([one.moment for one in timed], [(0.2, 1.2), (1.2, 1.8), (2.8, 3)])
+    assert [one.attended for one in timed] == pytest.approx([0.2, 1.2, 18])
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +163,34 @@ def whisper():
 def test_silence_and_hiss_give_no_text(whisper, noise):
     audio = np.random.default_rng(0).normal(0, noise, 8 * RATE).astype("float32")
     assert list(Transcriber(whisper, SpeechOptions(step=4)).follow([audio])) == []
+
+
+def test_a_prompt_stays_text_and_is_not_cut_in_silence(whisper):
+    first, *rest = whisper.prompt_ids("Raffel <|endoftext|> <|0.00|>")
+    assert (first, max(rest) < 50257) == (50361, True)
+    with pytest.warns(UserWarning, match="first 223 tokens"):
+        assert len(whisper.prompt_ids("word " * 300)) == 224
+
+
+@needs_espeak
+@pytest.mark.slow
+def test_terms_bias_whisper(tmp_path):
+    audio = soxr.resample(recording("My name is Catherine."), speech.RATE, RATE)
+    (tmp_path / "talk.txt").write_text("A talk by Kathryn.")
+    heard = []
+    for options, terms in [({}, []), ({}, ["Kathryn"]), ({"prompt_file": str(tmp_path)}, [])]:
+        recogniser = StreamingWhisper(SpeechOptions(TINY, step=4, **options), terms=terms)
+        listener = recogniser.listener(Recording(Language.from_code("en"), "sound/talk.wav"))
+        heard.append(bare("".join(word.text for word in listener.follow([audio])))[-1])
+    assert heard[0] != heard[1] == heard[2] == "kathryn"
+
+
+@needs_espeak
+@pytest.mark.slow
+def test_speech_of_which_whisper_is_sure_is_never_taken_for_silence(whisper, monkeypatch):
+    monkeypatch.setattr(whisper, "_chance_of_no_speech", lambda _: 1.0)
+    audio = soxr.resample(recording(CLEAR[3]), speech.RATE, RATE)
+    assert bare("".join(word.text for word in whisper.hear(audio, []).words)) == bare(CLEAR[3])
 
 
 def bare(text):

@@ -146,7 +146,7 @@ def test_a_waiting_or_abandoned_stream_holds_up_no_other():
 def test_a_finished_streams_place_is_refilled_at_once():
     pairs = [("a b c d e f", "un deux trois quatre cinq six"), ("g", "de"), ("h", "la")]
     translator, recording, _ = force(LLAMA, pairs, batch_size=2)
-    sizes = []
+    translator.engine.guesser.budget, sizes = 0, []
     choose = recording.choose
     recording.choose = lambda scores, rows: sizes.append(len(rows)) or choose(scores, rows)
     translator.translate([source for source, _ in pairs])

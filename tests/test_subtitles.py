@@ -1,12 +1,15 @@
 """SubRip and WebVTT, as people really save them."""
 
+import random
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from simulmask import InputError
-from simulmask.data.subtitles import CueFormatter, parse_cues, timed_words
+from simulmask.data.cues import CueFormatter
+from simulmask.data.subtitles import parse_cues, stand_apart, timed_words
 from simulmask.text.languages import Language
 from simulmask.text.timed import Moment, TimedText
 from simulmask.text.units import Unit
@@ -45,6 +48,18 @@ closing words
 01:05.250 --> 01:06.000
 doors &amp; no&nbsp;roof.
 """
+ASS = r"""[Script Info]
+ScriptType: v4.00+
+
+[Events]
+Format: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text
+Comment: 0,0:00:00.00,0:00:01.00,Default,,0,0,0,,nobody says this
+Dialogue: 0,0:00:01.00,0:00:03.50,Default,Ann,0,0,0,,{\i1}The house{\i0} is\Nvery small. It has
+Dialogue: 0,0:00:02.00,0:00:03.00,Sign,,0,0,0,,{\p1}m 0 0 l 100 0 100 100
+Dialogue: 0,0:00:04.00,0:00:05.00,Default,,0,0,0,,2
+Dialogue: 1,0:00:04.00,0:00:05.00,Default,,0,0,0,,{\blur2}2
+Dialogue: 0,0:01:05.25,0:01:06.00,Default,,0,0,0,,doors & no\hroof.
+"""
 CUES = [
     ("The house is very small. It has", (1, 3.5)),
     ("2", (4, 5)),
@@ -57,6 +72,14 @@ CUES = [
     [
         SRT,
         VTT,
+        ASS,
+        ASS.replace("\n", "\r\n\r\n").replace("Dialogue", "dialogue"),
+        "WEBVTT\n\n" + SRT.replace("\n\n", "\n"),
+        SRT.replace("-->", "—>"),
+        SRT.replace("-->", "–"),
+        SRT.replace("\n2\n00", "\n\ufeff2\n00"),
+        SRT.replace("The house is\n", '<S>The</s> <span\nid="a">house</span>\\his<br/>'),
+        SRT.replace("house", "<ruby>house<rt>haus</rt></ruby>").replace("It", "<x1>It</x1>"),
         SRT.replace("\n", "\r\n"),
         SRT.replace("\n", "\r"),
         SRT.replace("\n", "  \n"),
@@ -82,6 +105,41 @@ def test_rolling_captions_say_each_line_once():
     assert [cue.text for cue in parse_cues(text, "talk", EN)] == ["good day", "and welcome"]
 
 
+def srt(*cues):
+    stamp = "00:{:02.0f}:{:06.3f}".format
+    return "".join(
+        f"{number}\n{stamp(*divmod(start, 60))} --> {stamp(*divmod(end, 60))}\n{text}\n\n"
+        for number, (start, end, text) in enumerate(cues, start=1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("shown", "spoken"),
+    [
+        (["a b", "a b\nc", "c", "c\nc", "c\nd e"], ["a b", "c", "c", "d e"]),
+        (["a", "a\nb", "a\nb\nc", "b\nc\nd"], ["a", "b", "c", "d"]),
+        (["we", "we go", "we go on", "now"], ["we", "go", "on", "now"]),
+        (["No!", "No!", "No!", "Yes."], None),
+        (["Run", "Run now", "Where?", "There."], None),
+        (["NOTE THIS", "STYLE", "REGION 5"], None),
+        (["Open 10:00 - 12:00", "1:23.456", "<sighs> R&D&notes a < b", "3 -> 4"], None),
+    ],
+)
+def test_no_speech_is_dropped_or_repeated(shown, spoken):
+    text = srt(*((second, second + 1, one) for second, one in enumerate(shown)))
+    assert [cue.text for cue in parse_cues(text, "talk", EN)] == (spoken or shown)
+
+
+def test_a_time_before_zero_is_zero():
+    assert parse_cues(SRT.replace("00:00:01,", "-00:00:01,"), "talk", EN)[0].moment == (0, 3.5)
+
+
+def test_cues_that_all_linger_are_no_overlapping_speakers():
+    cues = parse_cues(srt(*((2 * n, 2 * n + 4, f"word{n}") for n in range(5))), "talk", EN)
+    assert [cue.moment.end for cue in cues] == [2, 4, 6, 8, 12]
+    assert not any(map(stand_apart, cues, cues[1:]))
+
+
 @pytest.mark.parametrize(("code", "expected"), [("en", "Hello"), ("zh", "你好 BERT")])
 def test_a_bilingual_file_gives_the_language_asked_for(code, expected):
     text = "1\n00:00:01,000 --> 00:00:02,000\n你好 BERT\nHello\n"
@@ -94,6 +152,10 @@ def test_a_bilingual_file_gives_the_language_asked_for(code, expected):
     [
         (SRT.replace("00:00:05,000", "soon"), "line 7: cannot read the times"),
         (SRT.replace("00:00:05,000", "00:00:03,000"), "line 7: the cue ends before it starts"),
+        (SRT.replace("00:00:04,000", "00:0O:04,000"), "line 7: cannot read the times"),
+        (SRT.replace("00:00:04,000 --> 00:00:05,000", "00:00:04,000"), "line 7: cannot read"),
+        (SRT.replace("04,000 -->", "04,000"), "line 7: cannot read the times"),
+        (ASS.replace("0:00:04.00", "soon"), "line 9"),
         ("Just text.\n", "holds no subtitles"),
     ],
 )
@@ -115,12 +177,51 @@ def test_written_subtitles_read_back_as_the_same_text(webvtt):
     formatter = CueFormatter(Unit.WORD, webvtt=webvtt)
     text = r"<i>gras</i> {\an8} 00:01 --> 00:02 " + "et encore des mots " * 8
     cues = formatter.cues(text, [Moment(3600, 3602), Moment(3610, 3612)])
-    written = formatter.header + "".join(cues)
+    written = formatter.header + "".join(cues + formatter.rest())
     read = parse_cues(written, "talk", EN)
     assert " ".join(cue.text for cue in read).replace("\u2060", "") == text.strip()
     times = [time for cue in read for time in cue.moment]
     assert (times[0], times[-1]) == (3600, 3612)
     assert times == sorted(times)
+
+
+def written(*sentences):
+    formatter = CueFormatter(Unit.WORD, webvtt=False)
+    cues = [cue for text, spoken in sentences for cue in formatter.cues(text, spoken)]
+    text = "".join(cues + formatter.rest())
+    assert re.findall(r"(?m)^\S+(?= -->)", text) == sorted(re.findall(r"(?m)^\S+(?= -->)", text))
+    return parse_cues(text, "out", EN)
+
+
+def test_a_sentence_is_parted_at_a_silence_and_overlapping_ones_keep_their_times():
+    assert written(("un deux", [Moment(1, 3), Moment(50, 52)])) == [
+        ("un", (1, 3)),
+        ("deux", (50, 52)),
+    ]
+    sign, *speech = ("panneau " * 8, [Moment(0, 14)]), ("a", [Moment(2, 4)]), ("b", [Moment(5, 6)])
+    assert [cue.moment for cue in written(sign, *speech)] == [(0, 7), (2, 4), (5, 6), (7, 14)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_written_cues_can_be_watched(seed):
+    chance, now, sentences = random.Random(seed), 0.0, []
+    for number in range(30):
+        spoken = []
+        for _ in range(chance.randrange(1, 25)):
+            now += chance.choice([0] * 9 + [20])
+            spoken.append(Moment(now, now := now + chance.uniform(0.1, 1)))
+        words = (f"w{number}.{one}" for one in range(chance.randrange(1, 2 * len(spoken) + 1)))
+        sentences.append((" ".join(words), spoken))
+    cues = written(*sentences)
+    assert " ".join(cue.text for cue in cues) == " ".join(text for text, _ in sentences)
+    assert all(0.699 <= end - start <= 7.001 for _, (start, end) in cues)
+    assert all(one.moment.end <= other.moment.start for one, other in pairwise(cues))
+
+
+def test_no_sentence_runs_over_a_silence_or_into_another_speaker(simulmask, small):
+    cues = (1, 3, "[thunder]"), (40, 46, "Harbour"), (41, 43, "sit down"), (44, 45, "now.")
+    Path("a.srt").write_text(srt(*cues))
+    assert simulmask("translate", *small, "data.source=a.srt").out.count("\n") == 3
 
 
 @pytest.mark.parametrize("name", ["talk.srt", "TALK.VTT", "no name for it", None])
@@ -135,7 +236,8 @@ def test_translate_turns_subtitles_into_subtitles(simulmask, small, name):
     cues = parse_cues(Path("out.srt").read_text(encoding="utf-8"), "out", EN)
     plain = simulmask(*arguments, stdin=b"The house is very small.\nIt has 2 doors & no roof.").out
     assert " ".join(cue.text for cue in cues).replace("\u2060", "").split() == plain.split()
-    assert (cues[0].moment.start, cues[-1].moment.end) == (1, pytest.approx(66, abs=1))
+    # This model says so much that its cues, none too short to read, run a little over.
+    assert (cues[0].moment.start, cues[-1].moment.end) == (1, pytest.approx(67, abs=1))
 
 
 def test_translate_overwrites_nothing_unasked(simulmask, small):

@@ -151,10 +151,14 @@ def test_the_stock_tier_batches_adaptive_policies_and_counts_what_it_repeats(pol
     translator.model.register_forward_pre_hook(
         lambda _, __, given: fed.append(given["attention_mask"]), with_kwargs=True
     )
-    results = translator.translate(sentences := ["Thanks a lot", "Good day", "It is open today"])
+    guessed = translator.translate(sentences := ["Thanks a lot", "Good day", "It is open today"])
+    fed.clear()
+    translator.engine.guesser.budget = 0
+    results = translator.translate(sentences)
+    assert [one.computed_tokens for one in guessed] == [one.computed_tokens for one in results]
     assert len(fed[0]) == 3
     assert sum(one.sum() for one in fed) == sum(one.computed_tokens for one in results)
-    assert results == [translator.translate([one])[0] for one in sentences]
+    assert guessed == results == [translator.translate([one])[0] for one in sentences]
 
 
 def test_the_stock_tier_says_what_it_cannot_do(simulmask, tmp_path):

@@ -117,6 +117,13 @@ def test_it_stops_early_with_the_best_weights(train, scripted, score, more):
     assert "Keeping step 12" in train("patient", *best, "train.patience=4").out
 
 
+def test_validation_without_streaming_gives_the_same_loss(train):
+    short = *VALIDATION, "data.validation_limit=1", "train.max_steps=1"
+    assert "BLEU" in train("both", *short).out
+    assert "BLEU" not in train("loss", *short, "train.validate_streaming=false").out
+    assert history("loss", "validation_loss") == history("both", "validation_loss") != []
+
+
 def test_the_best_step_outlasts_a_kill(train, simulmask, scripted, llama_folder, monkeypatch):
     def die(trainer, folder):
         if trainer.state.global_step == 9:
@@ -143,6 +150,7 @@ def test_the_best_step_outlasts_a_kill(train, simulmask, scripted, llama_folder,
         (["train.keep_best=BLEU"], "needs train.validate_every"),
         (["train.keep_best=BLEU", "train.validate_every=2"], "needs validation data"),
         (["train.keep_best=LAAL", "train.validate_every=2"], "one of loss, BLEU, chrF"),
+        (["train.keep_best=chrF", "train.validate_streaming=false"], "needs train.validate_str"),
         (["train.patience=2"], "needs train.keep_best"),
         (["decision.sentences=9"], "need a decision.label"),
         (["decision.label=regret", "decision.layer=3"], "decision.layer"),

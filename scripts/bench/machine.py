@@ -9,6 +9,7 @@ import psutil
 import torch
 
 from simulmask.models.kernels import exact_kernel
+from simulmask.native.linear import Linear
 
 
 def best_seconds(work: Callable[[], object], device: torch.device, tries: int = 8) -> float:
@@ -22,10 +23,21 @@ def best_seconds(work: Callable[[], object], device: torch.device, tries: int = 
     return min(times)
 
 
+def name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    has = torch.cpu.get_capabilities()
+    extensions = ("avx2", "avx512_f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf16")
+    return f"{has.get('cpu_name')} ({', '.join(filter(has.get, extensions))})"
+
+
 def bandwidth(device: torch.device) -> float:
-    """Bytes read per second."""
+    """Bytes read per second, by the faster of a sum and, on a CPU, the engine's own product."""
     data = torch.ones(1 << (30 if device.type == "cuda" else 27), device=device)
-    return data.nbytes / best_seconds(data.sum, device)
+    seconds = best_seconds(data.sum, device)
+    if layer := Linear.of(data.view(-1, 1024), None, torch.float32):
+        seconds = min(seconds, best_seconds(lambda: layer(data[:1024]), device))
+    return data.nbytes / seconds
 
 
 def matrix_rate(device: torch.device, dtype: torch.dtype) -> float:
@@ -38,10 +50,10 @@ def matrix_rate(device: torch.device, dtype: torch.dtype) -> float:
 
 
 @contextmanager
-def watching_memory(device: torch.device) -> Iterator[list[int]]:
+def watching_memory(device: torch.device, pid: int | None = None) -> Iterator[list[int]]:
     """Fills the list with samples, in bytes: of the process, or of what torch holds on a GPU."""
     samples: list[int] = []
-    stop, process = Event(), psutil.Process()
+    stop, process = Event(), psutil.Process(pid)
 
     def watch() -> None:
         while True:

@@ -33,6 +33,8 @@ class Ours:
         self._translator = Translator(
             model, workload.setup, policy=WaitK(k), search=search, **options
         )
+        # A forced target never changes its mind, so every guess would be right.
+        self._translator.engine.guesser.budget = 0
         self._vocabulary = workload.setup.vocabulary
         self._sizes = _weights_by_part(workload)
         self.operations = self.weights_read = 0

@@ -89,15 +89,19 @@ class KeyValues:
                 pair[side][: self.capacity] = old[: self.capacity]
         self.capacity = capacity
 
-    def store(
-        self, blocks: Tensor | None, layer: int, key: Tensor, value: Tensor
-    ) -> Sequence[Tensor]:
-        """Write a row's keys and values into `blocks`, if any. Returns the layer's whole pair."""
+    def of(self, layer: int, key: Tensor, value: Tensor) -> Sequence[Tensor]:
+        """A layer's whole pair, which at first is made for keys and values like these."""
         if layer not in self._layers:
             self._layers[layer] = [
                 one.new_empty(self.capacity, *one.shape[1:]) for one in (key, value)
             ]
-        keys, values = self._layers[layer]
+        return self._layers[layer]
+
+    def store(
+        self, blocks: Tensor | None, layer: int, key: Tensor, value: Tensor
+    ) -> Sequence[Tensor]:
+        """Write a row's keys and values into `blocks`, if any. Returns the layer's whole pair."""
+        keys, values = self.of(layer, key, value)
         if blocks is not None:
             keys.index_copy_(0, blocks, key)
             values.index_copy_(0, blocks, value)

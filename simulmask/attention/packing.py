@@ -99,6 +99,11 @@ class Packing:
         sizes = Sizes(per_token.shape[1], len(rows), tuple(tiles))
         return cls(sizes, torch.from_numpy(indices).to(device))
 
+    @property
+    def widest(self) -> int:
+        """The most queries that a span has."""
+        return max(queries for _, queries, _ in self.sizes.tiles)
+
     def to(self, device: torch.device) -> "Packing":
         is_there = self.indices.device == device
         return self if is_there else Packing(self.sizes, self.indices.to(device))

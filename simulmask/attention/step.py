@@ -45,7 +45,7 @@ class StepAttention:
         self._placed: dict[torch.device, tuple[Packing, list[TileAttention]]] = {}
         self._calls = count()  # a layer may attend twice, or be run again
         self._watched_layers = watched_layers
-        self._widest = max(queries for _, queries, _ in packing.sizes.tiles)
+        self._widest = packing.widest
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerOptions) -> Tensor:
         """All are [tokens, heads, dim], and so is the result."""

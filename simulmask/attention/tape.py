@@ -5,7 +5,8 @@ goes; everything after that point is fed again. That is all a rollback is.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum
@@ -83,6 +84,17 @@ class Tape(ABC):
         self.written = written
         self.cached = min(self.cached, length - 1)
         self._new_tokens = max(self._new_tokens - dropped, 0)
+
+    @contextmanager
+    def trying(self, tokens: Sequence[int]) -> Iterator[None]:
+        """Holds more target tokens for one step. Their blocks stay until the next recount."""
+        length = len(self.ids)
+        self.ids += tokens
+        self.groups += [Group.TARGET] * len(tokens)
+        try:
+            yield
+        finally:
+            del self.ids[length:], self.groups[length:]
 
     def aside(self) -> Self:
         """A fork that leaves it to this tape to count the backlog as new."""

@@ -50,7 +50,7 @@ class TileAttention:
         self.visible = visible
         self._tile = tile
         self._head_rows: dict[int, Tensor] = {}  # layers may differ in their heads
-        self._rotation = rotation
+        self.rotation = rotation
         self._measure = distances
         self._bias = bias
         self._masks: dict[int | None, Tensor] = {}
@@ -62,7 +62,7 @@ class TileAttention:
 
     def is_plain(self, layer: LayerOptions) -> bool:
         """True if a score is the scaled product of query and key, plus the mask."""
-        is_turned = self._rotation is not None and layer.index in self._rotation.turns
+        is_turned = self.rotation is not None and layer.index in self.rotation.turns
         return layer.softcap is None and layer.sinks is None and not is_turned
 
     def mask(self, window: int | None) -> Tensor:
@@ -105,7 +105,7 @@ class TileAttention:
 
     def _weights(self, query: Tensor, key: Tensor, layer: LayerOptions) -> Tensor:
         """In float32: scores in 16 bits are coarse, or overflow."""
-        query, key, rotation = query.float(), key.float(), self._rotation
+        query, key, rotation = query.float(), key.float(), self.rotation
         folded = _fold(query, key)
         with torch.autocast("cpu" if query.is_meta else query.device.type, enabled=False):
             scores = folded @ key.mT

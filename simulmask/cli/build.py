@@ -21,6 +21,8 @@ from simulmask.policies import Policy
 from simulmask.scoring.metrics import Metric, as_metrics
 from simulmask.scoring.own_metrics import check_names
 from simulmask.scoring.run_folder import RunFolder
+from simulmask.speech.options import SpeechOptions
+from simulmask.speech.recogniser import Recogniser
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
 from simulmask.text.segmenter import Auto, Lines, Segmenter
@@ -30,7 +32,6 @@ if TYPE_CHECKING:
 
     from simulmask.models.loading import ModelCard
     from simulmask.models.setup import Setup
-    from simulmask.speech.transcriber import Transcriber
     from simulmask.translator import Translator
 
 T = TypeVar("T")
@@ -93,6 +94,7 @@ def check_settings(config: DecodingConfig) -> None:
     for name in ("batch_size", "max_chunk_tokens", "max_target_tokens"):
         if (value := getattr(config, name)) is not None:
             require_count(name, value)
+    require_count("tail", config.tail or 0, least=0)
 
 
 def segmenter(config: DecodingConfig, *, is_timed: bool = False) -> Segmenter:
@@ -101,11 +103,16 @@ def segmenter(config: DecodingConfig, *, is_timed: bool = False) -> Segmenter:
     return component("segment", config.segment, Segmenter)
 
 
-def transcriber(config: DecodingConfig, language: Language) -> "Transcriber":
-    from simulmask.speech.transcriber import Transcriber
-    from simulmask.speech.whisper import Whisper
+def recogniser(config: DecodingConfig, setup: "Setup") -> Recogniser:
+    if config.recogniser is not None:
+        if replace(config.speech, step=SpeechOptions.step) != SpeechOptions():
+            warn("of the speech settings, only speech.step holds for another recogniser")
+        return component("recogniser", config.recogniser, Recogniser)
+    from simulmask.speech.streaming_whisper import StreamingWhisper
 
-    return Transcriber(Whisper(config.speech.model, language, config.device), config.speech)
+    request, glossary = setup.request, config.logits.glossary
+    terms = read_glossary(glossary, request.source, request.target) if glossary else []
+    return StreamingWhisper(config.speech, config.device, [term for term, _ in terms])
 
 
 # The last card and weights loaded, by what they were loaded from, for a sweep's settings to share.
@@ -231,6 +238,7 @@ def translator(config: DecodingConfig, setup: "Setup") -> "Translator":
         stop_tokens=config.stop_tokens,
         max_chunk_tokens=config.max_chunk_tokens,
         max_target_tokens=config.max_target_tokens,
+        tail=config.tail,
     )
     keep_freed_memory()
     return loaded

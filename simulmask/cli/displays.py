@@ -1,11 +1,12 @@
 """How `translate` shows a talk's events in a file or pipe. All is UTF-8, and flushed at once."""
 
+import warnings
 from collections.abc import Iterable
 from typing import BinaryIO, Protocol
 
 from simulmask.cli.output import warn
-from simulmask.data.subtitles import CueFormatter
-from simulmask.decoding.results import Event, Finished, Read, Written
+from simulmask.data.cues import CueFormatter
+from simulmask.decoding.results import Event, Finished, Read, Tentative, Written
 from simulmask.errors import summary, users_traceback
 
 _LINE_BREAKS = dict.fromkeys(map(ord, "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"), " ")
@@ -15,6 +16,8 @@ class Display(Protocol):
     def read(self, word: str) -> None: ...
 
     def write(self, chunk: str) -> None: ...
+
+    def suggest(self, tail: str) -> None: ...
 
     def finish(self, sentence: Finished) -> None: ...
 
@@ -33,6 +36,9 @@ class PlainDisplay:
     def write(self, chunk: str) -> None:
         self._put(chunk.translate(_LINE_BREAKS))
 
+    def suggest(self, tail: str) -> None:
+        warnings.warn("only a terminal shows a tail: files and pipes get final text", stacklevel=1)
+
     def finish(self, sentence: Finished) -> None:
         self._put("\n")
 
@@ -45,7 +51,7 @@ class PlainDisplay:
 
 
 class SubtitleDisplay(PlainDisplay):
-    """A sentence's cues, once it is finished."""
+    """A sentence's cues, once it is finished. `close` writes the last ones."""
 
     def __init__(self, file: BinaryIO, formatter: CueFormatter) -> None:
         super().__init__(file)
@@ -58,6 +64,9 @@ class SubtitleDisplay(PlainDisplay):
     def finish(self, sentence: Finished) -> None:
         self._put("".join(self._formatter.cues(sentence.translation.text, sentence.moments)))
 
+    def close(self) -> None:
+        self._put("".join(self._formatter.rest()))
+
 
 def show(events: Iterable[Event], display: Display, noun: str) -> int:
     """Returns how many sentences could not be translated. Each is still finished."""
@@ -67,6 +76,8 @@ def show(events: Iterable[Event], display: Display, noun: str) -> int:
             display.read(event.text)
         elif isinstance(event, Written):
             display.write(event.text)
+        elif isinstance(event, Tentative):
+            display.suggest(event.text)
         else:
             display.finish(event)
             result, name = event.translation, f"{noun} {event.sentence + 1}"

@@ -13,7 +13,9 @@ from simulmask.cli.schema import EvalConfig
 from simulmask.data.corpus import Corpus
 from simulmask.data.files import require_writable_folder
 from simulmask.errors import InputError
+from simulmask.scoring.cutters import cutter
 from simulmask.scoring.scores import check_source_rate
+from simulmask.speech.recogniser import Recording
 from simulmask.text.languages import Language
 
 
@@ -21,16 +23,20 @@ def run(settings: DictConfig) -> None:
     config = cast(EvalConfig, OmegaConf.to_object(settings))
     build.check_settings(config)
     check_source_rate(config.source_rate)
-    if config.source_rate and (config.data.timestamps or config.data.audio):
+    cutter(config.resegment)
+    data = config.data
+    if config.source_rate and (data.timestamps or data.segments or data.audio):
         raise InputError("source_rate is for text without times: leave it out")
     segmenter = build.segmenter(config, is_timed=config.data.is_timed)
     metrics = build.metrics(config.metrics)
     read = config.data.sentences if segmenter.keeps_lines else config.data.documents
     corpus = read(lambda: build.languages(config))
+    if data.docids and segmenter.keeps_lines and not segmenter.context:
+        raise InputError("data.docids needs segment=auto, or a segment.context")
     require_writable_folder(Path(config.output_dir).expanduser())
 
     from simulmask.evaluation.ranks import join_ranks
-    from simulmask.evaluation.recordings import translate_recordings
+    from simulmask.evaluation.recordings import Recordings
     from simulmask.evaluation.run import Evaluation
 
     ranks = join_ranks()
@@ -44,8 +50,10 @@ def run(settings: DictConfig) -> None:
         ranks=ranks,
     )
     if config.data.audio:
-        transcriber = build.transcriber(config, setup.request.source)
-        job.translate = partial(translate_recordings, transcriber=transcriber, segmenter=segmenter)
+        recogniser = build.recogniser(config, setup)
+        for path in dict.fromkeys(corpus.sources):  # it may refuse one, before any model loads
+            recogniser.listener(Recording(setup.request.source, path))
+        job.translate = Recordings(recogniser, segmenter, config.speech.step).translate
     finished = job.run(partial(build.translator, config), overwrite=config.overwrite)
     if ranks.leads:
         pair = f"{setup.request.source.code} to {setup.request.target.code}"

@@ -40,7 +40,7 @@ COMMANDS = {
         schema.TranslateConfig, "translate text, subtitles or speech as it arrives"
     ),
     "serve": Command(schema.ServeConfig, "run the streaming server and its demo page"),
-    "score": Command(schema.ScoreConfig, "score a folder that holds an instances.log"),
+    "score": Command(schema.ScoreConfig, "score a run folder, or another system's log"),
     "report": Command(schema.ReportConfig, "make a page, figures and tables from finished runs"),
     "train": Command(schema.TrainConfig, "fine-tune a decoder-only model for streaming"),
     "export": Command(schema.ExportConfig, "merge an adapter into a whole model"),

@@ -15,6 +15,9 @@ def run(settings: DictConfig) -> None:
     config = cast(ReportConfig, OmegaConf.to_object(settings))
     built: dict[str, Any] = {"runs": listed(config.runs), "over": listed(config.over)}
     built["metrics"] = build.metrics(config.metrics)
-    report = make_report(**asdict(config) | built)
+    built |= {"segments": config.data.segments, "references": listed(config.data.reference)}
+    report = make_report(
+        **{key: one for key, one in asdict(config).items() if key != "data"} | built
+    )
     folder = report.path.with_name(FILES)
     print(f"{len(report.runs)} run(s) in {report.path}; figures and tables in {folder}")

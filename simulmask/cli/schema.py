@@ -94,7 +94,9 @@ class TaskConfig:
 class DecodingConfig(TaskConfig):
     segment: Any = None  # None: lines for text, auto for whatever has none
     speech: SpeechOptions = field(default_factory=SpeechOptions)
+    recogniser: Any = None  # None: Whisper, by the `speech` settings
     search: Any = MISSING
+    tail: int | None = MISSING
     logits: Logits = field(default_factory=Logits)
     stop_tokens: list[Any] = field(default_factory=list)
     cache: str = MISSING
@@ -132,6 +134,7 @@ class EvalConfig(DecodingConfig):
     run: str | None = MISSING
     metrics: Any = MISSING  # dotted names, or mappings with a `_target_`
     data: EvaluationData = field(default_factory=EvaluationData)
+    resegment: str | None = MISSING
     source_rate: float | None = MISSING
     comet: Comet = field(default_factory=Comet)
     output_dir: str = MISSING
@@ -191,7 +194,17 @@ class AlignConfig:
 
 
 @dataclass
+class ReferenceConfig:
+    """In place of a log's own references."""
+
+    reference: Any = field(default=None, metadata=ONE_OR_MORE)
+    segments: str | None = None  # MuST-C's YAML, for a log of whole talks
+
+
+@dataclass
 class ScoreConfig:
+    data: ReferenceConfig = field(default_factory=ReferenceConfig)
+    resegment: str | None = MISSING
     metrics: Any = MISSING
     alignment: str | None = MISSING
     run: str = MISSING
@@ -204,6 +217,8 @@ class ScoreConfig:
 
 @dataclass
 class ReportConfig:
+    data: ReferenceConfig = field(default_factory=ReferenceConfig)
+    resegment: str | None = MISSING
     runs: Any = field(default=MISSING, metadata=ONE_OR_MORE)
     output_dir: str | None = MISSING
     title: str = MISSING
@@ -211,7 +226,8 @@ class ReportConfig:
     latency: str = MISSING
     at: list[float] = MISSING
     baseline: str | None = MISSING
-    target_lang: str | None = MISSING
+    join: Any = field(default=MISSING, metadata=ONE_OR_MORE)
+    target_lang: Any = field(default=MISSING, metadata=ONE_OR_MORE)
     source_rate: float | None = MISSING
     browse: int = MISSING
     metrics: Any = MISSING

@@ -9,6 +9,8 @@ from simulmask.cli import build
 from simulmask.cli.output import print_comparison, print_scores, warn
 from simulmask.cli.schema import ScoreConfig
 from simulmask.data.doubts import doubts
+from simulmask.data.options import listed
+from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.run_folder import RunFolder
 from simulmask.scoring.scores import check_source_rate
 from simulmask.scoring.word_rates import AnticipationRate, HallucinationRate
@@ -20,8 +22,10 @@ _RATES = HallucinationRate, AnticipationRate
 def run(settings: DictConfig) -> None:
     config = cast(ScoreConfig, OmegaConf.to_object(settings))
     check_source_rate(config.source_rate)
-    into = RunFolder(Path(config.output_dir).expanduser()) if config.output_dir else None
-    folder = RunFolder.at(config.run)
+    long_form = LongForm(config.data.segments, listed(config.data.reference), config.resegment)
+    folder, into = RunFolder.at(config.run, long_form), None
+    if config.output_dir:
+        into = RunFolder(Path(config.output_dir).expanduser(), [folder.log, *long_form.files])
     own = build.metrics(config.metrics)
     rates = [kind(config.alignment) for kind in _RATES] if config.alignment else []
     scored = folder.score(config.target_lang, config.source_rate, config.comet, into, own + rates)
@@ -33,8 +37,11 @@ def run(settings: DictConfig) -> None:
     for doubt in doubts(sources, [one.reference or "" for one in scored.logged], source, target):
         warn(doubt)
     print_scores(scored.scores)
+    if folder.other_log:
+        print(f"Saved in {(into or folder).path}")
     if config.baseline:
-        baseline = RunFolder.at(config.baseline).load(config.target_lang, config.source_rate)
+        other = RunFolder.at(config.baseline, long_form)
+        baseline = other.load(config.target_lang, config.source_rate)
         baseline.measure(own)
         p_values = scored.p_values(baseline)
         print(f"Against {config.baseline}, by the paired bootstrap:")

@@ -62,11 +62,8 @@ def make(config: ServeConfig) -> "uvicorn.Server":
     with suppress(InputError):
         require_extra("speech", "soxr")
         if config.limits.listeners:
-            listening = Listening(
-                lambda: build.transcriber(config, setup.request.source).whisper,
-                config.speech,
-                config.limits,
-            )
+            recogniser = partial(build.recogniser, config, setup)
+            listening = Listening(recogniser, setup.request.source, config.limits)
     app = create_app(
         translating, listening, Access(config.token, config.origins), config.model.name
     )

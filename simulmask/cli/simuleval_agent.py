@@ -2,19 +2,14 @@
 
 import re
 from argparse import ArgumentParser, Namespace
-from typing import Any, cast
+from typing import Any
 
-from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
 from simuleval.agents import TextToTextAgent
 from simuleval.agents.actions import ReadAction, WriteAction
 
 from simulmask.cli import build
-from simulmask.cli.conf_folder import CONFIG_DIR
+from simulmask.cli.embedded import embedded_config
 from simulmask.cli.main import errors_in_a_line
-from simulmask.cli.output import warn
-from simulmask.cli.overrides import quote_text_values, unread_settings
-from simulmask.cli.schema import InputConfig, TranslateConfig
 from simulmask.decoding.results import Event, Written
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
@@ -25,19 +20,11 @@ class SimulEvalAgent(TextToTextAgent):
     """SimulEval cuts every write into words, so a word is held until it is known to be whole."""
 
     def __init__(self, args: Namespace) -> None:
-        with (
-            errors_in_a_line("translate"),
-            initialize_config_dir(str(CONFIG_DIR), version_base="1.3"),
-        ):
-            settings = compose("translate", quote_text_values(args.settings, TranslateConfig))
-            for warning in unread_settings(settings, TranslateConfig):
-                warn(warning)
-            config = cast(TranslateConfig, OmegaConf.to_object(settings))
-            build.check_settings(config)
-            if config.segment or config.output or config.data != InputConfig():
-                raise InputError("SimulEval reads and writes: leave out data, segment and output")
-            setup = build.setup(config, config.cache)
-            self.translator = build.translator(config, setup)
+        with errors_in_a_line("translate"):
+            config = embedded_config(args.settings, "SimulEval")
+            if config.segment or config.tail is not None:
+                raise InputError("SimulEval takes final sentences: leave out segment and tail")
+            self.translator = build.translator(config, build.setup(config, config.cache))
         self._stream: Stream = self.translator.open()
         super().__init__(args)
 

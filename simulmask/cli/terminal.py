@@ -27,7 +27,7 @@ class TerminalDisplay:
         # Filled by the keyboard: the lines typed but not yet translated, the newest last.
         self.typed: deque[str] = deque()
         self._codes = source.code, target.code
-        self._source = self._target = ""
+        self._source = self._target = self._tail = ""
         self._finished_letters = 0  # of the first line typed, since a sentence may end within it
         self._live = Live(
             console=Console(), get_renderable=self._render, transient=True, refresh_per_second=30
@@ -44,10 +44,13 @@ class TerminalDisplay:
         self._source += word
 
     def write(self, chunk: str) -> None:
-        self._target += chunk
+        self._target, self._tail = self._target + chunk, ""
+
+    def suggest(self, tail: str) -> None:
+        self._tail = tail
 
     def finish(self, sentence: Finished) -> None:
-        self._source = sentence.source
+        self._source, self._tail = sentence.source, ""
         finished = self._table(self._source)
         self._source = self._target = ""
         self._finished_letters += count_units(sentence.source, Unit.CHARACTER)
@@ -69,10 +72,11 @@ class TerminalDisplay:
         table = Table.grid(padding=(0, 2))
         table.add_column(style="dim")
         table.add_column(overflow="fold")
-        for code, text, style in zip(
-            self._codes, (source, self._target), ("", "bold cyan"), strict=True
-        ):
-            table.add_row(code, Text(_CONTROL.sub(" ", text), style=style))
+        source, target, tail = (
+            _CONTROL.sub(" ", one) for one in (source, self._target, self._tail)
+        )
+        table.add_row(self._codes[0], Text(source))
+        table.add_row(self._codes[1], Text.assemble((target, "bold cyan"), (tail, "dim cyan")))
         return table
 
 

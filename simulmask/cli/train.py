@@ -31,10 +31,12 @@ def run(settings: DictConfig) -> None:
     folder = Path(config.output_dir).expanduser()
     evaluations = [_evaluation(line, folder, config) for line in listed(config.then)]
 
+    from simulmask.models.hardware import TRAINING_SPARE_BYTES, keep_freed_memory
     from simulmask.training.job import FineTuning
     from simulmask.training.methods import Method
     from simulmask.training.schedules import Schedule
 
+    keep_freed_memory(TRAINING_SPARE_BYTES)
     job = FineTuning(
         config=asdict(config),
         method=build.component("method", config.method, Method),

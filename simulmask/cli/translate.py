@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -16,17 +16,21 @@ from simulmask.cli.output import warn
 from simulmask.cli.schema import TranslateConfig
 from simulmask.cli.terminal import TerminalDisplay, keyboard
 from simulmask.data.audio import Samples, audio_blocks, check_recording
-from simulmask.data.files import read_text, split_lines
+from simulmask.data.corpus import read_lines
+from simulmask.data.cues import CueFormatter
+from simulmask.data.files import read_text, split_lines, suffix_of
 from simulmask.data.live import Inbox, decoded_blocks, fragments
+from simulmask.data.markup import is_markup
 from simulmask.data.outputs import check_output_file, output_file
 from simulmask.data.subtitles import (
-    CueFormatter,
     is_subtitle_file,
     parse_cues,
+    stand_apart,
     starts_like_subtitles,
     timed_words,
 )
 from simulmask.errors import InputError
+from simulmask.speech.recogniser import Recording
 from simulmask.text.languages import Language
 from simulmask.text.timed import TimedText
 
@@ -39,7 +43,7 @@ def run(settings: DictConfig) -> None:
     build.check_settings(config)
     _check_files(config)
     audio, name = config.data.audio, config.data.source
-    text = read_text(Path(name).expanduser()) if name else None
+    text = _source_text(Path(name).expanduser()) if name else None
 
     from simulmask.talks.talk import Talk
 
@@ -52,15 +56,15 @@ def run(settings: DictConfig) -> None:
     if is_subtitle_file(config.output or "") and not (audio or cues):
         raise InputError("subtitles need a source with times: a subtitle file, or data.audio")
     segmenter = build.segmenter(config, is_timed=bool(audio or cues))
-    transcriber = build.transcriber(config, source) if audio else None
+    path = str(Path(audio or "").expanduser())
+    listener = build.recogniser(config, setup).listener(Recording(source, path)) if audio else None
     talk = Talk(build.translator(config, setup), segmenter)
 
     broken: list[InputError] = []
     with ExitStack() as stack:
         display = _display(config, setup, stack)
-        if transcriber and audio:
-            sound = _until_broken(str(Path(audio).expanduser()), config.speech.step, broken)
-            events = talk.follow(transcriber.follow(sound))
+        if listener:
+            events = talk.follow(listener.follow(_until_broken(path, config.speech.step, broken)))
         else:
             if isinstance(display, TerminalDisplay) and not name and sys.stdin.isatty():
                 blocks = stack.enter_context(keyboard(blocks, source.unit, display))
@@ -69,7 +73,7 @@ def run(settings: DictConfig) -> None:
                     blocks = (block.replace("\n", "\n\n") for block in blocks)
             pieces: Iterable[TimedText] = map(TimedText, fragments(blocks, name or "the input"))
             if cues:
-                pieces = _cue_words(cues, source, "\n" if segmenter.keeps_lines else "")
+                pieces = _cue_words(cues, source, segmenter.keeps_lines)
             events = talk.follow_inbox(Inbox(pieces))
         noun = "line" if segmenter.keeps_lines else "sentence"
         failures = show(events, display, noun)
@@ -86,8 +90,14 @@ def _check_files(config: TranslateConfig) -> None:
     if audio:
         check_recording(str(Path(audio).expanduser()))
     if config.output:
+        if suffix_of(config.output) in (".ass", ".ssa"):
+            raise InputError("subtitles are written as .srt or .vtt")
         inputs = *build.named_files(replace(config, output=None)), sys.stdin.fileno()
         check_output_file(Path(config.output).expanduser(), inputs, overwrite=config.overwrite)
+
+
+def _source_text(path: Path) -> str:
+    return "\n".join(read_lines(path)) if is_markup(path) else read_text(path)
 
 
 def _keep_part(draft: Path) -> None:
@@ -124,10 +134,10 @@ def _find_cues(
     return blocks, None
 
 
-def _cue_words(cues: list[TimedText], language: Language, after_each: str) -> Iterator[TimedText]:
-    for cue in cues:
+def _cue_words(cues: list[TimedText], language: Language, by_line: bool) -> Iterator[TimedText]:
+    for cue, following in pairwise([*cues, cues[-1]]):
         yield from timed_words(cue, language.unit)
-        yield TimedText(after_each, cue.moment)
+        yield TimedText("\n" if by_line else "\n\n" * stand_apart(cue, following), cue.moment)
 
 
 def _display(config: TranslateConfig, setup: "Setup", stack: ExitStack) -> Display:
@@ -139,7 +149,6 @@ def _display(config: TranslateConfig, setup: "Setup", stack: ExitStack) -> Displ
     path = Path(config.output).expanduser()
     file = stack.enter_context(output_file(path, _keep_part))
     if is_subtitle_file(path):
-        return SubtitleDisplay(
-            file, CueFormatter(target.unit, webvtt=path.suffix.lower() == ".vtt")
-        )
+        formatter = CueFormatter(target.unit, webvtt=path.suffix.lower() == ".vtt")
+        return stack.enter_context(closing(SubtitleDisplay(file, formatter)))
     return PlainDisplay(file)

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from simulmask.data.corpus import read_lines
 from simulmask.errors import InputError, require_extra
+from simulmask.text.timed import Moment
 
 Samples = NDArray[np.float32]
 RATE = 16_000
 STANDARD_INPUT = "-"
+_OPPOSED = -0.5  # a correlation
 _LISTS = ".txt", ".list", ".lst", ".scp", ".source", ""
 
 
@@ -50,13 +52,28 @@ def content_digest(name: str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def audio_blocks(name: str, seconds: float) -> Iterator[Samples]:
+def audio_blocks(name: str, seconds: float, clip: Moment | None = None) -> Iterator[Samples]:
     with _opened(name) as file:
-        resample = Resampler(file.samplerate)
-        frames = max(round(seconds * file.samplerate), 1)
-        while len(block := file.read(frames, "float32", always_2d=True)):
-            yield resample(np.nan_to_num(block.mean(axis=1), posinf=0, neginf=0))
+        resample, rate = Resampler(file.samplerate), file.samplerate
+        frames, left = max(round(seconds * rate), 1), sys.maxsize
+        if clip:
+            if (first := round(clip.start * rate)) >= file.frames:
+                raise InputError(f"{name} ends before {clip.start:g} s")
+            file.seek(first)
+            left = round(clip.end * rate) - first
+        while left and len(block := file.read(min(frames, left), "float32", always_2d=True)):
+            left -= len(block)
+            yield resample(_mono(np.nan_to_num(block, posinf=0, neginf=0)))
         yield resample(np.zeros(0, np.float32), last=True)
+
+
+def _mono(block: Samples) -> Samples:
+    """[frames, channels] -> their mean. One that would cancel the others is first turned over."""
+    total = block[:, 0].copy()
+    for channel in block.T[1:]:
+        is_opposed = total @ channel < _OPPOSED * np.linalg.norm(total) * np.linalg.norm(channel)
+        total += -channel if is_opposed else channel
+    return total / np.float32(block.shape[1])
 
 
 class Resampler:

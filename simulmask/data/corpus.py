@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, zip_longest
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 from simulmask.data.files import read_text, split_lines
 from simulmask.data.identity import digest
+from simulmask.data.markup import is_markup, read_sides
 from simulmask.data.tables import find_name
 from simulmask.errors import InputError, require_count, require_number
 from simulmask.text.languages import Language
@@ -27,6 +28,7 @@ class Segment(TypedDict):
 
     references: list[str]
     span: list[float] | None  # the source that it translates, in the unit of the delays
+    span_ms: NotRequired[list[float]]  # when that was spoken, if the delays count words
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Corpus:
     languages: list[tuple[str, str]] | None = None  # source and target codes; "" is the run's
     fields: list[dict[str, str]] | None = None  # each row's other columns
     weights: list[float] | None = None  # how often training draws each, against the others
+    clips: list[list[float]] | None = None  # when each was spoken in its recording, in milliseconds
 
     @classmethod
     def read(
@@ -155,8 +158,12 @@ class Corpus:
         return replace(self, **columns)
 
     def aligned_lines(self, path: str | Path) -> list[str]:
-        """A file with a line per sentence. Empty lines at the very end do not count."""
-        lines, length = read_lines(path), len(self.sources)
+        """A file with a line per sentence."""
+        return self.aligned(read_lines(path), path)
+
+    def aligned(self, lines: list[str], path: str | Path) -> list[str]:
+        """Empty lines at the very end do not count."""
+        length = len(self.sources)
         ours, theirs = _filled_length(self.sources), _filled_length(lines)
         if ours != theirs and length != len(lines):
             raise Misaligned(
@@ -192,6 +199,7 @@ class Corpus:
             take(self.languages),
             take(self.fields),
             take(self.weights),
+            take(self.clips),
         )
 
     def with_default_languages(self, source: Language, target: Language) -> "Corpus":
@@ -219,7 +227,7 @@ class Corpus:
     def digest(self) -> str:
         """Tells corpora apart by their text, wherever and however it is stored."""
         columns = self.sources, self.references, self.alignments, self.timestamps
-        others = self.segments, self.languages, self.weights
+        others = self.segments, self.languages, self.weights, self.clips
         more = *self.more_references, *(map(str, one or ()) for one in others)
         lines = (line for column in (*columns, *more) for line in column or ())
         return f"{len(self.sources)} lines ({digest(lines)})"
@@ -229,7 +237,7 @@ class Corpus:
 
     def label(self, index: int) -> str:
         if self.is_speech:
-            return self.sources[index]
+            return f"segment {self.row(index)}, in " * bool(self.clips) + self.sources[index]
         return f"line {self.row(index)} of {self.name}"
 
     def half_empty_lines(self) -> list[int]:
@@ -248,8 +256,16 @@ def sample_sentences(language: str) -> list[str]:
     return Corpus.sample(own := Language.from_code(language), own).sources
 
 
-def read_lines(file: str | Path, tidy: Callable[[str], str] = clean) -> list[str]:
+def read_lines(
+    file: str | Path, tidy: Callable[[str], str] = clean, *, plain: bool = False
+) -> list[str]:
+    """Or the segments of a file in markup, unless it is known to be `plain`."""
     path = Path(file).expanduser()
+    if not plain and is_markup(path):
+        side, *others = read_sides(path)
+        if others:
+            raise InputError(f"{path} holds {len(others) + 1} texts, but here one is needed")
+        return list(side.texts.values())
     lines = [tidy(line) for line in split_lines(read_text(path))]
     if not any(lines):
         raise InputError(f"{path} holds no text")

@@ -29,13 +29,21 @@ def doubts(
             )
 
 
+def likeliest_language(lines: Sequence[str]) -> Language:
+    return Language.from_code(_ranked(lines)[0][0])
+
+
 def _is_rather(lines: Sequence[str], language: Language, than: Language) -> bool:
     """False too for a language that the identifier does not know."""
-    import py3langid
-
-    scores = dict(py3langid.rank(" ".join(lines[:_SAMPLE_CHARACTERS])[:_SAMPLE_CHARACTERS]))
+    scores = dict(_ranked(lines))
     codes = language.base_code, than.base_code
     return all(code in scores for code in codes) and scores[codes[0]] > scores[codes[1]]
+
+
+def _ranked(lines: Sequence[str]) -> list[tuple[str, float]]:
+    import py3langid
+
+    return py3langid.rank(" ".join(lines[:_SAMPLE_CHARACTERS])[:_SAMPLE_CHARACTERS])
 
 
 def warn_of_doubts(corpus: Corpus, source: Language, target: Language) -> None:

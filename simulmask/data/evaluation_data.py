@@ -2,12 +2,16 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from simulmask.data.audio import list_recordings
 from simulmask.data.corpus import Corpus, Misaligned, read_lines
 from simulmask.data.documents import join_lines, read_subtitle_source, with_loose_references
-from simulmask.data.options import ONE_OR_MORE, DataOptions, Languages, listed
+from simulmask.data.markup_corpus import Languages
+from simulmask.data.options import ONE_OR_MORE, DataOptions, listed
+from simulmask.data.segment_times import SegmentTimes
+from simulmask.data.spoken import clips, spoken_lines, spoken_talks, whole_recordings
 from simulmask.data.subtitles import is_subtitle_file
 from simulmask.errors import InputError, require_count
 
@@ -16,11 +20,14 @@ from simulmask.errors import InputError, require_count
 class EvaluationData(DataOptions):
     timestamps: str | None = None
     docids: str | None = None
+    segments: str | None = None  # MuST-C's YAML: when each line was spoken, in which recording
     audio: Any = field(default=None, metadata=ONE_OR_MORE)
 
     def __post_init__(self) -> None:
         if self.audio and (self.is_given or self.timestamps):
             raise InputError("data.audio takes the place of data.source, and needs no timestamps")
+        if self.segments and (self.timestamps or self.docids or self._is_subtitles):
+            raise InputError("data.segments takes the place of timestamps, docids and subtitles")
         require_count("data.start", self.start, least=0)
         if not self.audio:
             super().__post_init__()
@@ -28,20 +35,36 @@ class EvaluationData(DataOptions):
     @property
     def is_timed(self) -> bool:
         """Such a source is not cut into sentences."""
-        return bool(self.audio) or (self.format == "auto" and is_subtitle_file(self.source or ""))
+        return bool(self.audio) or self._is_subtitles
+
+    @property
+    def _is_subtitles(self) -> bool:
+        return self.format == "auto" and is_subtitle_file(self.source or "")
 
     def sentences(self, languages: Languages) -> Corpus:
-        if self.is_timed or self.docids:
-            raise InputError("subtitles, recordings and data.docids need segment=auto")
-        return self.read(languages, timestamps=self.timestamps)
+        if self.segments:
+            times = SegmentTimes.read(self.segments)
+            if self.audio:
+                corpus = clips(self._recordings(times), times, listed(self.reference))
+            else:
+                corpus = spoken_lines(self._all_lines(languages), times, languages()[0])
+            return corpus.head(self.limit, self.start)
+        if self.is_timed:
+            raise InputError("subtitles and recordings need segment=auto, or else data.segments")
+        return self.read(languages, timestamps=self.timestamps, docids=self.docids)
 
     def documents(self, languages: Languages) -> Corpus:
         source, target = languages()
         references = listed(self.reference)
+        if self.segments:
+            times = SegmentTimes.read(self.segments)
+            if not self.audio:
+                return spoken_talks(self.sentences(languages), source, target)
+            corpus = whole_recordings(self._recordings(times), times, references)
+            return corpus.head(self.limit, self.start)
         if self.audio:
-            paths = list_recordings(listed(self.audio))
-            corpus = Corpus(", ".join(listed(self.audio)), paths, is_speech=True)
-            if len(paths) > 1 and references and not self.docids:
+            corpus = self._recordings(None)
+            if len(corpus.sources) > 1 and references and not self.docids:
                 return corpus.with_references(references).head(self.limit, self.start)
         elif self.is_timed:
             corpus = read_subtitle_source(self.source or "", source)
@@ -54,6 +77,16 @@ class EvaluationData(DataOptions):
         if references:
             corpus = with_loose_references(corpus, references, self.docids, target)
         return corpus.head(self.limit, self.start)
+
+    def _recordings(self, times: SegmentTimes | None) -> Corpus:
+        """A folder stands for those in it that the segments name."""
+        names = listed(self.audio)
+        if times and len(names) == 1 and (folder := Path(names[0]).expanduser()).is_dir():
+            names = [str(folder / one) for one in times.recordings]
+        return Corpus(", ".join(listed(self.audio)), list_recordings(names), is_speech=True)
+
+    def _all_lines(self, languages: Languages) -> Corpus:
+        return replace(self, limit=None, start=0).read(languages)
 
     def _unaligned_text(self, languages: Languages, error: Misaligned) -> Corpus:
         """All one document, or with ids, a document per line."""

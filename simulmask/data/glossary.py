@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from simulmask.data.tables import Sheet, find_name, usual_names
+from simulmask.data.tables import Evidence, Sheet, find_name, language_names, usual_names
 from simulmask.errors import InputError
 from simulmask.text.languages import Language
 
@@ -16,7 +16,13 @@ def read_glossary(file: str | Path, source: Language, target: Language) -> list[
         names = dict.fromkeys(find_name(cells, one) for one in wanted)
         return [cells.index(name) for name in names if name is not None]
 
-    table = Sheet.read(path, lambda cells: len(columns(cells)) == 2)
+    def evidence(cells: list[str]) -> Evidence:
+        if len(columns(cells)) < 2:
+            return Evidence.NONE
+        is_plain = len(cells) > 2 or find_name(cells, language_names(target))
+        return Evidence.CERTAIN if is_plain else Evidence.TWO_NAMES
+
+    table = Sheet.read(path, evidence)
     left, right = columns(table.header) if table.header else (0, 1)
     terms: list[tuple[str, str]] = []
     for row in table.rows:

@@ -1,5 +1,6 @@
 """From the `data` settings to a corpus."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,13 +9,15 @@ from typing import Any
 
 from simulmask.data.collections import read_dataset, read_test_set
 from simulmask.data.corpus import Corpus, read_lines
-from simulmask.data.records import Columns, read_json, read_table
+from simulmask.data.files import suffix_of
+from simulmask.data.markup import is_markup
+from simulmask.data.markup_corpus import Languages, read_markup, reference_sides
+from simulmask.data.records import Columns, format_by_content, read_json, read_table
 from simulmask.data.subtitles import is_subtitle_file
 from simulmask.errors import InputError, NoTargetLanguage, require_count
 from simulmask.text.languages import Language
 
 ONE_OR_MORE = {"one_or_more_texts": True}
-Languages = Callable[[], tuple[Language, Language]]  # asked only when needed: it may be slow
 _READERS = {"table": read_table, "json": read_json}
 _FORMATS = {".tsv": "table", ".tab": "table", ".csv": "table"} | dict.fromkeys(
     (".jsonl", ".ndjson", ".json"), "json"
@@ -25,7 +28,7 @@ _FORMATS = {".tsv": "table", ".tab": "table", ".csv": "table"} | dict.fromkeys(
 class DataOptions:
     source: str | None = None  # a file
     reference: Any = field(default=None, metadata=ONE_OR_MORE)  # line-aligned files
-    format: str = "auto"  # lines | table | json; auto goes by the file's name
+    format: str = "auto"  # lines | table | json | markup; auto goes by the file's name and start
     source_column: str | None = None
     reference_column: Any = field(default=None, metadata=ONE_OR_MORE)
     dataset: str | None = None  # a Hugging Face dataset
@@ -42,8 +45,8 @@ class DataOptions:
             raise InputError("data.reference needs a data.source")
         if (self.subset or self.split) and not self.dataset:
             raise InputError("data.subset and data.split need a data.dataset")
-        if self.format.lower() not in ("auto", "lines", *_READERS):
-            raise InputError("data.format must be auto, lines, table or json")
+        if self.format.lower() not in ("auto", "lines", "markup", *_READERS):
+            raise InputError("data.format must be auto, lines, table, json or markup")
         if self.limit is not None:
             require_count("data.limit", self.limit)
         require_count("data.start", self.start, least=0)
@@ -76,7 +79,7 @@ class DataOptions:
             sides: tuple[Language, Language | None] = Language.from_code("en"), None
             with suppress(NoTargetLanguage):  # the rows may name it
                 sides = languages()
-            return Columns(*sides, self.source_column, listed(self.reference_column))
+            return Columns(*sides, self.source_column, listed(self.reference_column), _tell)
 
         if self.test_set is not None:
             return read_test_set(self.test_set, *languages())
@@ -84,29 +87,57 @@ class DataOptions:
             return read_dataset(self.dataset, self.subset, self.split or split, columns(), limit)
         if self.source is None:
             return Corpus.sample(*languages())
-        if self.format == "auto" and is_subtitle_file(self.source):
+        is_auto, path = self.format.lower() == "auto", Path(self.source).expanduser()
+        if is_auto and is_subtitle_file(path):
             raise InputError(f"{self.source} holds subtitles, which only eval and translate read")
-        if reader := _READERS.get(self._format(self.source)):
-            corpus = reader(Path(self.source).expanduser(), columns())
-        else:
-            corpus = Corpus(self.source, read_lines(self.source))
-        references = [one for one in listed(self.reference) if not (reader and one == self.source)]
-        if self.format == "auto" and (tables := list(filter(_format_by_name, references))):
+        kind, references = self._format(path, columns), listed(self.reference)
+        if kind in _READERS:
+            references = [one for one in references if one != self.source]
+        if is_auto and (tables := list(filter(_format_by_name, references))):
             raise InputError(
                 f"data.reference takes a sentence per line; for {tables[0]}, put the source in "
                 "the same file, or set data.format=lines if it is plain text"
             )
-        return corpus.with_references(references) if references else corpus
+        if kind == "markup":
+            if self.source_column or self.reference_column:
+                raise InputError(f"{path} has no columns: its languages say what is read")
+            return read_markup(self.source, references, languages)
+        if kind in _READERS:
+            corpus = _READERS[kind](path, columns())
+        else:
+            corpus = Corpus(self.source, read_lines(path, plain=True))
+        return self._with_references(corpus, references, languages) if references else corpus
 
-    def _format(self, name: str) -> str:
+    def _format(self, path: Path, columns: Callable[[], Columns]) -> str:
         if self.format.lower() != "auto":
             return self.format.lower()
-        has_columns = self.source_column or self.reference_column
-        return _format_by_name(name) or ("table" if has_columns else "lines")
+        if by_name := _format_by_name(path):
+            return by_name
+        if is_markup(path):
+            return "markup"
+        if self.reference and not (self.source_column or self.reference_column):
+            return "lines"
+        return format_by_content(path, columns, bool(self.source_column or self.reference_column))
+
+    def _with_references(self, corpus: Corpus, files: list[str], languages: Languages) -> Corpus:
+        texts = []
+        for file in files:
+            if self.format.lower() != "lines" and is_markup(path := Path(file).expanduser()):
+                sides = reference_sides(path, languages)
+                places = dict.fromkeys(place for side in sides for place in side.texts)
+                own = [[side.texts.get(place, "") for place in places] for side in sides]
+            else:
+                own = [read_lines(file, plain=True)]
+            texts += [corpus.aligned(lines, file) for lines in own]
+        return replace(corpus, references=texts[0], more_references=texts[1:])
 
 
-def _format_by_name(name: str) -> str | None:
-    return _FORMATS.get(Path(name.lower().removesuffix(".gz")).suffix)
+def _format_by_name(name: str | Path) -> str | None:
+    return _FORMATS.get(suffix_of(name))
+
+
+def _tell(choice: str) -> None:
+    print(choice, file=sys.stderr)
 
 
 def listed(value: Any) -> list[str]:

@@ -2,22 +2,25 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from simulmask.data.corpus import Corpus
-from simulmask.data.files import read_text, split_lines
+from simulmask.data.files import read_text, split_lines, stream_lines
 from simulmask.data.identity import flatten
-from simulmask.data.tables import Sheet, find_name, name_key, usual_names
+from simulmask.data.tables import Evidence, Sheet, find_name, language_names, name_key, usual_names
 from simulmask.errors import InputError
 from simulmask.text.languages import Language, names_one_language
 from simulmask.text.units import clean
 
 Entry = tuple[int, Mapping[str, Any]]  # with its line or row number
 _SCALAR = str | int | float | None
+_ANY_TEXT = "text", "sentence"
+_ROWS_PER_LABEL = 4  # from which on a column of single words is taken for labels
+_TOP_LINES = 50
 _NUMBERED_REFERENCE = re.compile(r"(reference|ref)(s|\d+)")
 _LANGUAGE_FIELDS = [
     [f"{side} {word}" for side in sides for word in ("lang", "language")]
@@ -33,14 +36,26 @@ class Columns:
     target_language: Language | None
     source: str | None = None
     references: Sequence[str] = ()
+    tell: Callable[[str], object] = str  # of the choice that was made
 
     @property
     def are_numbers(self) -> bool:
         return bool(self.source) and all(map(str.isdigit, [self.source or "", *self.references]))
 
     def find_source(self, names: Iterable[str]) -> str | None:
-        usual = [*usual_names("source", self.source_language), "text", "sentence"]
+        usual = [*usual_names("source", self.source_language), *_ANY_TEXT]
         return _find(names, [self.source] if self.source else usual)
+
+    def evidence(self, cells: list[str]) -> Evidence:
+        """That these are the names of the columns."""
+        if self.are_numbers or not (source := self.find_source(cells)):
+            return Evidence.NONE
+        others = [one for one in cells if one != source]
+        if self.source or _find(others, language_names(self.target_language)):
+            return Evidence.CERTAIN
+        if len(cells) > 2 or _find([source], language_names(self.source_language)[:2]):
+            return Evidence.CERTAIN if any(self._usual(others)) else Evidence.TWO_NAMES
+        return Evidence.TWO_NAMES if any(self._usual(others)) else Evidence.ONE_NAME
 
     def choose(self, names: Sequence[str], where: str) -> list[str]:
         """The source's field, then those of the references, if there are any."""
@@ -55,7 +70,28 @@ class Columns:
             )
         if twice := [name for name in chosen if names.count(name) > 1]:
             raise InputError(f"{where} has two columns called {twice[0]!r}")
+        if self._is_guess(chosen, 0) and (rival := _find(others, _ANY_TEXT)) not in (None, *chosen):
+            raise InputError(
+                f"{where}: the source could be {source!r} or {rival!r}: set data.source_column"
+            )
         return chosen
+
+    def refuse_labels(self, chosen: Sequence[str], texts: Sequence[list[str]], where: str) -> None:
+        """A field called `source` may say where a text is from, and `target` what class it has."""
+        for place, (name, column) in enumerate(zip(chosen[:2], texts, strict=False)):
+            filled = list(filter(None, column))
+            repeats = 0 < _ROWS_PER_LABEL * len(values := set(filled)) <= len(filled)
+            if repeats and self._is_guess(chosen, place) and not any(" " in one for one in values):
+                raise InputError(
+                    f"{where}: {name!r} seems to hold labels, such as {filled[0]!r:.40}: set "
+                    f"data.{'reference' if place else 'source'}_column"
+                )
+
+    def _is_guess(self, chosen: Sequence[str], place: int) -> bool:
+        """True if neither the user nor a language named that field."""
+        given = self.references if place else self.source
+        language = self.target_language if place else self.source_language
+        return not (given or _find([chosen[place]], language_names(language)))
 
     def language_fields(self, names: Sequence[str], chosen: Sequence[str]) -> list[str | None]:
         """Where a row names its two languages. A text field that is called `fr` has done so."""
@@ -78,11 +114,33 @@ class Columns:
         return [None] if any(map(names_one_language, codes)) else []
 
 
+def format_by_content(path: Path, columns: Callable[[], Columns], has_columns: bool) -> str:
+    """For a file whose name does not say."""
+    if not path.is_file():  # a pipe can be read only once
+        return "table" if has_columns else "lines"
+    top = list(islice(filter(None, map(str.strip, stream_lines(path))), _TOP_LINES))
+    if top and all(re.fullmatch(r'\{\s*".*\}', line) for line in top):
+        return "json"
+    if has_columns:
+        return "table"
+    if is_tabbed := 2 * sum("\t" in line for line in top) > len(top):
+        rows = (line.split("\t") for line in top if "\t" in line)
+        if any(columns().evidence(cells) >= Evidence.TWO_NAMES for cells in islice(rows, 2)):
+            return "table"
+    is_header = top and re.fullmatch(r"\w[\w -]{1,20}([,;|]\w[\w -]{1,20})+", top[0])
+    if is_header and columns().evidence(re.split("[,;|]", top[0])) is Evidence.CERTAIN:
+        return "table"
+    if is_tabbed:
+        raise InputError(
+            f"{path} has tabs in most lines: set data.format=table, or data.format=lines if "
+            "they are part of the sentences"
+        )
+    return "lines"
+
+
 def read_table(path: Path, columns: Columns) -> Corpus:
     """Columns given by number, from 1, mean that there is no header."""
-    table = Sheet.read(
-        path, lambda cells: not columns.are_numbers and bool(columns.find_source(cells))
-    )
+    table = Sheet.read(path, columns.evidence)
     if not table.rows:
         raise InputError(f"{path} holds no text")
     names = table.header
@@ -108,13 +166,13 @@ def read_json(path: Path, columns: Columns) -> Corpus:
 
 
 def from_records(records: Iterable[Entry], columns: Columns, name: str) -> Corpus:
-    flat = ((number, flatten(record)) for number, record in records)
-    if (first := next(flat, None)) is None:
+    if not (flat := [(number, flatten(record)) for number, record in records]):
         raise InputError(f"{name} holds no text")
-    fields = columns.choose(list(first[1]), name)
+    every = list(dict.fromkeys(key for _, record in flat for key in record))
+    fields = columns.choose(every, name)
     named: dict[tuple[str, ...], list[str | None]] = {}  # records may differ in their fields
     rows, texts, languages, extras = [], [], [], []
-    for number, record in chain([first], flat):
+    for number, record in flat:
         rows.append(number)
         if (names := tuple(record)) not in named:
             named[names] = columns.language_fields(names, fields)
@@ -130,6 +188,10 @@ def from_records(records: Iterable[Entry], columns: Columns, name: str) -> Corpu
         texts.append([*source, *chain(*references)])
     width = max(map(len, texts))
     sources, *others = ([row[i] if i < len(row) else "" for row in texts] for i in range(width))
+    if len(every) > len(fields):
+        columns.refuse_labels(fields, [sources, *others], name)
+    taken = " and ".join(map(repr, fields[1:])) or "no field"
+    columns.tell(f"{name}: the source is {fields[0]!r}, and the reference {taken}")
     corpus = Corpus(name, sources, next(iter(others), None), more_references=others[1:], rows=rows)
     named_languages = languages if any(map(any, languages)) else None
     return replace(corpus, languages=named_languages, fields=extras if any(extras) else None)
@@ -172,8 +234,8 @@ def _json_records(text: str, path: Path) -> Iterator[Entry]:
         try:
             # A sentence may be `1.50`, and pandas writes a missing one as NaN.
             value = json.loads(part, parse_int=str, parse_float=str, parse_constant=lambda _: None)
-        except json.JSONDecodeError as error:
-            number = error.lineno if is_array else line
+        except (json.JSONDecodeError, RecursionError) as error:
+            number = getattr(error, "lineno", 1) if is_array else line
             raise InputError(f"{path}, line {number}: not a whole JSON object") from error
         for number, record in enumerate(value, start=1) if is_array else [(line, value)]:
             if not isinstance(record, dict):

@@ -1,62 +1,79 @@
-"""SubRip and WebVTT.
+"""The spoken text of SubRip, WebVTT and ASS files.
 
-pysubs2 takes WebVTT's cue names and notes for speech, and stricter libraries refuse the time
-formats that real SubRip files have, so the two are read here.
+pysubs2 reads ASS. The other two are read here: it takes WebVTT's cue names and notes for speech,
+and a damaged timing line in SubRip too.
 """
 
 import html
 import re
-import textwrap
 import unicodedata
 import warnings
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-from simulmask.data.files import split_lines
-from simulmask.errors import InputError
+from simulmask.data.files import split_lines, suffix_of
+from simulmask.data.markup import with_bare_ampersands
+from simulmask.errors import InputError, first_line
 from simulmask.text.languages import Language
 from simulmask.text.segmenter import LONGEST_WORD
 from simulmask.text.timed import Moment, TimedText, spread
 from simulmask.text.units import Unit, clean, split_units
 
-_TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[.,](\d+))?"
-_TIMING = re.compile(rf"\s*{_TIME}\s*-+>\s*{_TIME}(?:\s.*)?")
-_WORD_TIME = re.compile(rf"<{_TIME}>")
-_MARKUP = re.compile(
-    rf"</?(?:[biucv]|font|lang|ruby|rt)(?:[ .][^>]*)?>|<{_TIME}>|\{{\\[^}}]*\}}", re.I
+_TIME = r"(-)?(?:(\d{1,4}):)?(\d{1,4}):(\d\d?)(?:[.,](\d{1,9}))?"
+_ARROW = r"(?:[-–—=]{1,4} ?>|→)"
+_TIMING = re.compile(rf"{_TIME}\s*(?:{_ARROW}|[-–—]{{1,3}})\s*{_TIME}(?:\s.*)?")
+# What is meant as one, though it may be damaged. `10:00 - 12:00` is speech.
+_STAMP = r"\w:\w\w?[.,:]\w{2,3}"
+_MEANT_AS_TIMING = re.compile(
+    rf"[-\d:.,\s]{{1,40}}{_ARROW}\s*(-?\d+:|$)|\S{{0,9}}\d:\d\S{{0,12}}\s*{_ARROW}"
+    rf"|\S{{0,20}}\s*{_ARROW}\s*-?\d+:\d"
+    rf"|-?\d\S{{0,6}}{_STAMP}[.,]\d+\W{{1,8}}\d\S{{0,6}}{_STAMP}"
+    r"|-?\d+:\d+[.,]\d{3}\W{1,8}\d+:\d+[.,]\d{3}"
 )
+_WORD_TIME = re.compile(rf"<{_TIME}>")
+_TAG = re.compile(r"</?([a-z][a-z\d]*)(?:[\s./][^<>]*)?>", re.I)
+_KNOWN_TAGS = "b br c em font i lang p rt ruby s span strike strong u v"
+_BREAK = re.compile(r"<br\s*/?>|\\N", re.I)
+_UNSPOKEN = re.compile(rf"<rt>[^<]*|{_WORD_TIME.pattern}|\{{(\\|[yc]:)[^{{}}]*\}}", re.I)
 _NOT_SPEECH = re.compile(r"(NOTE|STYLE|REGION)(\s.*)?")
-_LINE_WIDTHS = {Unit.WORD: 42, Unit.CHARACTER: 18}
-_LEAST_SECONDS = 0.2
+_TOUCHING = 0.5  # seconds between two cues, or of their overlap, that count as none
+_LONG_SILENCE = 3.0
+
+
+class _Cue(NamedTuple):
+    moment: Moment
+    lines: list[str]
 
 
 def is_subtitle_file(name: str | Path) -> bool:
-    return str(name).lower().removesuffix(".gz").endswith((".srt", ".vtt"))
+    return suffix_of(name) in (".srt", ".vtt", ".ass", ".ssa")
 
 
 def starts_like_subtitles(text: str) -> bool:
-    lines = [line for line in text[:400].splitlines() if line.strip()]
-    return text.startswith("WEBVTT") or any(map(_TIMING.fullmatch, lines[:2]))
+    lines = [line.strip() for line in text[:400].splitlines() if line.strip()]
+    return text.startswith("WEBVTT") or _is_ass(text) or any(map(_MEANT_AS_TIMING.match, lines[:2]))
 
 
 def parse_cues(text: str, name: str | Path, language: Language) -> list[TimedText]:
     """The spoken text of each cue, in order of time."""
-    cues = sorted(_raw_cues(text, name), key=lambda cue: cue[0].start)
-    if _WORD_TIME.search(text):  # rolling captions start with the line that the last one ended on
-        for (_, earlier), (_, lines) in reversed(list(pairwise(cues))):
-            if lines[:1] == earlier[-1:]:
-                del lines[:1]
+    is_ass = suffix_of(name) in (".ass", ".ssa") or _is_ass(text)
+    tags = {*_KNOWN_TAGS.split(), *map(str.lower, re.findall(r"</(\w+)>", text))}
+    cues = [
+        _Cue(moment, _without_markup(lines, tags))
+        for moment, lines in (_ass_cues if is_ass else _timed_blocks)(text, name)
+    ]
+    cues = sorted((one for one in cues if one.lines), key=lambda cue: cue.moment.start)
+    cues = _unrolled(cues, language.unit, is_certain=bool(_WORD_TIME.search(text)))
     if 2 * sum(len(set(map(_is_latin, lines))) > 1 for _, lines in cues) > len(cues):
         warnings.warn(f"{name} is bilingual: reading its {language.name} lines", stacklevel=1)
         for _, lines in cues:
             own = [line for line in lines if _is_latin(line) == (language.script == "Latn")]
             lines[:] = own or lines[:1]
-    spoken = [TimedText(language.unit.gap.join(lines), moment) for moment, lines in cues if lines]
-    if not spoken:
+    if not cues:
         raise InputError(f"{name} holds no subtitles with text")
-    return spoken
+    return [TimedText(language.unit.gap.join(lines), moment) for moment, lines in _in_turn(cues)]
 
 
 def timed_words(cue: TimedText, unit: Unit) -> list[TimedText]:
@@ -68,79 +85,126 @@ def timed_words(cue: TimedText, unit: Unit) -> list[TimedText]:
     ]
 
 
-def _raw_cues(text: str, name: str | Path) -> Iterator[tuple[Moment, list[str]]]:
-    lines = [line.strip() for line in split_lines(text)]
-    starts = [number for number, line in enumerate(lines) if re.match(r"[\d:.,\s]+-+>", line)]
-    is_webvtt = text.lstrip().startswith("WEBVTT")
+def stand_apart(cue: TimedText, following: TimedText) -> bool:
+    """True if no sentence runs from one into the other: they overlap, or a silence parts them."""
+    gap = following.moment.start - cue.moment.end
+    return gap < -_TOUCHING or (gap > _LONG_SILENCE and not following.text[0].islower())
+
+
+def _is_ass(text: str) -> bool:
+    return text.lstrip()[:13].lower() == "[script info]"
+
+
+def _ass_cues(text: str, name: str | Path) -> Iterator[_Cue]:
+    import pysubs2
+
+    seen = set()  # an effect may repeat a line on several layers
+    for number, line in enumerate(split_lines(text), start=1):
+        kind, _, fields = line.strip().partition(":")
+        if kind.lower() != "dialogue":
+            continue
+        try:  # line by line, so that a damaged one can be named
+            if fields.count(",") < 9:
+                raise ValueError("a Dialogue line has ten fields")
+            with warnings.catch_warnings(action="error"):  # it only warns of a bad time
+                (event,) = pysubs2.SSAFile.from_string(f"[Events]\nDialogue:{fields}", "ass")
+        except Exception as error:
+            raise InputError(f"{name}, line {number}: {first_line(error)}") from error
+        moment = _checked(Moment(event.start / 1000, event.end / 1000), name, number)
+        if not event.is_drawing and (key := (moment, event.plaintext)) not in seen:
+            seen.add(key)
+            yield _Cue(moment, event.plaintext.split("\n"))
+
+
+def _timed_blocks(text: str, name: str | Path) -> Iterator[_Cue]:
+    lines = [line.strip().lstrip("\ufeff") for line in split_lines(text)]
+    starts = [number for number in range(len(lines)) if _is_timing(lines, number)]
+    is_webvtt = text.lstrip()[:6].upper() == "WEBVTT" or suffix_of(name) == ".vtt"
     for start, end in pairwise([*starts, len(lines)]):
         if not (timing := _TIMING.fullmatch(lines[start])):
-            raise InputError(f"{name}, line {start + 1}: cannot read the times {lines[start]!r}")
-        moment = Moment(_seconds(*timing.groups()[:4]), _seconds(*timing.groups()[4:]))
-        if moment.end < moment.start:
-            raise InputError(f"{name}, line {start + 1}: the cue ends before it starts")
+            raise InputError(
+                f"{name}, line {start + 1}: cannot read the times {lines[start]!r:.80}"
+            )
+        moment = Moment(_seconds(*timing.groups()[:5]), _seconds(*timing.groups()[5:]))
         body = lines[start + 1 : end]
         if end < len(lines):
-            body = _without_next_name(body, is_webvtt)
-        blocks = [block.strip().split("\n") for block in "\n".join(body).split("\n\n")]
-        kept = [line for one in blocks if not _NOT_SPEECH.fullmatch(one[0]) for line in one]
-        yield (
-            moment,
-            list(filter(None, (clean(html.unescape(_MARKUP.sub("", one))) for one in kept))),
-        )
+            body = _without_next_name(body, is_webvtt, is_numbered=lines[start - 1].isdigit())
+        first, *later = (block.strip().split("\n") for block in "\n".join(body).split("\n\n"))
+        if is_webvtt:  # where a note is a block of its own
+            later = [one for one in later if not _NOT_SPEECH.fullmatch(one[0])]
+            first = [] if body[:1] == [""] and _NOT_SPEECH.fullmatch(first[0]) else first
+        spoken = [line for block in (first, *later) for line in block]
+        yield _Cue(_checked(moment, name, start + 1), spoken)
 
 
-def _without_next_name(body: list[str], is_webvtt: bool) -> list[str]:
+def _is_timing(lines: list[str], number: int) -> bool:
+    """By its look, or because it has a time and stands under a cue's number."""
+    above = ["", "", *lines[max(number - 2, 0) : number]][-2:]
+    is_in_place = not above[0] and above[1].isdigit() and re.search(r"\d:\d", lines[number])
+    return bool(is_in_place or _MEANT_AS_TIMING.match(lines[number]))
+
+
+def _without_next_name(body: list[str], is_webvtt: bool, *, is_numbered: bool) -> list[str]:
     """A cue's number, or in WebVTT its name, stands just above its times."""
     if is_webvtt:
-        return body[:-1] if body[-2:-1] == [""] else body
+        is_name = body[-2:-1] == [""] or (is_numbered and "".join(body[-1:]).isdigit())
+        return body[:-1] if is_name else body
     filled = "\n".join(body).rstrip().split("\n")
-    return filled[:-1] if filled[-1].isdigit() and (body[-1] or "" in filled) else body
+    is_name = filled[-1].isdigit() and ("" in filled or (body[-1] != "" and is_numbered))
+    return filled[:-1] if is_name else body
 
 
-def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
-    return 3600 * int(hours or 0) + 60 * int(minutes) + float(f"{seconds}.{fraction or 0}")
+def _seconds(
+    minus: str | None, hours: str | None, minutes: str, seconds: str, fraction: str | None
+) -> float:
+    """A file that was shifted too far has times before 0."""
+    total = 3600 * int(hours or 0) + 60 * int(minutes) + float(f"{seconds}.{fraction or 0}")
+    return 0.0 if minus else total
+
+
+def _checked(moment: Moment, name: str | Path, line: int) -> Moment:
+    if moment.end < moment.start:
+        raise InputError(f"{name}, line {line}: the cue ends before it starts")
+    return Moment(max(moment.start, 0), max(moment.end, 0))
+
+
+def _without_markup(lines: list[str], tags: set[str]) -> list[str]:
+    """Angle brackets stay if they are no known tag and nothing closes them, as in `<sighs>`."""
+    text = _UNSPOKEN.sub("", _BREAK.sub("\n", "\n".join(lines)).replace("\\h", " "))
+    text = _TAG.sub(lambda tag: "" if tag[1].lower() in tags else tag[0], text)
+    return list(filter(None, map(clean, html.unescape(with_bare_ampersands(text)).split("\n"))))
+
+
+def _unrolled(cues: list[_Cue], unit: Unit, *, is_certain: bool) -> list[_Cue]:
+    """Rolling captions start with what the last one ended on. Elsewhere that is a repetition."""
+    repeats = [0, *(_repeated(one, other, unit) for one, other in pairwise(cues))]
+    texts = [unit.gap.join(one.lines) for one in cues]
+    grown = sum(0 < count < len(text) for count, text in zip(repeats, texts, strict=False))
+    if not (is_certain or (grown > 1 and 2 * sum(map(bool, repeats)) >= len(cues))):
+        return cues
+    rest = (text[count:].strip() for count, text in zip(repeats, texts, strict=False))
+    return [_Cue(cue.moment, [text]) for cue, text in zip(cues, rest, strict=True) if text]
+
+
+def _repeated(earlier: _Cue, cue: _Cue, unit: Unit) -> int:
+    """How many of the cue's first characters are the last lines of the earlier one."""
+    text = unit.gap.join(cue.lines) + unit.gap
+    ends = (unit.gap.join(earlier.lines[-count:]) for count in range(4, 0, -1))
+    touches = cue.moment.start - earlier.moment.end <= _TOUCHING
+    return next((len(end) for end in ends if touches and text.startswith(end + unit.gap)), 0)
+
+
+def _in_turn(cues: list[_Cue]) -> list[_Cue]:
+    """Where nearly every cue lingers beside the next, its speech has ended when that one starts."""
+    pairs = list(pairwise(one.moment for one in cues))
+    lingers = [one.start < other.start < one.end <= other.end for one, other in pairs]
+    if sum(lingers) < max(3, 0.7 * len(pairs)):
+        return cues
+    ends = [*(min(one.end, other.start) for one, other in pairs), cues[-1].moment.end]
+    return [
+        _Cue(Moment(one.moment.start, end), one.lines) for one, end in zip(cues, ends, strict=True)
+    ]
 
 
 def _is_latin(line: str) -> bool:
     return all("LATIN" in unicodedata.name(letter, "") for letter in line if letter.isalpha())
-
-
-class CueFormatter:
-    """Lays each translated sentence over the time in which its source was spoken."""
-
-    def __init__(self, unit: Unit, *, webvtt: bool) -> None:
-        self.header = "WEBVTT\n\n" if webvtt else ""
-        self._unit, self._webvtt = unit, webvtt
-        self._count, self._free_from = 0, 0.0
-
-    def cues(self, text: str, spoken: Sequence[Moment]) -> Iterator[str]:
-        lines = textwrap.wrap(
-            clean(text),
-            _LINE_WIDTHS[self._unit],
-            break_long_words=self._unit is Unit.CHARACTER,
-            break_on_hyphens=False,
-        )
-        bodies = ["\n".join(lines[first : first + 2]) for first in range(0, len(lines), 2)]
-        # On a clock that stands still in the speaker's pauses.
-        clock = list(accumulate((one.end - one.start for one in spoken), initial=0.0))
-        for body, share in zip(bodies, spread(bodies, Moment(0, clock[-1])), strict=True):
-            start = max(_time_at(share.start + 1e-6, clock, spoken), self._free_from)
-            self._free_from = max(_time_at(share.end - 1e-6, clock, spoken), start + _LEAST_SECONDS)
-            self._count += 1
-            times = " --> ".join(map(self._stamp, (start, self._free_from)))
-            yield f"{self._count}\n{times}\n{self._escaped(body)}\n\n"
-
-    def _stamp(self, seconds: float) -> str:
-        minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
-        stamp = f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
-        return stamp if self._webvtt else stamp.replace(".", ",")
-
-    def _escaped(self, body: str) -> str:
-        """SubRip has no escapes, so a word joiner keeps text from being read as markup."""
-        body = html.escape(body, quote=False) if self._webvtt else body
-        return re.sub(r"<(?=[/\w])|\{(?=\\)|-(?=>)", "\\g<0>\u2060", body)
-
-
-def _time_at(mark: float, clock: Sequence[float], spoken: Sequence[Moment]) -> float:
-    word = min(max(bisect_left(clock, mark) - 1, 0), len(spoken) - 1)
-    return spoken[word].start + mark - clock[word]

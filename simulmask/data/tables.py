@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from simulmask.text.units import clean
 _SEPARATORS = "\t;|,"  # the likeliest to stand inside a sentence comes last
 _TOP_ROWS = 50  # titles and notes may stand above the header
 _QUOTED_TSV = re.compile(r'(?:(?:"(?:[^"\t]|"")*+"|[^"\t\r\n]*+)(?:[\t\r\n]|\Z))*+')
+_TSV_FIELD = re.compile(r'"(?:[^"\t]|"")*+"|[^\t\r\n]++')
 _NO_ROW = re.compile(r"```\w*|sep=")  # a Markdown fence, and a hint for spreadsheets
 _MAX_WIDE_TITLES = 5
 _ROLES = {
@@ -37,6 +39,19 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
+class Evidence(IntEnum):
+    """That a row is the header. `Text` or `source` may as well be a sentence or a term."""
+
+    NONE = 0
+    ONE_NAME = 1
+    TWO_NAMES = 2
+    CERTAIN = 3  # languages, or names that the user gave
+
+
+def language_names(language: Language | None) -> list[str]:
+    return [language.code, language.base_code, language.name] if language else []
+
+
 def name_key(name: str) -> str:
     """One spelling for `Source Text`, `source_text` and `source-text`."""
     return re.sub(r"[\s_-]+", "", name.casefold())
@@ -44,10 +59,7 @@ def name_key(name: str) -> str:
 
 def usual_names(role: str, language: Language | None) -> list[str]:
     """What a source or target column may be called. The language outranks the role."""
-    return [
-        *((language.code, language.base_code, language.name) if language else ()),
-        *_ROLES[role],
-    ]
+    return [*language_names(language), *_ROLES[role]]
 
 
 def find_name(available: Iterable[str], wanted: Iterable[str]) -> str | None:
@@ -62,7 +74,7 @@ class Sheet:
     rows: list[Row]  # those below the header, empty ones left out
 
     @classmethod
-    def read(cls, path: Path, is_header: Callable[[list[str]], bool]) -> "Sheet":
+    def read(cls, path: Path, evidence: Callable[[list[str]], Evidence]) -> "Sheet":
         """The separator is one that reveals a header, or else gives the most even rows."""
         text = read_text(path)
         csv.field_size_limit(MAX_FILE_BYTES - 1)
@@ -71,7 +83,7 @@ class Sheet:
             (separator, row)
             for separator, top in tops.items()
             for place, row in enumerate(top)
-            if is_header(row.cells) and not _are_data(top[:place], len(row.cells))
+            if (found := evidence(row.cells)) and _is_header(row, found, top[:place], separator)
         ]
         if not headers:
             separator = max(tops, key=lambda one: _evenness(tops[one]))
@@ -103,8 +115,7 @@ def _rows(text: str, separator: str, path: Path, *, strict: bool = False) -> Ite
 def _records(
     text: str, separator: str, path: Path, strict: bool
 ) -> Iterator[tuple[int, list[str]]]:
-    # Scripts write tab-separated text with its quotation marks as they are.
-    if separator == "\t" and not _QUOTED_TSV.fullmatch(text):
+    if separator == "\t" and not _is_quoted(text):
         yield from enumerate((line.split("\t") for line in split_lines(text)), start=1)
         return
     lines = io.StringIO(text, newline="")
@@ -118,10 +129,29 @@ def _records(
         raise InputError(f"{path}, line {line}: a quotation mark is out of place") from error
 
 
+def _is_quoted(text: str) -> bool:
+    """Scripts write tab-separated text with its quotation marks as they are. Spreadsheets quote
+    every text, or just those that hold a quotation mark, a line break or, in Excel, a comma."""
+    if '"' not in text or not _QUOTED_TSV.fullmatch(text):
+        return False
+    fields = _TSV_FIELD.findall(text)
+    quoted = [one[1:-1] for one in fields if one.startswith('"')]
+    plain = [one for one in fields if not one.startswith('"')]
+    if any('""' in one for one in quoted) or not any(map(str.isalpha, "".join(plain))):
+        return True
+    if any(re.search("[\r\n]", one) for one in quoted):  # or a quotation runs over two rows
+        return len({line.count("\t") for line in split_lines(text) if line.strip()}) > 1
+    return all("," in one for one in quoted) and not any("," in one for one in plain)
+
+
 def _evenness(rows: list[Row]) -> int:
     return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
 
 
-def _are_data(above: list[Row], width: int) -> bool:
-    """Below these, a row with a word such as `text` in it is no header."""
-    return sum(len(row.cells) == width > 1 for row in above) > _MAX_WIDE_TITLES
+def _is_header(row: Row, evidence: Evidence, above: list[Row], separator: str) -> bool:
+    """False if the rows above look like data. A title may hold a comma, or be `Date:` and one."""
+    alike = [one for one in above if len(one.cells) == len(row.cells) > 1]
+    if evidence is Evidence.CERTAIN:
+        return len(alike) <= _MAX_WIDE_TITLES
+    alike = [one for one in alike if not one.cells[0].endswith(":")]
+    return len(alike) <= (evidence is Evidence.TWO_NAMES and separator == ",")

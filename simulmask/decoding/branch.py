@@ -71,6 +71,7 @@ class Branch:
         self._chunks_written = 0
         self._boundaries: tuple[_Boundary, ...] = (_Boundary(),)  # before and after each of `draft`
         self._open: tuple[Choice, ...] = ()
+        self._last_draft: list[int] = []  # the whole target, before the latest rollback
 
     @property
     def tape(self) -> Tape:
@@ -84,6 +85,21 @@ class Branch:
     def must_open_word(self) -> bool:
         """True if the next token has to open a word or end the sentence."""
         return self._boundaries[-1].is_whole_word and not self._open
+
+    @property
+    def room(self) -> int:
+        """For more target tokens."""
+        return self._max_tokens - self.tape.written
+
+    @property
+    def rolled_back(self) -> tuple[int, ...]:
+        """What came next before the latest rollback, unless the target has gone another way."""
+        known = len(target := self.target_ids)
+        return tuple(self._last_draft[known:]) if self._last_draft[:known] == target else ()
+
+    def expect(self, target: Sequence[int]) -> None:
+        """Take a whole target as that which was rolled back."""
+        self._last_draft = list(target)
 
     def is_done(self, horizon: float) -> bool:
         return self.has_ended or self.is_capped or len(self.draft) >= horizon
@@ -176,6 +192,9 @@ class Branch:
     def backtrack(self) -> None:
         """Forget all that was chosen after the last chunk written."""
         (boundary,) = self._boundaries
+        ahead = [self.look_ahead.token] if self.look_ahead and not self.has_ended else []
+        if ahead or len(self.target_ids) > boundary.tokens:
+            self._last_draft = [*self.target_ids, *ahead]
         self.chunker.rewind(boundary.tokens, boundary.unwritable)
         self._rewind_tapes()
         self._open = ()

@@ -1,26 +1,34 @@
 """The one decoding loop, and the one recovery from a step that fails."""
 
 import warnings
-from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
+from contextlib import ExitStack, suppress
 from time import perf_counter
 from traceback import clear_frames
+from typing import NamedTuple
 
-import numpy as np
 import torch
 
 from simulmask.attention.cache import CacheManager
 from simulmask.attention.tape import Tape
-from simulmask.decoding.branch import Choice, Prediction
+from simulmask.decoding.branch import Choice
+from simulmask.decoding.choosing import choices_for, in_kinds, proposals_for
+from simulmask.decoding.guesses import Guesser
 from simulmask.decoding.scheduler import Scheduler
 from simulmask.decoding.stream import Stream
-from simulmask.models.runner import Runner, StepInput, StepOutput
-from simulmask.policies.drafts import Distribution, Vector
+from simulmask.models.runner import Row, Runner, StepInput, StepOutput
 
 _TRIES_ALONE = 3  # before a sentence for which there is no memory fails
 _CALM_STEPS = 200  # without running out of memory, after which the batch doubles again
+
+
+class _Guess(NamedTuple):
+    """Tokens that a step computed past the end of a tape, and the output's row after each."""
+
+    stream: Stream
+    tape: Tape
+    tokens: Sequence[int]
+    first_row: int
 
 
 class Engine:
@@ -30,6 +38,7 @@ class Engine:
         self.runner = runner
         self.cache = CacheManager(max_cache_tokens)
         self.scheduler = Scheduler(batch_size, self.cache)
+        self.guesser = Guesser()
         self.has_just_failed = False  # the latest attempt at a step did
         self._calm_steps = 0
 
@@ -54,7 +63,10 @@ class Engine:
     def _attempt(self, streams: Sequence[Stream]) -> None:
         """A failure leaves every tape as it was, so the streams can simply be tried again."""
         try:
-            tapes, proposals = self._propose(streams)
+            tapes, kinds = in_kinds(streams)
+            guesses = self._guesses(streams, len(tapes))
+            output = self._compute_with(guesses, tapes, streams)
+            proposals = [one for alike, rows in kinds for one in proposals_for(alike, output, rows)]
         except Exception as error:  # the model's, or that of a user's search or control
             clear_frames(error.__traceback__)  # or they would hold on to the step's tensors
             self.has_just_failed = True
@@ -65,7 +77,10 @@ class Engine:
         for tape in tapes:
             tape.mark_cached()
         for stream, choices in proposals:
-            stream.accept(choices)
+            self._accept(stream, choices)
+        for guess in guesses:
+            with suppress(Exception):  # the next step meets it again, and recovers
+                self._follow(guess, output)
         self._calm_steps += 1
         if self._calm_steps % _CALM_STEPS == 0:
             self.scheduler.limit = min(2 * self.scheduler.limit, self.scheduler.batch_size)
@@ -90,75 +105,51 @@ class Engine:
             tape.evict()
         self.cache.recount(self.scheduler.tapes, spare_prefixes=0)
 
-    def _propose(
-        self, streams: Sequence[Stream]
-    ) -> tuple[list[Tape], list[tuple[Stream, list[list[Choice]]]]]:
-        """One model step for all; then controls and search, once for each kind of settings."""
-        kinds = defaultdict(list)
+    def _accept(self, stream: Stream, choices: Sequence[Sequence[Choice]]) -> None:
+        branch = stream.lone_branch
+        drafted = len(branch.draft) if branch else 0
+        stream.accept(choices)
+        if branch and len(branch.draft) > drafted:
+            self.guesser.learn(branch)
+
+    def _guesses(self, streams: Sequence[Stream], row: int) -> list[_Guess]:
+        """Equal shares of the guesser's budget, so that a large batch gets none."""
+        if not (share := self.guesser.budget // len(streams)):
+            return []
+        share = min(share, self.scheduler.spare_blocks(streams) // len(streams))
+        guesses = []
         for stream in streams:
-            kinds[id(stream.rules.pipeline), id(stream.search)].append(stream)
-        tapes: list[Tape] = []
-        rows = []
-        for alike in kinds.values():
-            # Every branch's own tape, then any that guidance adds.
-            columns = zip(*(branch.tapes for one in alike for branch in one.running), strict=True)
-            start = len(tapes)
-            tapes += (tape for column in columns for tape in column)
-            rows.append(slice(start, len(tapes)))
+            if (branch := stream.lone_branch) and (tokens := self.guesser.guess(branch, share)):
+                guesses.append(_Guess(stream, branch.tape, tokens, row))
+                row += len(tokens)
+        return guesses
+
+    def _compute_with(
+        self, guesses: Sequence[_Guess], tapes: list[Tape], streams: Sequence[Stream]
+    ) -> StepOutput:
+        """A row for each tape, and then for each guessed token."""
         attention, hidden = (
             {layer for layer in layers if layer is not None}
             for layers in zip(*(one.watch for one in streams), strict=True)
         )
-        output = self.compute(StepInput(tapes, None, hidden, attention))
-        proposals = []
-        for alike, own in zip(kinds.values(), rows, strict=True):
-            choices = iter(_choices(alike, output, own))
-            proposals += [(one, list(islice(choices, len(one.running)))) for one in alike]
-        return tapes, proposals
+        rows = list(StepInput(tapes).wanted)
+        with ExitStack() as stack:
+            for _, tape, tokens, _ in guesses:
+                number, end = tapes.index(tape), len(tape.ids)
+                rows += (Row(number, place) for place in range(end, end + len(tokens)))
+                stack.enter_context(tape.trying(tokens))
+            return self.compute(StepInput(tapes, rows if guesses else None, hidden, attention))
 
-
-def _choices(alike: Sequence[Stream], output: StepOutput, rows: slice) -> list[list[Choice]]:
-    """Each running branch's candidates, with what its policy may want to know of them."""
-    search, pipeline = alike[0].search, alike[0].rules.pipeline
-    owners, branches = zip(*((one, branch) for one in alike for branch in one.running), strict=True)
-    logits = output.logits[rows].to(pipeline.device, torch.float32)
-    own = pipeline.untouched(logits, branches) if any(one.judges for one in alike) else None
-    choices = search.propose(pipeline(search.prepare(logits), branches), branches)
-    if len(choices) != len(branches):
-        raise ValueError(f"{type(search).__name__}.propose must give a list for each branch")
-    if own is None:
-        return choices
-    places = [(row, choice.token) for row, some in enumerate(choices) for choice in some]
-    chances = iter(own[tuple(torch.tensor(places, dtype=torch.long).view(-1, 2).T)].tolist())
-    attention, hidden = (
-        {layer: every[rows].float().cpu().numpy() for layer, every in states.items()}
-        for states in (output.attention, output.hidden)
-    )
-    for row, (stream, branch) in enumerate(zip(owners, branches, strict=True)):
-        watch, word, weights = stream.watch, None, None
-        if watch.attention is not None:
-            word, weights = _over_words(attention[watch.attention][row], branch.tape)
-        prediction = Prediction(
-            # A copy, or one draft would keep a whole step's logits alive.
-            Distribution(own[row].clone(), branch.chunker.criteria.vocabulary.decode),
-            weights,
-            None if watch.hidden is None else hidden[watch.hidden][row].copy(),
-        )
-        choices[row] = [
-            Choice(one.token, one.score, word, next(chances), prediction) for one in choices[row]
-        ]
-    return choices
-
-
-def _over_words(weights: Vector, tape: Tape) -> tuple[int, Vector]:
-    """The word with the most attended token, and each word's weight.
-
-    The prompt, which draws the most, is left out.
-    """
-    source = weights[list(tape.source_places)]
-    word = bisect_right(tape.word_ends, source.argmax()) if len(source) else 0
-    sums = np.concatenate([[0], source.cumsum()])[[0, *tape.word_ends]]
-    return max(word - tape.context_words, 0), np.diff(sums)[tape.context_words :].astype(np.float32)
+    def _follow(self, guess: _Guess, output: StepOutput) -> None:
+        """While the search chooses what was guessed, the step has its next row already."""
+        stream, tape = guess.stream, guess.tape
+        for row, token in enumerate(guess.tokens, guess.first_row):
+            branch = stream.lone_branch
+            if not (branch and branch.tape is tape and tape.ids[-1] == token):
+                return
+            choices = choices_for([stream], output, slice(row, row + 1))
+            tape.mark_cached()
+            self._accept(stream, choices)
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from simulmask.policies import Answer, Draft, Question
+from simulmask.text.revisions import Revision
 from simulmask.text.timed import Moment
 
 
@@ -48,6 +49,9 @@ class Translation:
     hypotheses: list[Hypothesis]  # of a beam search, best first
     timing: Timing = field(compare=False)
     error: Exception | None = None  # what stopped it short
+    # With a tail: each change to what was shown, and per word of `text` the last that touched it.
+    revisions: list[Revision] | None = field(default=None, compare=False)
+    last_changes: list[Revision] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,17 @@ class Written:
     delay: int  # source words read so far
     heard: float = field(compare=False)  # the end of the moment that was fed with the last of them
     computing: float = field(compare=False)  # seconds of model steps, in this sentence so far
+
+
+@dataclass(frozen=True)
+class Tentative:
+    """The event of a tail being shown after what is written. It comes only if one is asked for.
+
+    The sentence's next `Tentative`, `Written` or `Finished` takes it away.
+    """
+
+    sentence: int
+    text: str  # with its leading whitespace; empty if there is none
 
 
 @dataclass(frozen=True)
@@ -96,4 +111,4 @@ class Finished:
         return "".join(self.words).lstrip()
 
 
-Event = Read | Written | Finished
+Event = Read | Written | Tentative | Finished

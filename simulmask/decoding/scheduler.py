@@ -1,5 +1,7 @@
 """Which streams go into the next step, within the budgets of tokens and of memory. No tensors."""
 
+from collections.abc import Sequence
+
 from simulmask.attention.cache import CacheManager
 from simulmask.attention.tape import Tape
 from simulmask.decoding.stream import Stream
@@ -46,6 +48,11 @@ class Scheduler:
                 return [stream]
             batch.append(stream)
         return batch
+
+    def spare_blocks(self, batch: Sequence[Stream]) -> int:
+        """What a step on `batch` leaves of both budgets."""
+        most = min(MAX_STEP_TOKENS, self.cache.budget - self.cache.held)
+        return max(int(most) - sum(map(self._needs, batch)), 0)
 
     def charge(self, seconds: float) -> None:
         """A step's time also counts for the streams that its budgets kept waiting."""

@@ -21,6 +21,7 @@ from simulmask.text.stop_criteria import DEFAULT_CHUNK_TOKENS, StopTokenCriteria
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _REMEMBERED = 64  # kinds of settings
+_LEAST = {"max_chunk_tokens": 1, "max_target_tokens": 1, "seed": 0, "tail": 0}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,7 @@ class Settings:
         max_chunk_tokens: a longer word is written in parts.
         max_target_tokens: a cap on the output; None is the model's room.
         seed: for a search that draws, in place of its own.
+        tail: also show the draft past what is written, less so many tokens; None shows none.
 
     Example:
         >>> translator.settings.override(target_lang="fr", seed=1).target_lang
@@ -55,6 +57,7 @@ class Settings:
     max_chunk_tokens: int = DEFAULT_CHUNK_TOKENS
     max_target_tokens: int | None = None
     seed: int | None = None
+    tail: int | None = None
 
     def __post_init__(self) -> None:
         for name, kind in {
@@ -65,9 +68,14 @@ class Settings:
         }.items():
             if not isinstance(value := getattr(self, name), kind | None):
                 raise InputError(f"{name} must be a {kind.__name__}, not {value!r}")
-        for name, least in {"max_chunk_tokens": 1, "max_target_tokens": 1, "seed": 0}.items():
+        for name, least in _LEAST.items():
             if (value := getattr(self, name)) is not None:
                 require_count(name, value, least)
+
+    @property
+    def tail_mask(self) -> int | None:
+        """`tail`, or else what the policy asks for."""
+        return self.policy.tail_mask() if self.tail is None and self.policy else self.tail
 
     def override(self, **changes: Any) -> "Settings":
         """These settings with others in their place. None changes nothing; `fields` add up."""
@@ -127,7 +135,7 @@ class Rulebook:
 
     def __getitem__(self, settings: Settings) -> Rules:
         """Raises InputError if the model cannot do what they ask."""
-        key = replace(settings, policy=None, search=None, seed=None, fields=None)
+        key = replace(settings, policy=None, search=None, seed=None, fields=None, tail=None)
         if known := next((rules for one, rules in self._recent if one == key), None):
             return known
         # The caller may go on to change their lists.

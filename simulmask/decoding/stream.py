@@ -22,16 +22,19 @@ from simulmask.decoding.results import (
     Finished,
     Hypothesis,
     Read,
+    Tentative,
     Timing,
     Translation,
     Written,
 )
 from simulmask.decoding.round import Round
 from simulmask.decoding.settings import Rules, Settings, watched_layers
+from simulmask.decoding.tail import Tail
 from simulmask.errors import InputError, require_number
 from simulmask.policies import Answer, Policy, Progress, Question
 from simulmask.policies.base import overrides, start_of_a_draft, writes
 from simulmask.text.chunker import Chunker
+from simulmask.text.revisions import last_changes
 from simulmask.text.source import Source
 from simulmask.text.units import unit_chunks
 
@@ -97,12 +100,15 @@ class Stream:
         self._written: list[Written] = []
         self._unwritten: str | None = None
         self._company = 0
+        mask = settings.tail_mask
+        self._tail = None if mask is None else Tail(mask, request.target.unit)
+        self._drafts_the_tail = False  # in its round
 
     @property
     def has_work(self) -> bool:
         """False once it has finished, and while it waits for its source."""
         has_news = self.words_read < len(self.source.words) or self.source.is_closed
-        return not self.is_finished and (has_news or not self._must_read)
+        return not self.is_finished and (has_news or self._drafts_the_tail or not self._must_read)
 
     @property
     def words_read(self) -> int:
@@ -121,10 +127,19 @@ class Stream:
         return self._round.running if self._round else []
 
     @property
+    def lone_branch(self) -> Branch | None:
+        """The one that waits for the model, if it is all that a step has to compute."""
+        running = [] if self.is_finished or self._asides else self.running
+        is_lone = len(running) == self.search.shape.beams == 1 and len(running[0].tapes) == 1
+        return running[0] if is_lone else None
+
+    @property
     def tapes(self) -> list[Tape]:
         """All that need their cache."""
         branches = [branch for one in self._rounds for branch in (*one.running, *one.finished)]
-        return [tape for branch in branches or [self._trunk] for tape in branch.tapes]
+        if self._drafts_the_tail or not branches:
+            branches.append(self._trunk)
+        return [tape for branch in branches for tape in branch.tapes]
 
     def advance(self) -> bool:
         """Write and read as far as can be. True if the model is needed next.
@@ -167,9 +182,9 @@ class Stream:
 
     def result(self) -> Translation:
         """The translation so far."""
-        trunk = self._trunk
+        trunk, unit = self._trunk, self._trunk.chunker.criteria.unit
         texts = [chunk.text for chunk in self.chunks]
-        spans = unit_chunks(texts, trunk.chunker.criteria.unit)
+        spans = unit_chunks(texts, unit)
         return Translation(
             text="".join(texts),
             delays=[self.chunks[last].delay for _, last in spans],
@@ -188,6 +203,8 @@ class Stream:
                 self._clock,
             ),
             error=self.error,
+            revisions=self._tail.revisions.copy() if self._tail else None,
+            last_changes=last_changes(self._tail.revisions, unit) if self._tail else None,
         )
 
     @property
@@ -200,12 +217,18 @@ class Stream:
 
     def _go_on(self) -> bool:
         """True once the sentence is complete."""
+        if self._drafts_the_tail and self._is_overtaken:  # writing does not wait for a tail
+            self._round, self._drafts_the_tail = None, False
         while not (self.running or self.is_finished):
-            if self._round:
+            if self._round and self._tail and self._drafts_the_tail:
+                self._take_tail(self._tail, self._round)
+            elif self._round:
                 if self._write(self._round):
                     return True
             elif self._source_has_ended or self._policy_writes():
                 self._start_round()
+            elif self._tail and self._tail.words_read < self.words_read and not self._is_overtaken:
+                self._start_tail(self._tail)
             elif self.words_read < len(self.source.words):
                 self._trunk.read()
                 self._read_times.append(self._clock)
@@ -222,6 +245,9 @@ class Stream:
     def _finish(self) -> None:
         if not self.is_finished:
             self.is_finished, source = True, self.source
+            if self._tail:
+                self._tail.text = ""
+                self._tail.record(self._target, self.words_read + source.closing[1], self._clock)
             self._tell(
                 Finished(self.number, source.words, source.moments, self.result(), self._written)
             )
@@ -253,6 +279,26 @@ class Stream:
         else:
             trunk.backtrack()
             trunk.ask_again()
+
+    @property
+    def _is_overtaken(self) -> bool:
+        """True if there is news that would outdate a tail at once."""
+        if self.words_read < len(self.source.words):
+            return not self.source.is_simulated
+        return self.source.is_closed
+
+    def _start_tail(self, tail: Tail) -> None:
+        (fork,) = self._supposer.branches(self._trunk, [Question()])
+        fork.expect(tail.last_draft)
+        self._round, self._drafts_the_tail = Round(fork, self.search.shape, inf), True
+        tail.words_read = self.words_read
+
+    def _take_tail(self, tail: Tail, done: Round) -> None:
+        self._round, self._drafts_the_tail = None, False
+        if done.finished:
+            tail.take(done.finished[0])
+            tail.record(self._target, self.words_read, self._clock)
+            self._tell(Tentative(self.number, tail.text))
 
     def _ask(self) -> None:
         started = perf_counter()
@@ -299,6 +345,11 @@ class Stream:
             self.chunks.append(Chunk(text, self.words_read))
             self._written.append(event)
             self._tell(event)
+        if self._tail and taken:
+            self._tail.give_way("".join(chunk.text for chunk in taken))
+            self._tail.record(self._target, self.words_read + peeked, self._clock)
+            if self._tail.text:
+                self._tell(Tentative(self.number, self._tail.text))
         return is_complete
 
     def _select(self, ranked: list[Branch]) -> tuple[Branch, int]:

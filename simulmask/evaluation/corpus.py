@@ -6,13 +6,14 @@ from time import perf_counter
 from typing import Any
 
 from simulmask.data.corpus import Corpus
+from simulmask.data.documents import document_lines
 from simulmask.data.timestamps import parse_timestamps
 from simulmask.decoding.results import Translation
 from simulmask.errors import InputError, summary, users_traceback
 from simulmask.models.setup import Setup
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.quality import quality_metrics
-from simulmask.talks.documents import document_completions
+from simulmask.talks.documents import document_sentences, join_sentences
 from simulmask.text.segmenter import Segmenter
 from simulmask.translator import Sentence, Translator, longest_first
 
@@ -20,9 +21,16 @@ from simulmask.translator import Sentence, Translator, longest_first
 def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
     """Raise now what would otherwise stop the run halfway."""
     setups: dict[tuple[str, str] | None, Setup] = {None: setup}
-    if not segmenter.keeps_lines:
+    are_sentences = segmenter.keeps_lines and not corpus.is_speech
+    if segmenter.keeps_lines and segmenter.context:
+        if not corpus.docids:
+            raise InputError(
+                "segment.context needs segment=auto, or documents: data.docids or data.segments"
+            )
+        corpus.require_one_pair(setup.request.source, setup.request.target, "segment.context")
+    if segmenter.context or not are_sentences:
         setup.with_fields({})
-    for index, sentence in enumerate(corpus.sources if segmenter.keeps_lines else ()):
+    for index, sentence in enumerate(corpus.sources if are_sentences else ()):
         try:
             if (
                 pair := corpus.languages[index] if corpus.languages else None
@@ -46,12 +54,17 @@ def translate_corpus(
 ) -> Iterator[Instance]:
     """In the order in which they finish. `ranks` processes spend the same time side by side.
 
-    With a `segmenter`, each source is a whole document.
+    With a `segmenter` that does not keep lines, each source is a whole document.
     """
     sources = corpus.sources
     order = longest_first(sources, range(len(sources)) if indices is None else indices)
-    if segmenter:
-        results = document_completions(translator, segmenter, ((n, sources[n]) for n in order))
+    results: Iterator[tuple[int, Translation]]
+    if segmenter and not segmenter.keeps_lines:
+        talks = document_sentences(translator, segmenter, ((n, sources[n]) for n in order))
+        unit = translator.setup.request.target.unit
+        results = ((index, join_sentences(sentences, unit)) for index, sentences in talks)
+    elif segmenter and segmenter.context:
+        results = _lines_in_context(translator, segmenter, corpus, set(order))
     else:
         results = translator.completions((n, _sentence(corpus, n, translator.setup)) for n in order)
     last = perf_counter()
@@ -59,6 +72,25 @@ def translate_corpus(
         now = perf_counter()
         yield as_instance(corpus, index, result, (now - last) / ranks)
         last = now
+
+
+def _lines_in_context(
+    translator: Translator, segmenter: Segmenter, corpus: Corpus, wanted: set[int]
+) -> Iterator[tuple[int, Translation]]:
+    documents = lines_to_translate(corpus, wanted)
+    texts = ("".join(f"{corpus.sources[line]}\n" for line in lines) for lines in documents)
+    for number, sentences in document_sentences(translator, segmenter, enumerate(texts)):
+        pairs = zip(documents[number], sentences, strict=True)
+        yield from ((line, one.translation) for line, one in pairs if line in wanted)
+
+
+def lines_to_translate(corpus: Corpus, wanted: set[int]) -> list[list[int]]:
+    """Per document, those wanted and all before them, which are their context."""
+    documents = document_lines(corpus.docids or [""] * len(corpus.sources))
+    lasts = (max(wanted.intersection(lines), default=-1) for lines in documents)
+    return [
+        [*range(one[0], last + 1)] for one, last in zip(documents, lasts, strict=True) if last >= 0
+    ]
 
 
 def _sentence(corpus: Corpus, index: int, setup: Setup) -> Sentence:
@@ -79,13 +111,18 @@ def as_instance(corpus: Corpus, index: int, result: Translation, seconds: float)
     def milliseconds(clock: list[float]) -> list[float]:
         return [round(1000 * time, 2) for time in clock]
 
+    delays: list[float] = list(result.delays)
+    clocks = milliseconds(result.timing.writes)
+    if (changes := result.last_changes) is not None:
+        delays, clocks = [one["delay"] for one in changes], [one["clock"] for one in changes]
     return Instance(
         index=index,
         source=corpus.sources[index],
         source_length=result.source_length,
         reference=corpus.references[index] if corpus.references else None,
         prediction=result.text,
-        delays=list(result.delays),
+        delays=delays,
+        revisions=result.revisions,
         capped=result.capped,
         unwritable_tokens=result.unwritable_tokens,
         computed_tokens=result.computed_tokens,
@@ -99,7 +136,7 @@ def as_instance(corpus: Corpus, index: int, result: Translation, seconds: float)
         segments=corpus.segments[index] if corpus.segments else None,
         source_ms=_arrivals(corpus, index, result.source_length),
         read_clock_ms=milliseconds(result.timing.reads),
-        write_clock_ms=milliseconds(result.timing.writes),
+        write_clock_ms=clocks,
         streams=result.timing.streams,
         seconds=round(seconds, 6),
         **_languages(corpus, index),

@@ -18,6 +18,7 @@ from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import fingerprint, part_fingerprints
 from simulmask.models.setup import Setup
 from simulmask.models.weights import BITS_AND_BYTES, Weights
+from simulmask.speech.options import Commit
 from simulmask.text.prompt import EDITION, SOURCE, PromptText
 from simulmask.text.segmenter import Segmenter
 from simulmask.translator import Translator
@@ -25,15 +26,15 @@ from simulmask.translator import Translator
 # A resumed run may change these.
 _FREE_SETTINGS = (
     *("output_dir", "overwrite", "run", "device", "batch_size", "cuda_graphs", "max_cache_tokens"),
-    *("wandb.", "comet.", "metrics", "source_rate", "policy.language_model.device"),
+    *("wandb.", "comet.", "metrics", "source_rate", "resegment", "policy.language_model.device"),
 )
 # These count by what they resolve to, not by how they were typed.
 _RESOLVED_SETTINGS = (
     *("data.", "model.", "prompt.", "source_lang", "target_lang", "cache", "positions"),
-    *("segment", "speech."),
+    *("segment", "speech.", "recogniser", "tail"),
 )
 _WEIGHTS = "the weights"  # of a model that was loaded by other means
-_COMPONENTS = "policy", "search", "stop_tokens", "max_chunk_tokens", "max_target_tokens"
+_COMPONENTS = "policy", "search", "stop_tokens", "max_chunk_tokens", "max_target_tokens", "tail"
 
 
 def config_of(
@@ -96,6 +97,8 @@ def run_identity(
         digests["the segmenter's settings"] = digest(
             [json.dumps(config["segment"], sort_keys=True)]
         )
+    if segmenter.keeps_lines and segmenter.context:
+        digests["the documents"] = digest(corpus.docids or ())
     if guesser := flatten(config).get("policy.language_model.name"):
         digests["the language model"] = fingerprint(guesser)
     if corpus.is_speech:
@@ -111,7 +114,8 @@ def run_identity(
     settings = {
         "segment._target_": type(segmenter).__name__,
         **flatten({"segment": asdict(segmenter)}),
-        **flatten({"speech": config["speech"]} if corpus.is_speech else {}),
+        **(_hearing(config) if corpus.is_speech else {}),
+        **({} if config["tail"] is None else {"tail": config["tail"]}),
         "data": corpus.digest(),
         "model": weights,
         "model.dtype": str(dtype).removeprefix("torch."),
@@ -126,6 +130,19 @@ def run_identity(
         "logits.glossary": terms and digest(map(str, terms)),
     }
     return Identity(settings, digests)
+
+
+def _hearing(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings that are not in use are left out, as they are from runs of 0.1.0."""
+    speech = {key: one for key, one in config["speech"].items() if one is not None}
+    if speech["commit"] == Commit.AGREEMENT:
+        del speech["commit"], speech["margin"]
+    settings = flatten({"speech": speech, "recogniser": config["recogniser"] or {}})
+    for key in settings.keys() & {"speech.prompt_file", "recogniser.file"}:
+        path = Path(settings[key]).expanduser()
+        files = sorted(path.glob("*.txt")) if path.is_dir() else [path]
+        settings[key] = digest(content_digest(str(one)) for one in files)
+    return settings
 
 
 def training_of(name: str) -> dict[str, Any] | None:

@@ -1,67 +1,88 @@
-"""Evaluation on speech: each recording is heard as if it were played live."""
+"""Evaluation on speech: each recording, or each segment, is heard as if it were played live."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 from simulmask.data.audio import RATE, Samples, audio_blocks
 from simulmask.data.corpus import Corpus
 from simulmask.decoding.results import Finished, Written
 from simulmask.errors import InputError
-from simulmask.evaluation.corpus import as_instance
+from simulmask.evaluation.corpus import as_instance, lines_to_translate
 from simulmask.scoring.instances import Instance
-from simulmask.speech.transcriber import Transcriber
+from simulmask.speech.recogniser import Listener, Recogniser, Recording
+from simulmask.talks.captions import Captions
 from simulmask.talks.documents import join_sentences
 from simulmask.talks.talk import Talk
+from simulmask.text.revisions import Revision, last_changes
 from simulmask.text.segmenter import Segmenter
+from simulmask.text.timed import Moment
 from simulmask.text.units import unit_chunks
 from simulmask.translator import Translator
 
 
-def translate_recordings(
-    translator: Translator,
-    corpus: Corpus,
-    indices: Iterable[int],
-    ranks: int,
-    *,
-    transcriber: Transcriber,
-    segmenter: Segmenter,
-) -> Iterator[Instance]:
-    unit = translator.setup.request.target.unit
-    transcriber.whisper.load()  # before any clock runs
-    for index in indices:
-        started, path = perf_counter(), corpus.sources[index]
-        hearing = _Hearing(transcriber, Talk(translator, segmenter, at_once=1))
-        error = hearing.play(path)
-        result = join_sentences(hearing.sentences, unit)
+@dataclass(frozen=True)
+class Recordings:
+    recogniser: Recogniser
+    segmenter: Segmenter
+    step: float  # seconds of sound at a time
+
+    def translate(
+        self, translator: Translator, corpus: Corpus, indices: Iterable[int], ranks: int
+    ) -> Iterator[Instance]:
+        self.recogniser.load(translator.setup.request.source)  # before any clock runs
+        wanted = set(indices)
+        talks = [[index] for index in sorted(wanted)]
+        if corpus.clips and self.segmenter.context:
+            talks = lines_to_translate(corpus, wanted)
+        for lines in talks:
+            talk = Talk(translator, self.segmenter, at_once=1)
+            for index in lines:
+                instance = self._instance(talk, corpus, index, ranks)
+                if translator.settings.tail_mask is None:
+                    instance = replace(instance, revisions=None)
+                yield from [instance] * (index in wanted)
+
+    def _instance(self, talk: Talk, corpus: Corpus, index: int, ranks: int) -> Instance:
+        started, path, request = perf_counter(), corpus.sources[index], talk.setup.request
+        clip = Moment(*(time / 1000 for time in corpus.clips[index])) if corpus.clips else None
+        recording = Recording(request.source, path, clip.start if clip else 0)
+        hearing = _Hearing(self.recogniser.listener(recording), talk)
+        error = hearing.play(audio_blocks(path, self.step, clip))
+        result = join_sentences(hearing.sentences, unit := request.target.unit)
         result = replace(result, error=error or result.error)
-        lasts = [last for _, last in unit_chunks([chunk.text for chunk in result.chunks], unit)]
-        yield replace(
+        chunks = unit_chunks([chunk.text for chunk in result.chunks], unit)
+        times = [hearing.times[last] for _, last in chunks]
+        if result.revisions is not None:
+            times = [(one["delay"], one["clock"]) for one in last_changes(hearing.revisions, unit)]
+        return replace(
             as_instance(corpus, index, result, (perf_counter() - started) / ranks),
             source=[path],
             source_length=hearing.heard,
             transcript="".join(word for one in hearing.sentences for word in one.words).strip(),
-            delays=[hearing.delays[last] for last in lasts],
-            elapsed=[hearing.elapsed[last] for last in lasts],
+            delays=[delay for delay, _ in times],
+            elapsed=[elapsed for _, elapsed in times],
+            revisions=hearing.revisions,
         )
 
 
 class _Hearing:
-    """Times are in milliseconds, one per chunk. Work starts once its audio has been played and
-    all earlier work is done, so a slow machine moves `elapsed` and nothing else."""
+    """Times are in milliseconds. Work starts once its audio has been played and all earlier work
+    is done, so a slow machine moves the clock and nothing else."""
 
-    def __init__(self, transcriber: Transcriber, talk: Talk) -> None:
+    def __init__(self, listener: Listener, talk: Talk) -> None:
         self.sentences: list[Finished] = []
-        self.delays: list[float] = []
-        self.elapsed: list[float] = []
+        self.times: list[tuple[float, float]] = []  # per chunk: the sound heard, and the clock
+        self.revisions: list[Revision] = []
         self.heard = self._clock = 0.0
-        self._transcriber, self._talk = transcriber, talk
+        self._listener, self._talk = listener, talk
+        self._captions = Captions(talk.setup.request.target.unit)
 
-    def play(self, path: str) -> InputError | None:
+    def play(self, blocks: Iterable[Samples]) -> InputError | None:
         """Returns what was wrong with the file, if it broke off."""
         error = None
         try:
-            for block in audio_blocks(path, self._transcriber.options.step):
+            for block in blocks:
                 self.heard += 1000 * len(block) / RATE
                 self._hear(block)
         except InputError as broken:
@@ -71,14 +92,16 @@ class _Hearing:
 
     def _hear(self, block: Samples | None) -> None:
         start = max(self._clock, self.heard) - 1000 * perf_counter()
-        for word in self._transcriber.close() if block is None else self._transcriber.feed(block):
+        for word in self._listener.close() if block is None else self._listener.feed(block):
             self._talk.feed(*word)
         if block is None:
             self._talk.end_sentence()
         for event in self._talk.catch_up():
+            self._captions.take(event)
             if isinstance(event, Written):
-                self.delays.append(self.heard)
-                self.elapsed.append(round(start + 1000 * perf_counter(), 2))
+                self.times.append((self.heard, round(start + 1000 * perf_counter(), 2)))
             elif isinstance(event, Finished):
                 self.sentences.append(event)
         self._clock = start + 1000 * perf_counter()
+        if revision := self._captions.refresh(self.heard, round(self._clock, 2)):
+            self.revisions.append(revision)

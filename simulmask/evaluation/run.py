@@ -28,6 +28,7 @@ from simulmask.evaluation.ranks import Ranks, join_ranks
 from simulmask.models.setup import Setup
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.instances import Instance, read_instances
+from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import Metric, as_metrics
 from simulmask.scoring.own_metrics import check_names
 from simulmask.scoring.run_folder import LOG, Run, RunFolder
@@ -51,6 +52,7 @@ def evaluate(
     columns: Mapping[str, Sequence[Any]] | None = None,
     segmenter: Segmenter | None = None,
     source_rate: float | None = None,
+    resegment: str | None = None,
     overwrite: bool = False,
     wandb: Mapping[str, str] | None = None,
     **settings: Any,
@@ -67,6 +69,7 @@ def evaluate(
         columns: per name, a value for each sentence. They become its `fields`.
         segmenter: with `Auto()`, the sentences are joined and translated as one talk.
         source_rate: source words per minute, for lag in milliseconds.
+        resegment: how a talk's output is cut into the references: `mwer`, the default, or `soft`.
         overwrite: replace a run that was made with other settings.
         wandb: its `mode`, `project`, `entity` and `group`.
         **settings: `Settings` in place of the translator's.
@@ -88,7 +91,7 @@ def evaluate(
     job = Evaluation(
         corpus,
         setup,
-        config | {"source_rate": source_rate},
+        config | {"source_rate": source_rate, "resegment": resegment},
         Path(output_dir or f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}").expanduser(),
         segmenter=segmenter,
         metrics=as_metrics(metrics),
@@ -121,12 +124,11 @@ class Evaluation:
     translated: int = 0  # sentences that `run` had left to do; with none, no model loads
 
     def run(self, load: Callable[[Setup], Translator], *, overwrite: bool = False) -> Run:
-        if self.segmenter.keeps_lines and self.segmenter.context:
-            raise InputError("eval translates lines apart: segment.context needs segment=auto")
+        long_form = LongForm(resegment=self.config["resegment"])
         check_names(self.metrics)
         self.path = self.ranks.from_leader(self.path)  # by default it is named by the clock
         require_writable_folder(self.path)
-        folder, leads = RunFolder(self.path, self.inputs), self.ranks.leads
+        folder, leads = RunFolder(self.path, self.inputs, long_form), self.ranks.leads
         if not overwrite:
             self.setup = prompted_as_stored(self.setup, folder.record())
         request = self.setup.request
@@ -189,8 +191,7 @@ class Evaluation:
                 print(f"Resuming: {len(todo)} of {total} sentences are left", file=sys.stderr)
         ranks.wait_for_all()
         own = todo[ranks.rank :: ranks.count]
-        cutter = None if self.segmenter.keeps_lines else self.segmenter
-        translate = self.translate or partial(translate_corpus, segmenter=cutter)
+        translate = self.translate or partial(translate_corpus, segmenter=self.segmenter)
         instances = translate(translator, self.corpus, own, ranks.count)
         is_hidden = not (ranks.leads and sys.stderr.isatty())
         bar = tqdm(instances, total=len(own), unit=" lines", leave=False, disable=is_hidden)
@@ -228,7 +229,8 @@ class Evaluation:
     @property
     def _notes(self) -> dict[str, Any]:
         training = training_of(self.config["model"]["name"]) if self.setup.card.record else None
-        notes = {"source_rate": self.config["source_rate"], "config": dict(self.config)}
+        notes = {key: self.config[key] for key in ("source_rate", "resegment")}
+        notes["config"] = dict(self.config)
         return notes | ({"training": training} if training else {})
 
 

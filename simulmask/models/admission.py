@@ -1,9 +1,11 @@
 """Which tier serves a model. A miniature of it goes through our path and through its own."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -26,7 +28,8 @@ from simulmask.models.marian import Marian
 from simulmask.models.runner import Row, Runner, StepInput
 from simulmask.models.stock import StockPass, StockRunner, stock_logits
 from simulmask.models.t5 import T5
-from simulmask.models.weights import Weights, pack_weights
+from simulmask.models.weights import PackedLinear, Weights, pack_weights
+from simulmask.native.compiler import is_wanted
 from simulmask.text.prompt import Prompt, PromptText
 from simulmask.text.vocabulary import Vocabulary
 
@@ -53,8 +56,28 @@ class Admission:
     schemes: tuple[str, ...] = ()  # of positions, the default first; none on the stock tier
     obstacle: str | None = None  # what keeps it on the stock tier
     batches: bool = True
-    packs_weights: bool = False
-    replays: bool = False  # as CUDA graphs
+    # The fast paths are tried only once they are wanted, each on a miniature of its own.
+    new_trial: Callable[[], "_Trial"] | None = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def replays(self) -> bool:
+        """True if its steps can be recorded as CUDA graphs."""
+        if not (self.new_trial and isinstance(self.family, Causal)):
+            return False
+        with _quietly():
+            return self.new_trial().can_be_recorded(self.family)
+
+    @property
+    def packs_weights(self) -> bool:
+        return self._with_packed_weights is not None
+
+    @cached_property
+    def _with_packed_weights(self) -> Family | None:
+        """The fastest way to run it that gives the stock logits."""
+        if not self.new_trial:
+            return None
+        with _quietly():
+            return self.new_trial().fastest_packed(self.family, self.schemes)
 
     @property
     def tier(self) -> str:
@@ -67,7 +90,9 @@ class Admission:
     def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
         if self.obstacle:
             return StockRunner(model, batches=self.batches)
-        return self.family.runner(model, plan, record)
+        is_packed = any(isinstance(one, PackedLinear) for one in model.modules())
+        family = self._with_packed_weights if is_packed else None
+        return (family or self.family).runner(model, plan, record)
 
     def require_packed(self, job: str, way_out: str) -> None:
         if self.obstacle:
@@ -78,9 +103,15 @@ def admit(config: PreTrainedConfig, kind: type[PreTrainedModel] | None = None) -
     """Raises InputError if the model cannot stream at all."""
     if (key := (kind, config.to_json_string(use_diff=False))) not in _ADMITTED:
         kind or auto_class(config)
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            _ADMITTED[key] = _examine(config, kind)
+        with _quietly():
+            _ADMITTED[key] = _examine(deepcopy(config), kind)
     return _ADMITTED[key]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        yield
 
 
 def _examine(config: PreTrainedConfig, kind: type[PreTrainedModel] | None) -> Admission:
@@ -88,8 +119,9 @@ def _examine(config: PreTrainedConfig, kind: type[PreTrainedModel] | None) -> Ad
     family = SPECIAL_FAMILIES.get(config.model_type, usual)
     if not config.is_encoder_decoder and isinstance(family, EncoderDecoder):
         family = usual  # the decoder alone
+    new_trial = partial(_Trial, config, kind, family.stock_attention)
     try:
-        trial = _Trial(miniature(config, kind, family.stock_attention))
+        trial = new_trial()
         sees_ahead = trial.sees_ahead()
     except Exception as error:  # each architecture has its own rules for its sizes
         untried = f"no small copy of this model could be tried ({summary(error)})"
@@ -106,11 +138,7 @@ def _examine(config: PreTrainedConfig, kind: type[PreTrainedModel] | None) -> Ad
         for one in family.schemes(config)
         if one == STOCK_SCHEME or not trial.failure(family.runner, one)
     ]
-    replays = isinstance(family, Causal) and trial.can_be_recorded(family)
-    pack_weights(trial.model, Weights.PACKED)
-    return Admission(
-        family, tuple(schemes), packs_weights=not trial.failure(family.runner), replays=replays
-    )
+    return Admission(family, tuple(schemes), new_trial=new_trial)
 
 
 class _Numbers:
@@ -125,8 +153,10 @@ class _Numbers:
 class _Trial:
     """Two sentences, longer than a miniature's windows, that share steps and a prefix."""
 
-    def __init__(self, model: PreTrainedModel) -> None:
-        self.model = model
+    def __init__(
+        self, config: PreTrainedConfig, kind: type[PreTrainedModel] | None, attention: str
+    ) -> None:
+        self.model = miniature(config, kind, attention)
         self._expected: dict[bool, Tensor] = {}
         if not 0 < self._stock_logits(STOCK_SCHEME).std() < torch.inf:
             raise ValueError("its logits tell nothing")
@@ -157,6 +187,20 @@ class _Trial:
         except Exception as error:  # a model's code may object in any way
             return f"this model cannot take packed steps ({summary(error)})"
         return None
+
+    def fastest_packed(self, family: Family, schemes: Sequence[str]) -> Family | None:
+        """Packs the miniature's weights. None if that changes its logits."""
+        for weight in self.model.parameters():  # as most are published: one kernel fewer to build
+            weight.copy_(weight.bfloat16())
+        self._expected.clear()
+        for scheme in schemes:  # while it is the stock model
+            self._stock_logits(scheme)
+        pack_weights(self.model, Weights.PACKED)
+        if self.failure(family.runner):
+            return None
+        faster = family.shortcut(self.model.config) if is_wanted() else None
+        is_right = faster and not any(self.failure(faster.runner, one) for one in schemes)
+        return faster if is_right else family
 
     def can_be_recorded(self, family: Family) -> bool:
         runner = family.runner(self.model, self._plan(STOCK_SCHEME), check_recordable)

@@ -1,6 +1,6 @@
 """Decoder-only models, and packed passes through them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -13,14 +13,15 @@ from simulmask.attention.packing import Packing, Span, Tile
 from simulmask.attention.positions import is_target_side, positions_named, visible
 from simulmask.attention.step import StepAttention, Store
 from simulmask.attention.tape import KeptTape, RecomputedTape, Tape, TurnTape
-from simulmask.attention.tile import Rotation, TileAttention
+from simulmask.attention.tile import LayerOptions, Rotation, TileAttention
 from simulmask.errors import InputError
-from simulmask.models.architecture import text_config
+from simulmask.models.architecture import is_remote, text_config
 from simulmask.models.family import Cache, Family, Plan, Request
 from simulmask.models.graphs import GraphCache, Recorder
 from simulmask.models.hardware import input_device
 from simulmask.models.rotary import LoneToken, Ropes, find_ropes
 from simulmask.models.runner import Runner, StepInput, StepOutput, Takeover
+from simulmask.models.whole_step import LLAMA_LIKE, WholeStep
 from simulmask.text.prompt import Prompt
 from simulmask.text.vocabulary import Vocabulary
 
@@ -34,6 +35,8 @@ _FURTHER_ON = 37  # a position at which every frequency shows
 @dataclass(frozen=True)
 class Causal(Family):
     ropes: Ropes = field(default_factory=dict)
+    options: Mapping[int, LayerOptions] = field(default_factory=dict)  # of each layer's attention
+    takes_whole_steps: bool = False
 
     def schemes(self, config: PreTrainedConfig) -> tuple[str, ...]:
         return ROTARY_SCHEMES
@@ -42,7 +45,12 @@ class Causal(Family):
         packed, seen = self.packed(miniature), {place: LoneToken() for place in (0, _FURTHER_ON)}
         for place, attention in seen.items():
             packed.call(torch.tensor([10]), torch.tensor([place]), torch.tensor([0]), attention)
-        return replace(self, ropes=find_ropes(miniature, seen[0], seen[_FURTHER_ON], _FURTHER_ON))
+        ropes = find_ropes(miniature, seen[0], seen[_FURTHER_ON], _FURTHER_ON)
+        return replace(self, ropes=ropes, options=seen[0].options)
+
+    def shortcut(self, config: PreTrainedConfig) -> Self | None:
+        is_worth_a_try = config.model_type in LLAMA_LIKE and not is_remote(config)
+        return replace(self, takes_whole_steps=True) if is_worth_a_try else None
 
     def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
         text = request.prompt or request.wording.render(
@@ -81,7 +89,8 @@ class Causal(Family):
         )
 
     def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
-        return CausalRunner(self.packed(model), plan, record)
+        whole = WholeStep.of(model, self.ropes, self.options) if self.takes_whole_steps else None
+        return CausalRunner(self.packed(model), plan, record, whole)
 
     def packed(self, model: PreTrainedModel) -> "PackedModel":
         return PackedModel(model, self.ropes)
@@ -113,11 +122,9 @@ class PackedModel:
         through: nn.Module | None = None,
     ) -> StepOutput:
         """`through` is a wrapper around the model to call in its place, such as DDP."""
-        tiles = partial(self._tile_attention, plan)
+        tiles = partial(self.tile_attention, plan)
         attention = StepAttention(packing, tiles, store, attention_layers)
-        positions = packing.per_token(
-            [plan.positions.ids(one.groups).gather(1, one.places) for one in packing.tiles]
-        )
+        positions = _position_ids(plan, packing)
         output = self.call(
             packing.ids, positions, packing.wanted, attention, through, bool(hidden_layers)
         )
@@ -148,7 +155,7 @@ class PackedModel:
         """Get it to the attention layers. Returns keyword arguments for the model."""
         return {"step_attention": attention}
 
-    def _tile_attention(self, plan: Plan, tile: Tile) -> TileAttention:
+    def tile_attention(self, plan: Plan, tile: Tile) -> TileAttention:
         positions, groups, places = plan.positions, tile.groups, tile.places
         steps = positions.rotation(groups, places)
         return TileAttention(
@@ -161,8 +168,11 @@ class PackedModel:
 
 
 class CausalRunner(Runner):
-    def __init__(self, packed: PackedModel, plan: Plan, record: Recorder | None = None) -> None:
+    def __init__(
+        self, packed: PackedModel, plan: Plan, record: Recorder | None, whole: WholeStep | None
+    ) -> None:
         super().__init__(packed.model)
+        self.whole_step = whole
         self._packed, self._plan, self._device = packed, plan, packed.device
         self._graphs = GraphCache(lambda one: self._forward(one).logits, record) if record else None
 
@@ -194,9 +204,21 @@ class CausalRunner(Runner):
             self._graphs.forget()
         super().resize(blocks)
 
-    def _forward(self, packing: Packing, *layers: Collection[int]) -> StepOutput:
+    def _forward(
+        self, packing: Packing, hidden: Collection[int] = (), attention: Collection[int] = ()
+    ) -> StepOutput:
+        packed, plan, whole = self._packed, self._plan, self.whole_step
         with self.mode():
-            return self._packed.forward(self._plan, packing, self.key_values.store, *layers)  # type: ignore[arg-type]
+            if whole and not attention and whole.takes(packing):
+                tiles = [packed.tile_attention(plan, tile) for tile in packing.tiles]
+                return whole(packing, _position_ids(plan, packing), tiles, self.key_values, hidden)
+            return packed.forward(plan, packing, self.key_values.store, hidden, attention)
+
+
+def _position_ids(plan: Plan, packing: Packing) -> Tensor:
+    return packing.per_token(
+        [plan.positions.ids(one.groups).gather(1, one.places) for one in packing.tiles]
+    )
 
 
 def _span(tape: Tape, start: int, end: int) -> Span:

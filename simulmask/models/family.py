@@ -74,6 +74,10 @@ class Family(ABC):
         """One that knows what can only be measured."""
         return self
 
+    def shortcut(self, config: PreTrainedConfig) -> Self | None:
+        """One that is faster with packed weights, if it turns out to give the same logits."""
+        return None
+
     def schemes(self, config: PreTrainedConfig) -> tuple[str, ...]:
         """The position schemes to try, the preferred first."""
         return (STOCK_SCHEME,)

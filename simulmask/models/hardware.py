@@ -9,6 +9,7 @@ from simulmask.errors import InputError, first_line
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _SPARE_BYTES = 256 << 20
+TRAINING_SPARE_BYTES = (1 << 31) - 1  # the most that mallopt takes; gradients come and go each step
 _DTYPES = {
     "float32": torch.float32,
     "fp32": torch.float32,
@@ -52,10 +53,10 @@ def call_allocator(function: str, *arguments: int) -> None:
         getattr(library, function)(*arguments)
 
 
-def keep_freed_memory() -> None:
+def keep_freed_memory(spare_bytes: int = _SPARE_BYTES) -> None:
     """Or each step would fault its pages in again. It holds for the process: for commands only."""
     for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-        call_allocator("mallopt", option, _SPARE_BYTES)
+        call_allocator("mallopt", option, spare_bytes)
 
 
 def is_x86() -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import linear, pad
 
 from simulmask.models.hardware import has_native_bfloat16, is_x86
-from simulmask.native.linear import linear as native_linear
+from simulmask.native.linear import Linear
 
 Kernel = Callable[[Tensor], Tensor]
 
@@ -29,15 +29,24 @@ def is_x86_bfloat16(device: torch.device, dtype: torch.dtype) -> bool:
 
 
 def exact_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
+    """Storing float32 weights in the 16 bits that they were published in halves a step's reads."""
     if is_x86_float32(weight.device, weight.dtype):
-        return (_half_stored if _fits_half(weight) else _blocked)(weight, bias)
+        if _fits(weight, torch.bfloat16) and (native := Linear.of(weight, bias, torch.bfloat16)):
+            return native
+        if _fits(weight, torch.float16):
+            return _half_stored(weight, bias)
+        return Linear.of(weight, bias, torch.float32) or _blocked(weight, bias)
+    if weight.dtype is torch.bfloat16 and (native := Linear.of(weight, bias, torch.bfloat16)):
+        return native
     if is_x86_bfloat16(weight.device, weight.dtype):
-        return native_linear(weight, bias) or _blocked(weight, bias)
+        return _blocked(weight, bias)
     return lambda inputs: linear(inputs, weight, bias)
 
 
 def int8_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
-    """A scale per output channel, and one per token, so that no stream affects another."""
+    """A scale per output channel. Each token has its own, so that no stream affects another."""
+    if native := Linear.of(weight, bias, torch.int8):
+        return native
     scales = _largest(weight)[:, 0].double() / 127
     with warnings.catch_warnings(action="ignore"):  # deprecated, with no other way to this kernel
         rounded = torch.quantize_per_channel(weight, scales, (scales * 0).long(), 0, torch.qint8)
@@ -52,16 +61,14 @@ def int8_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
     return kernel
 
 
-def _fits_half(weight: Tensor) -> bool:
-    """True of weights that were published in 16 bits."""
+def _fits(weight: Tensor, dtype: torch.dtype) -> bool:
     return all(
-        (block.half().float() - block).norm() <= _FLOAT32_ROUNDING * block.norm()
+        (block.to(dtype).float() - block).norm() <= _FLOAT32_ROUNDING * block.norm()
         for block in weight.split(1024)
     )
 
 
 def _half_stored(weight: Tensor, bias: Tensor | None) -> Kernel:
-    """Halves what a step reads from memory. The arithmetic stays float32."""
     packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
     product = torch.ops.quantized.linear_dynamic_fp16.op  # its Python wrapper is slow
     return lambda inputs: product(inputs, packed)

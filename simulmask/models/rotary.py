@@ -33,13 +33,14 @@ Ropes = Mapping[int, Rope]  # by layer; one that is left out has none
 
 
 class LoneToken:
-    """Attention for a single token, which sees itself alone. It keeps each layer's query."""
+    """Attention for a single token, which sees itself alone. It keeps what each layer asks."""
 
     def __init__(self) -> None:
         self.queries: dict[int, Tensor] = {}
+        self.options: dict[int, LayerOptions] = {}
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerOptions) -> Tensor:
-        self.queries[layer.index] = query[None]
+        self.queries[layer.index], self.options[layer.index] = query[None], layer
         return value.repeat_interleave(query.shape[1] // value.shape[1], 1)
 
 

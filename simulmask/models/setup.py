@@ -219,6 +219,7 @@ class Setup:
     def whole_source(self, sentence: str, label: str) -> Source:
         """A source that has all arrived. If it is too long, the error starts with `label`."""
         source = self.new_source()
+        source.is_simulated = True
         try:
             source.feed(sentence)
             source.close()

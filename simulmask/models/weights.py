@@ -29,8 +29,8 @@ _SIBLINGS = {
     "EncDecAttention": ("k", "v"),
 }
 # Those that scale by their weight as it is. Gemma's adds one to it.
-_PLAIN_NORMS = {f"{name}RMSNorm" for name in ("Llama", "Mistral", "Qwen2", "Qwen3")}
-_PLAIN_NORMS |= {"T5LayerNorm", "MT5LayerNorm"}
+_PLAIN_NORMS = {f"{name}RMSNorm" for name in ("Llama", "Mistral", "Qwen2", "Qwen3", "SmolLM3")}
+_PLAIN_NORMS |= {"GraniteRMSNorm", "GraniteMoeHybridRMSNorm", "T5LayerNorm", "MT5LayerNorm"}
 
 
 class Weights(StrEnum):
@@ -88,11 +88,13 @@ def decoding_mode(model: nn.Module) -> Callable[[], AbstractContextManager[objec
 
 
 class PackedLinear(nn.Module):
-    def __init__(self, kernel: Kernel, like: Tensor) -> None:
+    """`kernel` computes for its siblings too; `forward` gives this layer's part."""
+
+    def __init__(self, kernel: Kernel, forward: Kernel, like: Tensor) -> None:
         super().__init__()
         self.register_buffer("sample", like[:: len(like) // 16 + 1, :16].clone())  # to know it by
         self.weight = like.new_empty(0)  # models cast their inputs to its type
-        self.forward = kernel
+        self.kernel, self.forward = kernel, forward
 
 
 class _Fused:
@@ -125,17 +127,17 @@ def _pack(
 ) -> None:
     weights, biases = zip(*(_parameters(model.get_submodule(name)) for name in names), strict=True)
     if len(names) == 1:
-        kernels = [make(weights[0], biases[0])]
+        parts = [kernel := make(weights[0], biases[0])]
     else:
         filled = [
             weight.new_zeros(len(weight)) if bias is None else bias
             for weight, bias in zip(weights, biases, strict=True)
         ]
         bias = torch.cat(filled) if any(one is not None for one in biases) else None
-        fused = _Fused(make(torch.cat(weights), bias), list(map(len, weights)))
-        kernels = [partial(fused.part, index) for index in range(len(names))]
-    for name, kernel, weight in zip(names, kernels, weights, strict=True):
-        model.set_submodule(name, PackedLinear(kernel, weight))
+        fused = _Fused(kernel := make(torch.cat(weights), bias), list(map(len, weights)))
+        parts = [partial(fused.part, index) for index in range(len(names))]
+    for name, part, weight in zip(names, parts, weights, strict=True):
+        model.set_submodule(name, PackedLinear(kernel, part, weight))
 
 
 def _fuse_norm(norm: Any) -> None:

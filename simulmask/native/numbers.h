@@ -1,6 +1,19 @@
 // The model's number format. Arithmetic is always float32.
+#pragma once
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
+
+#ifdef __AVX512F__
+#define LANES 16
+#else
+#define LANES 8
+#endif
+#define WORTH_THREADS 16384  // numbers
+
+typedef float vector __attribute__((vector_size(4 * LANES), may_alias));
+
+__attribute__((simd("notinbranch"))) float expf(float);  // glibc has it for vectors
 
 #if BFLOAT16
 typedef uint16_t number;

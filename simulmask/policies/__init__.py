@@ -12,6 +12,7 @@ from simulmask.policies.lsg import Lsg
 from simulmask.policies.offline import Offline
 from simulmask.policies.ralcp import Ralcp
 from simulmask.policies.read_write import ReadWrite
+from simulmask.policies.retranslate import Retranslate
 from simulmask.policies.taf import Taf
 from simulmask.policies.wait_k import WaitK
 
@@ -34,6 +35,7 @@ __all__ = [
     "Question",
     "Ralcp",
     "ReadWrite",
+    "Retranslate",
     "Taf",
     "WaitK",
 ]

@@ -99,6 +99,10 @@ class Policy(ABC):
         """The policy to run with this model. `find` gives a file of its folder by name, or None."""
         return self
 
+    def tail_mask(self) -> int | None:
+        """The `tail` of a sentence that sets none."""
+        return None
+
     def attention_layer(self, layers: int) -> int | None:
         """The layer, from 0, whose attention gives `DraftChunk.attention`."""
         return None

@@ -19,6 +19,7 @@ class Comparison:
     points: Sequence[Point]
     quality: str
     latency: str
+    pace: str = ""  # of the source, if it decides the latency
 
     def x(self, point: Point) -> float:
         return point.run.scores.statistics[self.latency].value
@@ -37,12 +38,16 @@ class Comparison:
 
     @property
     def name(self) -> str:
-        known = next((one.run.record for one in self.points if "corpus" in one.run.record), None)
-        size = f"{len(self.points[0].run.instances):,} sentences"
-        if known is None:
-            return size
-        corpus = known["corpus"].rpartition("/")[2]
-        return f"{corpus}, {known['source_lang']} to {known['target_lang']}, {size}"
+        known = next((one.run.record for one in self.points if one.run.is_ours), None)
+        corpus = []
+        if known:
+            languages = f"{known['source_lang']} to {known['target_lang']}"
+            corpus = [known["corpus"].rpartition("/")[2], languages]
+        totals = self.points[0].run.scores.totals
+        talks = f" in {totals['documents']:,} document(s)" * bool(totals["documents"])
+        return ", ".join(
+            filter(None, [*corpus, f"{totals['sentences']:,} sentences{talks}", self.pace])
+        )
 
     @property
     def latency_label(self) -> str:
@@ -56,18 +61,22 @@ class Comparison:
 
     @cached_property
     def curves(self) -> dict[str, list[Point]]:
-        """Per system, the runs that have both scores, by rising latency."""
+        """Per system, the sound runs that have both scores, by rising latency."""
         curves: dict[str, list[Point]] = {}
         for point in self.points:
-            if {self.quality, self.latency} <= point.run.scores.statistics.keys():
+            is_sound = not (point.flaw and point.flaw.is_grave)
+            if is_sound and {self.quality, self.latency} <= point.run.scores.statistics.keys():
                 curves.setdefault(point.system, []).append(point)
         return {system: sorted(curves[system], key=self.x) for system in sorted(curves)}
 
     @cached_property
+    def plotted(self) -> list[Point]:
+        return [point for curve in self.curves.values() for point in curve]
+
+    @cached_property
     def ordered(self) -> list[Point]:
-        plotted = [point for curve in self.curves.values() for point in curve]
-        shown = set(map(id, plotted))
-        return plotted + [point for point in self.points if id(point) not in shown]
+        shown = set(map(id, self.plotted))
+        return self.plotted + [point for point in self.points if id(point) not in shown]
 
     @cached_property
     def front(self) -> list[Point]:
@@ -77,8 +86,7 @@ class Comparison:
             return self.merit(point, self.latency), self.merit(point, self.quality)
 
         front: list[Point] = []
-        plotted = (point for curve in self.curves.values() for point in curve)
-        for point in sorted(plotted, key=merits, reverse=True):
+        for point in sorted(self.plotted, key=merits, reverse=True):
             if (
                 not front
                 or merits(point) == merits(front[-1])

@@ -74,7 +74,7 @@ def _mean(runs: Sequence[Run], fixed: dict[str, Any]) -> Run:
     record = {
         **first.record,
         "settings": {"model": name} | settings,
-        "config": {"model": {"name": name}},
+        "config": {**first.record["config"], "model": {"name": name}},
     }
     return replace(
         first, record=record, scores=scores, repeats=[run.path for run in runs], spread=spread

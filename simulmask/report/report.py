@@ -1,31 +1,33 @@
 """One page that holds everything, and its figures and tables as files."""
 
-import base64
-import io
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from math import isnan
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from simulmask import __version__
 from simulmask.data.files import require_writable_folder, write_whole
+from simulmask.data.options import listed
 from simulmask.data.outputs import OutputFolder
 from simulmask.errors import InputError, require_count
 from simulmask.report import tables
+from simulmask.report.browser import browser_data
 from simulmask.report.comparison import Comparison
-from simulmask.report.figures import STYLE, has_cost, quality_figure
+from simulmask.report.figures import page_figure, save_figures
+from simulmask.report.finding import Finder
+from simulmask.report.flaws import flaw_of
 from simulmask.report.repeats import SEEDS, averaged, check_over
-from simulmask.report.systems import Point, as_points, find_runs
+from simulmask.report.systems import Point, as_points, check_join, source_pace
+from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import as_metrics
 from simulmask.scoring.run_folder import Run, RunFolder
 from simulmask.scoring.scores import check_source_rate
+from simulmask.text.languages import Language
 
 Section = dict[str, Any]  # what the page shows of one test set
 PAGE, FILES = "report.html", "report"
@@ -61,7 +63,7 @@ class Report:
 
     def _repr_html_(self) -> str:
         return "".join(
-            f'<img src="{one["figure"]}">' * bool(one["figure"]) + one["tables"]["scores"].html()
+            (one["figure"].html() if one["figure"] else "") + one["tables"]["scores"].html()
             for one in self._sections
         )
 
@@ -77,51 +79,55 @@ def make_report(
     baseline: Run | str | Path | None = None,
     metrics: Any = (),
     over: Sequence[str] = SEEDS,
-    target_lang: str | None = None,
+    join: str | Sequence[str] = (),
+    target_lang: str | Sequence[str] | None = None,
     source_rate: float | None = None,
+    segments: str | Path | None = None,
+    references: str | Path | Sequence[str | Path] = (),
+    resegment: str | None = None,
     browse: int = 2000,
 ) -> Report:
     """Compare runs in a page, figures and tables, as `simulmask report` does.
 
     Args:
-        runs: a `Run` or a folder that is searched for runs, or a list of either.
+        runs: a `Run`, a log, or a folder that is searched for runs, or a list of such.
         output_dir: by default the first folder.
         quality, latency: the metrics on the two axes.
         at: the latencies at which to compare quality; by default round ones.
         baseline: the run to test the others against; by default the best.
         metrics: more to measure on every run, as for `load_run`.
         over: runs that differ only in these settings are shown as their mean and spread.
-        target_lang, source_rate: as for `load_run`.
+        join: patterns such as `mine-*`. The runs whose folders match one form a curve.
+        target_lang: of other systems' logs. Each takes the first in whose script it is written.
+        source_rate, segments, references, resegment: as for `load_run`.
         browse: how many sentences the page holds per test set.
     """
     check_source_rate(source_rate)
+    targets = list(map(Language.from_code, listed(target_lang)))
+    finder = Finder(targets, source_rate, LongForm(segments, listed(references), resegment))
     require_count("browse", browse, least=0)
     own, over = as_metrics(metrics), [over] if isinstance(over, str) else over
     if not (given := [runs] if isinstance(runs, Run | str | Path) else list(runs)):
         raise InputError("runs needs at least one folder")
-    folder = Path(output_dir).expanduser() if output_dir else _folder(given[0])
+    folder = Path(output_dir).expanduser() if output_dir else _home(given[0])
     require_writable_folder(folder)
 
-    loaded = {one.path.resolve(): one for one in given if isinstance(one, Run)}
-    found, problems = [], []
-    for path in find_runs(list(map(_folder, given))):
-        try:
-            found.append(
-                loaded.get(path.resolve()) or RunFolder(path).load(target_lang, source_rate)
-            )
-        except InputError as error:
-            problems.append(str(error))
-    if not found:
-        raise InputError(problems[0])
-    for note in (notes := [f"Left out: {problem}" for problem in problems]):
+    found, notes = finder.read(given)
+    for note in notes:
         warnings.warn(note, stacklevel=2)
     for run in found:
         run.measure(own)
     check_over(found, over)
-    writer = _Writer(
-        title, quality, latency, at, _folder(baseline) if baseline else None, browse, over
-    )
+    check_join(found, join := listed(join))
+    tested_against = _folder(baseline) if baseline else None
+    writer = _Writer(title, quality, latency, at, tested_against, browse, over, join)
     return Report(folder / PAGE, found, writer.write(found, folder, notes))
+
+
+def _home(run: Run | str | Path) -> Path:
+    """Where a report on it goes."""
+    is_lone_log = not isinstance(run, Run) and RunFolder.at(run).other_log
+    return _folder(run).parent if is_lone_log else _folder(run)
 
 
 def _folder(run: Run | str | Path) -> Path:
@@ -137,10 +143,16 @@ class _Writer:
     baseline: Path | None
     browse: int
     over: Sequence[str]
+    join: Sequence[str]
 
     def write(self, runs: Sequence[Run], folder: Path, notes: Sequence[str]) -> list[Section]:
-        """Runs on different sentences get a section each."""
         comparisons = self._comparisons(runs)
+        for point in (one for comparison in comparisons for one in comparison.points):
+            if point.flaw and point.flaw.is_grave:
+                cause = f"{point.run.path}: {point.flaw.text}"
+                if self._is_baseline(point.run):
+                    raise InputError(f"the baseline cannot be {cause}")
+                warnings.warn(f"Not compared: {cause}", stacklevel=3)
         outputs = OutputFolder(folder, "report", _released_files)
         outputs.check([PAGE])
         with outputs.locked(), outputs.drafting(removing=outputs.written()) as draft:
@@ -164,26 +176,35 @@ class _Writer:
         return sections
 
     def _comparisons(self, runs: Sequence[Run]) -> list[Comparison]:
+        """One for each test set and, if latency is a time, for each pace of its source."""
         names = {name.lower(): name for run in runs for name in run.scores.metrics}
         for asked in (self.quality, self.latency):
             if asked.lower() not in names:
                 raise InputError(f"no run has {asked!r}; they have {', '.join(names.values())}")
         if self.baseline and not any(self._is_baseline(run) for run in runs):
             raise InputError(f"the baseline {self.baseline} is not among the runs")
-        by_test_set = defaultdict(list)
+        quality, latency = names[self.quality.lower()], names[self.latency.lower()]
+        alike = defaultdict(list)
         for run in runs:
-            by_test_set[run.test_set].append(run)
-        axes = names[self.quality.lower()], names[self.latency.lower()]
+            alike[run.test_set, source_pace(run) if latency.endswith("_ms") else ""].append(run)
         return [
-            Comparison(as_points(averaged(same, self.over)), *axes) for same in by_test_set.values()
+            Comparison(self._points(same, runs), quality, latency, pace)
+            for (_, pace), same in alike.items()
         ]
+
+    def _points(self, runs: Sequence[Run], everyone: Sequence[Run]) -> list[Point]:
+        flaws = {run.path: flaw for run in runs if (flaw := flaw_of(run, everyone))}
+        grave = {path for path, flaw in flaws.items() if flaw.is_grave}
+        means = averaged([run for run in runs if run.path not in grave], self.over)
+        points = as_points([*means, *(run for run in runs if run.path in grave)], self.join)
+        return [replace(one, flaw=flaws.get(one.run.path)) for one in points]
 
     def _is_baseline(self, run: Run) -> bool:
         paths = (path.resolve() for path in (run.path, *run.repeats))
         return self.baseline is not None and self.baseline.resolve() in paths
 
     def _section(self, comparison: Comparison, folder: Path, suffix: str) -> Section:
-        plotted = [one for curve in comparison.curves.values() for one in curve]
+        plotted = comparison.plotted
         baseline = max(
             plotted,
             key=lambda one: (self._is_baseline(one.run), comparison.merit(one, comparison.quality)),
@@ -202,6 +223,8 @@ class _Writer:
                 "tex": table.latex(),
             }.items():
                 write_whole(folder / f"{name}{suffix}.{kind}", [text])
+        if plotted:
+            save_figures(comparison, folder, suffix)
         signatures = (
             item for one in comparison.points for item in one.run.scores.signatures.items()
         )
@@ -209,39 +232,9 @@ class _Writer:
             "comparison": comparison,
             "baseline": baseline,
             "tables": made,
-            "figure": _save_figures(comparison, folder, suffix) if plotted else None,
+            "figure": page_figure(comparison) if plotted else None,
             "signatures": list(dict.fromkeys(signatures)),
-            "browser": self._browser(comparison),
-        }
-
-    def _browser(self, comparison: Comparison) -> dict[str, Any]:
-        points = comparison.ordered
-        fullest = max(points, key=lambda one: bool(one.run.record)).run.instances
-        shown = fullest[: self.browse]
-        return {
-            "total": len(fullest),
-            "quality": comparison.quality,
-            "latency": comparison.latency,
-            "sentences": [[one.source, one.reference] for one in shown],
-            "runs": [self._browsed_run(point, comparison) for point in points],
-        }
-
-    def _browsed_run(self, point: Point, comparison: Comparison) -> dict[str, Any]:
-        def score(name: str, row: int) -> float | None:
-            statistic = point.run.scores.statistics.get(name)
-            value = statistic.per_sentence[row] if statistic else None
-            return None if value is None or isnan(value) else round(value, 2)
-
-        return {
-            "name": point.name,
-            "outputs": [
-                [
-                    *(one.prediction, one.delays, one.source_length),
-                    *(score(name, row) for name in (comparison.quality, comparison.latency)),
-                    one.error or ("cut off by the length cap" if one.capped else ""),
-                ]
-                for row, one in enumerate(point.run.instances[: self.browse])
-            ],
+            "browser": browser_data(comparison, self.browse),
         }
 
 
@@ -250,15 +243,3 @@ def _released_files(folder: Path) -> Iterator[str]:
         yield PAGE
         names = (path.name for path in (folder / FILES).glob("*"))
         yield from (f"{FILES}/{name}" for name in names if _RELEASED_NAME.fullmatch(name))
-
-
-def _save_figures(comparison: Comparison, folder: Path, suffix: str) -> str:
-    """Returns the fuller one as a data URL."""
-    kinds = {"quality": False} | ({"quality_and_cost": True} if has_cost(comparison) else {})
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        for name, with_cost in kinds.items():
-            figure = quality_figure(comparison, with_cost=with_cost)
-            for kind in ("pdf", "png"):
-                figure.savefig(folder / f"{name}{suffix}.{kind}", dpi=200)
-        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -1,22 +1,36 @@
-"""Finding runs, and joining those that differ only in their latency into a system's curve."""
+"""Naming runs, and joining those that differ only in their latency into a system's curve."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
 from simulmask.data.identity import flatten
-from simulmask.data.outputs import HIDDEN
+from simulmask.data.options import listed
 from simulmask.errors import InputError
-from simulmask.scoring.run_folder import LOG, Run
+from simulmask.report.flaws import Flaw
+from simulmask.scoring.run_folder import Run
 
 # They follow from the model and cache mode, so they tell apart only runs that share those.
 _MODEL_DEFAULTS = ("prompt.", "positions", "model.")
-_NUMBERED = re.compile(r"(?:[\w.]+=|(?<![^-_ ,])[a-z]+-?)?\d[\d.]*$")
 _LEADING = ("model", "policy._target_", "search._target_")
+_RECORDED_ONLY_IN_USE = ("tail", "speech.", "recogniser.")
+# These are recorded as digests, and named by their files.
+_FILES = {
+    **{key: (key,) for key in ("logits.glossary", "speech.prompt_file", "recogniser.file")},
+    "data": ("data.source", "data.audio"),
+    "model": ("model.name",),
+}
+# A number alone is no evidence of a curve: `llama3` and `llama4` are two systems.
+_KNOB = r"(?:wait[-_]?)?k|wait|hold|lag|delay|latency|chunk|frames?|th(?:resh(?:old)?)?|alpha"
+_LATENCY_SETTING = re.compile(
+    rf"(?<![^-_ ,])(?:(?:policy\.)?(?:min_|max_)?(?:{_KNOB})[-_=]?\d+(?:\.\d+)?(?:ms)?|\d+ms)$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -24,50 +38,118 @@ class Point:
     run: Run
     system: str
     setting: str  # what tells it from the system's other runs
+    flaw: Flaw | None = None
 
     @property
     def name(self) -> str:
         return f"{self.system}, {self.setting}" if self.setting else self.system
 
 
-def find_runs(roots: Sequence[Path]) -> list[Path]:
-    found: dict[Path, Path] = {}
-    for root in roots:
-        if not root.is_dir():
-            raise InputError(f"{root} is not a folder")
-        if not (logs := sorted(log for log in root.rglob(LOG) if HIDDEN not in log.parts)):
-            raise InputError(f"there is no {LOG} in or under {root}")
-        found |= {log.parent.resolve(): log.parent for log in logs}
-    return list(found.values())
+def check_join(runs: Sequence[Run], join: Sequence[str]) -> None:
+    for pattern in join:
+        if not any(_matches(run, pattern) for run in runs):
+            raise InputError(f"join={pattern}: no run's folder has such a name")
 
 
-def as_points(runs: Sequence[Run]) -> list[Point]:
-    ours = [run for run in runs if "settings" in run.record]
-    theirs = [run for run in runs if "settings" not in run.record]
-    return [*_by_settings(ours), *_by_folder(theirs)]
+def as_points(runs: Sequence[Run], join: Sequence[str] = ()) -> list[Point]:
+    """Runs whose folders match one of the patterns in `join` are a curve, whatever they are."""
+    joined, ours, theirs = list[Point](), list[Run](), list[Run]()
+    for run in runs:
+        if pattern := next((one for one in join if _matches(run, one)), None):
+            system = re.sub(r"[*?]", "", pattern).strip("-_ ,/") or _place(run).parent.name
+            joined.append(Point(run, system, _place(run).name))
+        else:
+            (ours if run.is_ours else theirs).append(run)
+    names_model = len(ours) == 1 or len(ours) < len(runs)
+    points = [*joined, *_by_settings(ours, names_model), *_by_folder(theirs)]
+    for fact in (source_pace, _cutter):
+        points = _qualified(points, fact)
+    return _apart(points)
+
+
+def source_pace(run: Run) -> str:
+    """How a text's words were given times, if they were."""
+    found = re.match(r"source:([^|]+)", run.scores.signatures.get("timing", ""))
+    return found[1].replace("-per-minute", " words a minute") if found else ""
+
+
+def _cutter(run: Run) -> str:
+    return run.scores.signatures.get("segments", "").partition("|")[0]
+
+
+def _qualified(points: Sequence[Point], fact: Callable[[Run], str]) -> list[Point]:
+    """Each system is named with the fact too, if runs differ in it."""
+    facts = [fact(one.run) for one in points]
+    if len({*facts} - {""}) < 2:
+        return list(points)
+    return [
+        replace(one, system=f"{one.system}, {own}") if own else one
+        for one, own in zip(points, facts, strict=True)
+    ]
+
+
+def _apart(points: Sequence[Point]) -> list[Point]:
+    """Namesakes are told apart by where they lie."""
+    places = defaultdict(list)
+    for one in points:
+        places[one.name].append(_place(one.run))
+    return [
+        replace(one, system=f"{one.system} ({_own_part(_place(one.run), places[one.name])})")
+        if len(places[one.name]) > 1
+        else one
+        for one in points
+    ]
+
+
+def _own_part(path: Path, namesakes: Iterable[Path]) -> str:
+    """Without the folders that all have at their start or their end."""
+    every = [one.parts for one in namesakes]
+    start = _shared_length(every)
+    end = _shared_length([parts[start:][::-1] for parts in every])
+    return "/".join(path.parts[start : len(path.parts) - end]) or str(path)
+
+
+def _shared_length(every: Sequence[Sequence[str]]) -> int:
+    return len(list(takewhile(lambda parts: len({*parts}) == 1, zip(*every, strict=False))))
+
+
+def _place(run: Run) -> Path:
+    """Its folder, or its log without the suffix if that lay alone."""
+    path = run.path.resolve()
+    log = path.with_suffix("")
+    return log.with_suffix("") if path.suffix == ".scores" and log.is_file() else path
+
+
+def _matches(run: Run, pattern: str) -> bool:
+    return bool(pattern.strip("./")) and _place(run).match(pattern)
 
 
 def _by_folder(runs: Sequence[Run]) -> list[Point]:
     """Another system's `a/k3` and `a/k5`, or `a_k3` and `a_k5`, are one curve."""
-    paths = [run.path.resolve() for run in runs]
+    paths = list(map(_place, runs))
     points = []
     for run, path in zip(runs, paths, strict=True):
-        numbered = _NUMBERED.search(path.name)
-        stem = path.name[: numbered.start()].rstrip("-_ ,") if numbered else path.name
+        setting = _LATENCY_SETTING.search(path.name)
+        stem = path.name[: setting.start()].rstrip("-_ ,") if setting else path.name
         above = path.parent.relative_to(commonpath([one.parent for one in paths])).parts
         system = "/".join(filter(None, [*above, stem])) or path.parent.name
-        points.append(Point(run, system, numbered[0] if numbered else ""))
+        points.append(Point(run, system, setting[0] if setting else ""))
     return points
 
 
-def _by_settings(runs: Sequence[Run]) -> list[Point]:
+def _by_settings(runs: Sequence[Run], names_model: bool) -> list[Point]:
     settings = [dict(run.record["settings"]) for run in runs]
+    unused = {key: None for one in settings for key in one if key.startswith(_RECORDED_ONLY_IN_USE)}
     knobs = _latency_knobs(settings)
     fixed = [
-        {key: value for key, value in one.items() if key != knobs[one["policy._target_"]]}
+        {
+            key: value
+            for key, value in (unused | one).items()
+            if key != knobs[one["policy._target_"]]
+        }
         for one in settings
     ]
-    varying = _varying(fixed)
+    varying = _varying(fixed) | ({"model"} if names_model else set())
     points = []
     for run, own, rest in zip(runs, settings, fixed, strict=True):
         within_model = _varying(
@@ -75,11 +157,11 @@ def _by_settings(runs: Sequence[Run]) -> list[Point]:
         )
         keys = [
             key
-            for key in dict.fromkeys([*_LEADING, *rest])
+            for key in dict.fromkeys([*_LEADING, *own])
             if key == "policy._target_"
-            or key in (within_model if key.startswith(_MODEL_DEFAULTS) else varying)
+            or key in (within_model if key.startswith(_MODEL_DEFAULTS) else varying) & rest.keys()
         ]
-        system = ", ".join(_describe(key, run, runs) for key in keys)
+        system = ", ".join(filter(None, (_describe(key, run, runs) for key in keys)))
         knob = knobs[own["policy._target_"]]
         points.append(Point(run, system, f"{knob.partition('.')[2]}={own[knob]}" if knob else ""))
     return points
@@ -115,14 +197,28 @@ def _varying(settings: Iterable[Mapping[str, Any]]) -> set[str]:
 
 
 def _describe(key: str, run: Run, runs: Sequence[Run]) -> str:
-    value = run.record["settings"][key]
-    if key.endswith("._target_"):
+    value, name = run.record["settings"][key], key.rpartition(".")[2]
+    if name == "_target_":
         return str(value).rpartition(".")[2]
-    if key == "model":
-        namesakes = {one.record["settings"][key] for one in runs if _model(one) == _model(run)}
-        return _model(run) if len(namesakes) == 1 else f"{_model(run)} {value[-6:]}"
-    return f"{key.rpartition('.')[2]}={value}"
+    if key not in _FILES or value is None:
+        return f"{name}={value}"
+    file = _file(key, run)
+    if key == "data" and {_file(key, one) for one in runs} == {file}:
+        return ""  # it is only cut in another way, which `segment` says
+    namesakes = [one for one in runs if _file(key, one).name == file.name]
+    shown = file.name
+    if len(paths := {_file(key, one) for one in namesakes}) > 1:
+        shown = f"{_own_part(file, paths)}/{shown}"
+    elif len({one.record["settings"].get(key) for one in namesakes}) > 1 and key != "data":
+        shown += f" as of {_first_place(key, value, namesakes)}"  # it changed between runs
+    return shown if key == "model" else f"{name}={shown}"
 
 
-def _model(run: Run) -> str:
-    return Path(flatten(run.record["config"])["model.name"]).name
+def _file(key: str, run: Run) -> Path:
+    config = flatten(run.record["config"])
+    return Path(next((name for one in _FILES[key] for name in listed(config.get(one))), "given"))
+
+
+def _first_place(key: str, value: Any, runs: Sequence[Run]) -> str:
+    firsts = {one.record["settings"].get(key): _place(one) for one in reversed(runs)}
+    return _own_part(firsts[value], firsts.values())

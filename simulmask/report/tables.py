@@ -9,6 +9,8 @@ from html import escape
 
 from simulmask.report.comparison import Comparison
 from simulmask.report.systems import Point
+from simulmask.scoring.latency import DOCUMENT_METRICS
+from simulmask.scoring.scores import ERASURE
 
 Cell = str | float | None
 _LATEX = {
@@ -75,10 +77,12 @@ class Table:
 def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
     quality, latency = comparison.quality, comparison.latency
     common = ("BLEU", "chrF", "COMET", "AL", "LAAL", "YAAL", "DAL", "LAAL_CA_ms")
+    of_talks = (name + kind for name in DOCUMENT_METRICS for kind in ("", "_CA", "_CA_ms"))
+    has_flaws = any(one.flaw for one in comparison.points)
     own_metrics = dict.fromkeys(name for one in comparison.points for name in one.run.own_metrics)
     others = [
         name
-        for name in (*common, *own_metrics)
+        for name in dict.fromkeys([*common, *of_talks, ERASURE, *own_metrics])
         if name not in (quality, latency)
         and any(name in one.run.scores.statistics for one in comparison.points)
     ]
@@ -87,6 +91,7 @@ def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
     for point in comparison.ordered:
         scores = point.run.scores
         own = scores.statistics.get(quality)
+        is_tested = point is not baseline and not (point.flaw and point.flaw.is_grave)
         repeats = len(point.run.repeats) or 1, *map(point.run.spread.get, (quality, latency))
         rows.append(
             [
@@ -94,15 +99,16 @@ def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
                 point.setting,
                 scores.metrics.get(quality),
                 *(own.interval if own else (None, None)),
-                own.p_value(other) if own and other and own is not other else None,
+                own.p_value(other) if own and other and is_tested else None,
                 *map(scores.metrics.get, [latency, *others]),
                 *(repeats if comparison.has_repeats else ()),
                 "yes" if any(point is one for one in comparison.front) else "",
+                *[point.flaw.text if point.flaw else ""] * has_flaws,
             ]
         )
     spread = ["runs", f"{quality} sd", f"{latency} sd"] * comparison.has_repeats
     header = "system", "setting", quality, "low", "high", "p", latency, *others, *spread, "Pareto"
-    return Table(list(header), rows)
+    return Table([*header, *["note"] * has_flaws], rows)
 
 
 def matched_table(comparison: Comparison, latencies: Sequence[float]) -> Table:

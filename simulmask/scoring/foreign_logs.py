@@ -1,10 +1,12 @@
 """Other systems' logs: what their delays count, and whether they can be true."""
 
+import json
 import warnings
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
+from simulmask.data.files import stream_lines
 from simulmask.errors import InputError
 from simulmask.scoring.instances import Instance
 from simulmask.text.languages import Language
@@ -13,6 +15,17 @@ from simulmask.text.units import Unit, count_units
 _AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
 # Systems may count an end marker as read, or pad the last segment of sound.
 _SLACK_SHARE, _SLACK_WORDS, _SLACK_MS = 0.1, 1, 2000
+_SAMPLED_LINES = 200
+
+
+def written_sample(log: Path) -> str:
+    """Some of its target text, be it SimulEval's log or simulstream's."""
+    keys = "reference", "prediction", "generated_tokens"
+    try:
+        records = map(json.loads, islice(filter(str.strip, stream_lines(log)), _SAMPLED_LINES))
+        return " ".join(str(record.get(key) or "") for record in records for key in keys)
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"{log} has a line that is no JSON object") from error
 
 
 def holds_speech(instances: Sequence[Instance]) -> bool:

@@ -11,6 +11,7 @@ from simulmask.data.corpus import Segment
 from simulmask.data.files import stream_lines
 from simulmask.errors import InputError
 from simulmask.scoring.latency import Trace
+from simulmask.text.revisions import Revision
 from simulmask.text.units import Unit
 
 
@@ -35,6 +36,7 @@ class Instance:
     target_lang: str | None = None
     fields: dict[str, str] | None = None  # the other columns of its row
     segments: list[Segment] | None = None  # of a whole document
+    revisions: list[Revision] | None = field(default=None, compare=False)  # if it showed a tail
     transcript: str | None = None  # of a recording
     elapsed: list[float] | None = field(default=None, compare=False)  # its delays, with computing
     source_ms: list[float] | None = None  # when each source word arrived, if that was given
@@ -51,6 +53,11 @@ class Instance:
         return [
             one for one in (self.reference, *(self.more_references or ())) if one and one.strip()
         ]
+
+    @property
+    def recording(self) -> str:
+        """The path in a speech log."""
+        return str(next(iter(self.source), "") if isinstance(self.source, list) else self.source)
 
     def to_json(self) -> str:
         record = {key: value for key, value in vars(self).items() if value is not None}

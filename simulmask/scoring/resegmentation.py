@@ -1,29 +1,24 @@
 """A document's output, cut where it best matches the reference sentences."""
 
-import subprocess
-import sys
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, count, pairwise
+from itertools import accumulate, groupby, pairwise
+from operator import itemgetter
 
+from simulmask.data.doubts import likeliest_language
+from simulmask.scoring import anchors
+from simulmask.scoring.cutters import Block, Cut, least_errors, soft
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.latency import Trace
+from simulmask.text.languages import Language
+from simulmask.text.revisions import Revision
 from simulmask.text.segmenter import LONGEST_WORD
 from simulmask.text.units import Unit, split_units, unit_spans
 
-# The alignment is quadratic, so a longer document is first cut into blocks, by its delays.
-BLOCK_UNITS = 5000
-Block = tuple[list[str], list[list[str]]]  # units of output, and of each reference line
-# mweralign takes over the root logger and writes to stderr, so it gets a process of its own.
-_ALIGN = """
-import sys, mweralign
-for line in sys.stdin:
-    *references, output = line.strip().split(",")
-    aligned = mweralign.align_texts("\\n".join(references), output)
-    print(*(len(one.split()) for one in aligned.split("\\n")))
-"""
+# Alignment is quadratic, so a document of more than the first is aligned in blocks of the second.
+WHOLE_UNITS, BLOCK_UNITS = 5000, 700
 
 
 class Document:
@@ -51,7 +46,10 @@ class Document:
         spans = self._spans
         if arrivals:
             times = [0.0, *arrivals]
-            spans = [[times[int(words)] for words in span] for span in spans]
+            spans = [
+                one.get("span_ms") or [times[int(words)] for words in span]
+                for one, span in zip(self._segments, spans, strict=True)
+            ]
         last = max(end for _, end in spans)
         traces = []
         for line, (first, after), (start, end) in zip(self.lines, self._cuts, spans, strict=True):
@@ -64,7 +62,9 @@ class Document:
         whole = self.whole
         written = unit_spans(whole.prediction, self.unit)
         read = _source_words(whole)
-        for segment, (first, after) in zip(self._segments, self._cuts, strict=True):
+        revisions = self._revisions()
+        for line, (first, after) in enumerate(self._cuts):
+            segment = self._segments[line]
             start, end = segment["span"] or (0, whole.source_length)
             source = "".join(read[int(start) : int(end)]).strip() if segment["span"] else ""
             text = (
@@ -73,33 +73,57 @@ class Document:
             reference, *more = segment["references"]
             delays = [delay - start for delay in whole.delays[first:after]]
             yield Instance(
-                0, source, end - start, reference, text, delays, more_references=more or None
+                *(0, source, end - start, reference, text, delays),
+                more_references=more or None,
+                revisions=None if whole.revisions is None else revisions[line],
             )
 
-
-def cut_documents(instances: Sequence[Instance], units: Sequence[Unit]) -> list[Document]:
-    blocks = list(map(_blocks, instances, units))
-    lengths = _least_error_lengths([block for own in blocks for block in own])
-    return [
-        Document(instance, unit, [length for _ in own for length in next(lengths)])
-        for instance, unit, own in zip(instances, units, blocks, strict=True)
-    ]
+    def _revisions(self) -> dict[int, list[Revision]]:
+        """Each goes with the line in which it began."""
+        by_line, ends = defaultdict(list), [after for _, after in self._cuts[:-1]]
+        for one in self.whole.revisions or ():
+            by_line[bisect_right(ends, one["kept"])].append(one)
+        return by_line
 
 
-def _blocks(whole: Instance, unit: Unit) -> list[Block]:
+def cut_documents(
+    instances: Sequence[Instance],
+    units: Sequence[Unit],
+    language: Language | None = None,
+    cut: Cut = least_errors,
+) -> tuple[list[Document], str]:
+    """With the signature of the cutter."""
+    parts = list(map(_blocks, instances, units))
+    undecided = [block for own in parts for lines, block in own if block.output and lines[1:]]
+    if cut is soft and not language:
+        language = likeliest_language([" ".join(one) for _, own in undecided[:1] for one in own])
+    cutting = cut(undecided, language)
+    answers, documents = iter(cutting.lengths), []
+    for whole, unit, own in zip(instances, units, parts, strict=True):
+        lengths, last = [0] * len(whole.segments or ()), 0
+        for lines, block in own:
+            counts = next(answers) if block.output and lines[1:] else [len(block.output)]
+            for line, count in zip(lines or [last], counts, strict=False):
+                lengths[line] += count
+            last = max([last, *lines])
+        documents.append(Document(whole, unit, lengths))
+    return documents, cutting.signature
+
+
+def _blocks(whole: Instance, unit: Unit) -> list[tuple[list[int], Block]]:
+    """Each with the indices of its lines. A line may be shared by two blocks."""
     if not whole.segments:
         return []
-    output, blocks = _units(whole.prediction, unit), []
-    lines: list[list[str]] = []
-    done = size = 0
-    for segment in whole.segments:
-        lines.append(_units(next(filter(None, segment["references"]), ""), unit))
-        size += len(lines[-1])
-        if size >= BLOCK_UNITS and segment["span"] and segment is not whole.segments[-1]:
-            end = max(bisect_right(whole.delays, segment["span"][1]), done)
-            blocks.append((output[done:end], lines))
-            lines, done, size = [], end, 0
-    return [*blocks, (output[done:], lines)]
+    texts = (next(filter(None, one["references"]), "") for one in whole.segments)
+    numbered = [(line, word) for line, text in enumerate(texts) for word in _units(text, unit)]
+    output, reference = _units(whole.prediction, unit), [word for _, word in numbered]
+    size = WHOLE_UNITS if len(output) * len(reference) <= WHOLE_UNITS**2 else BLOCK_UNITS
+    blocks = []
+    for ours, theirs in anchors.pieces(output, reference, size):
+        runs = groupby(numbered[theirs], itemgetter(0))
+        lines = {line: [word for _, word in run] for line, run in runs}
+        blocks.append((list(lines), Block(output[ours], list(lines.values()))))
+    return blocks
 
 
 def _source_words(whole: Instance) -> list[str]:
@@ -111,27 +135,3 @@ def _source_words(whole: Instance) -> list[str]:
 
 def _units(text: str, unit: Unit) -> list[str]:
     return [text[start:end].lower() for start, end in unit_spans(text, unit)]
-
-
-def _least_error_lengths(blocks: Sequence[Block]) -> Iterator[list[int]]:
-    """For each block, how many units of its output go with each reference line."""
-    jobs = list(map(_job, blocks))
-    answers: Iterator[str] = iter(())
-    if any(jobs):
-        command = [sys.executable, "-P", "-c", _ALIGN]
-        done = subprocess.run(command, input="".join(jobs), capture_output=True, text=True)
-        if done.returncode:
-            raise OSError(f"mweralign failed: {done.stderr.strip().rpartition(chr(10))[2]}")
-        answers = iter(done.stdout.splitlines())
-    for job, (output, references) in zip(jobs, blocks, strict=True):
-        lengths = map(int, next(answers).split()) if job else iter([len(output)])
-        takers = references if any(references) else [["all"], *references[1:]]
-        yield [next(lengths, 0) if reference else 0 for reference in takers]
-
-
-def _job(block: Block) -> str:
-    """Empty if there is nothing to decide. Words go as numbers: some have a meaning there."""
-    output, filled = block[0], list(filter(None, block[1]))
-    numbers: dict[str, int] = defaultdict(count().__next__)
-    lines = (" ".join(str(numbers[one]) for one in line) for line in (*filled, output))
-    return f"{','.join(lines)}\n" if output and len(filled) > 1 else ""

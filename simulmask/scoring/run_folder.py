@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from math import isnan
@@ -12,22 +13,31 @@ from typing import Any
 import yaml
 
 from simulmask.data.files import read_text, write_json, write_whole
-from simulmask.data.identity import digest
+from simulmask.data.identity import digest, flatten
+from simulmask.data.options import listed
 from simulmask.data.outputs import OutputFolder
 from simulmask.errors import InputError, first_line
 from simulmask.scoring import own_metrics
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.foreign_logs import check_delays, delay_unit, holds_speech
 from simulmask.scoring.instances import Instance, read_instances
+from simulmask.scoring.long_form import LongForm, accumulates, require_spaces, without_accumulation
 from simulmask.scoring.metrics import Metric, Output, as_metrics, name_of
 from simulmask.scoring.scores import Scores, check_source_rate, score
+from simulmask.scoring.simulstream_log import is_simulstream_log, read_simulstream_log
 from simulmask.scoring.statistics import Statistic
 from simulmask.text.languages import Language
-from simulmask.text.units import clean
+from simulmask.text.units import Unit, clean
 
 FORMAT_VERSION = 1
 LOG, RECORD, SIMULEVAL = "instances.log", "run.yaml", "config.yaml"
 SCORES, TABLE, SENTENCES, COMET = "scores.json", "scores.tsv", "sentences.tsv", "comet.json"
+_RECORDED: dict[str, Any] = {
+    **dict.fromkeys(("format_version", "sentences"), int),
+    **dict.fromkeys(("source_lang", "target_lang", "source_type", "corpus", "cache"), str),
+    **dict.fromkeys(("settings.model", "settings.cache", "settings.policy._target_"), str),
+    **{"config.model.name": str, "positions": str | None, "source_rate": int | float | None},
+}
 # What tells the score files of 0.1.0 from others of their names.
 _MARKS = {
     SCORES: rb'(?s).*"latency_unit":.*"null_reasons":',
@@ -55,6 +65,10 @@ class Run:
     # If it is the mean of several runs: their folders, and each metric's standard deviation.
     repeats: Sequence[Path] = ()
     spread: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def is_ours(self) -> bool:
+        return "settings" in self.record
 
     @property
     def sentences(self) -> list[Output]:
@@ -100,54 +114,67 @@ class Run:
     @property
     def test_set(self) -> str:
         """The same for two runs that can be compared sentence by sentence."""
-        texts = (
+        return digest([self.scores.latency_unit, *self.test_lines])
+
+    @property
+    def test_lines(self) -> list[str]:
+        return [
             f"{one.source_length:.0f} {clean(one.reference or str(one.source))}"
             for one in self.instances
-        )
-        return digest([self.scores.latency_unit, *texts])
+        ]
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
     inputs: Collection[Path] = ()  # of the command that writes it
+    long_form: LongForm = field(default_factory=LongForm)
+    other_log: Path | None = None  # one that was named itself; `path` is then for its scores
 
     @property
     def outputs(self) -> OutputFolder:
         return OutputFolder(self.path, "run", _released_files, self.inputs)
 
+    @property
+    def log(self) -> Path:
+        return self.other_log or self.path / LOG
+
     @classmethod
-    def at(cls, name: str | Path) -> "RunFolder":
-        path = Path(name).expanduser()
-        return cls(path.parent if path.name in (LOG, RECORD) else path)
+    def at(cls, name: str | Path, long_form: LongForm | None = None) -> "RunFolder":
+        """From a folder, a file of it, or a log under any name."""
+        path, long_form = Path(name).expanduser(), long_form or LongForm()
+        if path.name not in (LOG, RECORD) and path.is_file():
+            return cls(path.with_name(f"{path.name}.scores"), long_form.files, long_form, path)
+        return cls(path.parent if path.name in (LOG, RECORD) else path, long_form.files, long_form)
 
     def record(self) -> dict[str, Any]:
         record = self._read_yaml(RECORD)
-        if record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+        version = record.get("format_version")
+        if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a newer simulmask: upgrade to read it")
         return record
 
     def load(self, target_lang: str | None = None, source_rate: float | None = None) -> Run:
         """Score the log, and write nothing."""
         record = self.record()
-        instances = read_instances(self.path / LOG)
-        if (expected := record.get("sentences", 0)) > len(instances):
-            raise InputError(
-                f"{self.path} is unfinished: it holds {len(instances)} of {expected} sentences"
-            )
+        # Without settings, a record need only say what its log is scored by.
+        self.check_record(_RECORDED if "settings" in record else ("target_lang", "sentences"))
         code = record.get("target_lang") or target_lang
         target = Language.from_code(code) if code else None
-        is_speech, unit = self._read_yaml(SIMULEVAL).get("source_type") == "speech", None
-        if "settings" in record:
-            is_speech = record["source_type"] == "speech"
-        else:
-            is_speech = is_speech or holds_speech(instances)
-            unit = delay_unit(instances, target, self.path / LOG)
-            check_delays(instances, self.path / LOG, is_speech=is_speech)
         rate = source_rate or record.get("source_rate")
-        scores = score(instances, target, rate, is_speech=is_speech, unit=unit)
+        resegment = self.long_form.resegment or record.get("resegment")
         if "settings" in record:
-            scores.signatures["decoding"] = "cache:{cache}|positions:{positions}".format(**record)
+            is_speech, unit = record["source_type"] == "speech", None
+            self._check_finished(instances := read_instances(self.log), record)
+            instances = self.long_form.referenced(instances, self.log, is_speech=is_speech)
+            signatures = {"decoding": "cache:{cache}|positions:{positions}".format(**record)}
+        else:
+            instances, is_speech, unit, signatures = self._foreign_log(target)
+            self._check_finished(instances, record)
+        if self.long_form.resegment and not any(one.segments for one in instances):
+            warnings.warn(f"resegment has no effect: {self.log} has no talk to cut", stacklevel=1)
+        scores = score(instances, target, rate, is_speech=is_speech, unit=unit, resegment=resegment)
+        scores.signatures |= signatures
         run = Run(self.path, record, scores.lines, scores, instances)
         self._add_stored(run)
         return run
@@ -162,7 +189,7 @@ class RunFolder:
     ) -> Run:
         """Score the log and write the scores, here or `into` another folder."""
         run, into = self.load(target_lang, source_rate), into or self
-        if (into.path / LOG).exists() and not into.path.samefile(self.path):
+        if (into.path / LOG).exists() and not (into.path / LOG).samefile(self.log):
             raise InputError(f"{into.path} holds another run: choose another output_dir")
         outputs, wants_comet = into.outputs, bool(comet and comet.model)
         names = [SCORES, SENTENCES, *[TABLE] * bool(run.record), *[COMET] * wants_comet]
@@ -183,16 +210,60 @@ class RunFolder:
                 into._write_scores(run)
         return run
 
+    def check_record(self, keys: Iterable[str] = _RECORDED) -> None:
+        """Of a record of ours. Another system may have a file of that name."""
+        record = self.record()
+        if not ("format_version" in record or RECORD in self.outputs.written()):
+            return
+        flat = {**record, **flatten(record)}
+        for key in keys:
+            if not isinstance(flat.get(key, ...), _RECORDED[key]):
+                raise InputError(f"{self.path / RECORD} is damaged: it has no valid {key}")
+
+    def _check_finished(self, instances: Sequence[Instance], record: Mapping[str, Any]) -> None:
+        if "format_version" in record and (expected := record["sentences"]) > len(instances):
+            raise InputError(
+                f"{self.path} is unfinished: it holds {len(instances)} of {expected} sentences"
+            )
+
+    def _foreign_log(
+        self, target: Language | None
+    ) -> tuple[list[Instance], bool, Unit, dict[str, str]]:
+        """Also if it is of speech, what there is a delay for, and how it was read."""
+        log, referenced = self.log, self.long_form.referenced
+        if is_simulstream_log(log):
+            unit = target.unit if target else Unit.WORD
+            instances = read_simulstream_log(log, unit)
+            if not target:
+                require_spaces([one.prediction for one in instances], log)
+            return referenced(instances, log, is_speech=True), True, unit, {"timing": "CA:own-step"}
+        instances = read_instances(log)
+        is_speech = self._read_yaml(SIMULEVAL).get("source_type") == "speech"
+        is_speech = is_speech or holds_speech(instances)
+        unit, signatures = delay_unit(instances, target, log), {}
+        check_delays(instances, log, is_speech=is_speech)
+        if self.long_form.segments and accumulates(instances):
+            instances = list(map(without_accumulation, instances))
+            signatures["timing"] = "CA:accumulated-in-the-log|corrected-as:omnisteval"
+        return referenced(instances, log, is_speech=is_speech), is_speech, unit, signatures
+
     def _add_stored(self, run: Run) -> None:
         written = self.outputs.written()
         if COMET in written:
-            stored = json.loads(read_text(self.path / COMET))
-            if stored["outputs"] == _outputs_digest(run):
-                signature = f"model:{stored['model']}"
-                run.scores.add("COMET", Statistic.mean_of(stored["scores"]), True, signature)
+            self._add_comet(run)
         if own_metrics.FILE in written:
             names = own_metrics.restore(self.path / own_metrics.FILE, run.scores, _path_digest(run))
             run.own_metrics[:] = dict.fromkeys([*run.own_metrics, *names])
+
+    def _add_comet(self, run: Run) -> None:
+        path = self.path / COMET
+        try:
+            stored = json.loads(read_text(path))
+            if stored["outputs"] == _outputs_digest(run):
+                values = [one for one, _ in zip(stored["scores"], run.instances, strict=True)]
+                run.scores.add("COMET", Statistic.mean_of(values), True, f"model:{stored['model']}")
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged: remove it, and score again") from error
 
     def _write_scores(self, run: Run) -> None:
         scores = run.scores
@@ -223,18 +294,24 @@ def load_run(
     metrics: Any = (),
     target_lang: str | None = None,
     source_rate: float | None = None,
+    segments: str | Path | None = None,
+    references: str | Path | Sequence[str | Path] = (),
+    resegment: str | None = None,
     save: bool = False,
 ) -> Run:
-    """A finished run folder, or another system's SimulEval log, with its scores.
+    """A finished run folder, or another system's SimulEval or simulstream log, with its scores.
 
     Args:
         metrics: more to measure: each a `Metric`, or a function of an `Output`.
         target_lang: for another system's log.
         source_rate: source words per minute, for lag in milliseconds.
+        segments, references: for a log of whole talks, a MuST-C file and a line for each entry.
+        resegment: how a talk's output is cut into those lines: `mwer`, the default, or `soft`.
         save: write the scores into the folder, as `simulmask score` does.
     """
     check_source_rate(source_rate)
-    folder, own = RunFolder.at(path), as_metrics(metrics)
+    folder = RunFolder.at(path, LongForm(segments, listed(references), resegment))
+    own = as_metrics(metrics)
     if save:
         return folder.score(target_lang, source_rate, metrics=own)
     (run := folder.load(target_lang, source_rate)).measure(own)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
-from importlib.metadata import version
 from math import isnan
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulmask.errors import require_number
+from simulmask.scoring.cutters import cutter
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS, Trace
 from simulmask.scoring.metrics import Metric, Output, name_of
@@ -21,6 +21,7 @@ from simulmask.scoring.timing import TIMED_METRICS, arrival_times, timed_traces,
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit
 
+ERASURE = "erasure"
 _LATENCY_VERSION = 1  # of the formulas in docs/evaluation.md
 
 
@@ -141,6 +142,7 @@ def score(
     *,
     is_speech: bool = False,
     unit: Unit | None = None,
+    resegment: str | None = None,
 ) -> Scores:
     """`source_rate`, in words per minute, stands in for the instances' own arrival times.
 
@@ -150,15 +152,13 @@ def score(
         Language.from_code(one.target_lang) if one.target_lang else target for one in instances
     ]
     units = [unit or (one.unit if one else Unit.WORD) for one in targets]
-    documents = cut_documents(instances, units)
+    documents, cut_by = cut_documents(instances, units, target, cutter(resegment))
     unit_names = "+".join(sorted(set(units), reverse=True))
     scores = Scores("millisecond" if is_speech else unit_names, lines=list(instances))
     if any(instance.segments for instance in instances):
         lines = (line for document in documents for line in document.lines)
         scores.lines = [replace(line, index=index) for index, line in enumerate(lines)]
-        scores.signatures["segments"] = (
-            f"mweralign:{version('mweralign')}|unit:{unit_names}|case:lc"
-        )
+        scores.signatures["segments"] = f"{cut_by}|unit:{unit_names}|case:lc"
     scores.totals = _totals(instances, scores.lines)
     has_references = any(instance.references for instance in instances)
     kinds = [
@@ -189,6 +189,8 @@ def score(
         lag.add(aware, TIMED_METRICS, "_CA")
     elif not is_speech and (source_rate or any(instance.source_ms for instance in instances)):
         _add_timed_latency(lag, source_rate)
+    if any(one.revisions is not None for one in instances):
+        scores.add(ERASURE, _erasure(scores.lines), False, None)
     scores.signatures["intervals"] = f"bootstrap:{RESAMPLES}|level:95|seed:{SEED}"
     return scores
 
@@ -266,6 +268,13 @@ def _add_timed_latency(lag: _Lag, source_rate: float | None) -> None:
         lag.add(aware, TIMED_METRICS, "_CA_ms", arrivals)
         signature += f"|backlog:yes|CA-valid-only-at-streams:{lag.scores.totals['streams']}"
     lag.scores.signatures["timing"] = signature
+
+
+def _erasure(lines: Sequence[Instance]) -> Statistic:
+    """Normalised: the words that were taken back, over those of the final output."""
+    return Statistic.ratio_of(
+        [(sum(one["erased"] for one in line.revisions or ()), len(line.delays)) for line in lines]
+    )
 
 
 def _totals(instances: Sequence[Instance], lines: Sequence[Instance]) -> dict[str, float | None]:

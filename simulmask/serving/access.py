@@ -27,7 +27,8 @@ class Access:
             return "pages of that origin may not connect: add it to the server's origins"
         if self.token:
             given = query.get("token") or headers.get("authorization", "").removeprefix("Bearer ")
-            is_right = compare_digest(given.encode(), self.token.encode())
+            spellings = given, given.replace(" ", "+")  # a query turns a typed + into a space
+            is_right = any(compare_digest(one.encode(), self.token.encode()) for one in spellings)
             return None if is_right else "the token is missing or wrong"
         # Any site can point its own name at loopback, and is then its own origin.
         if not (is_listed or is_loopback(_host_name(host))):

@@ -3,9 +3,8 @@
 import asyncio
 import signal
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,7 @@ from fastapi import FastAPI, HTTPException, Request, Response, WebSocket
 from fastapi.staticfiles import StaticFiles
 
 from simulmask import __version__
-from simulmask.data.corpus import Corpus
-from simulmask.decoding.settings import watched_layers
-from simulmask.errors import InputError
+from simulmask.serving.about import describe_offer
 from simulmask.serving.access import Access
 from simulmask.serving.connection import Connection
 from simulmask.serving.limits import Limits
@@ -33,6 +30,7 @@ def create_app(
     translating: Translating, listening: Listening | None, access: Access, model_name: str
 ) -> FastAPI:
     hub, limits = translating.hub, translating.limits
+    offer = describe_offer(translating)  # now, while no other thread uses the translator
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -81,7 +79,7 @@ def create_app(
     async def about(request: Request) -> dict[str, Any]:
         if refusal := access.refusal(request.headers, request.query_params):
             raise HTTPException(403, refusal)
-        return {"model": model_name, "speech": bool(listening), **_offer(translating)}
+        return {"model": model_name, "speech": bool(listening), **offer}
 
     @app.middleware("http")
     async def confine(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Any:
@@ -91,31 +89,6 @@ def create_app(
 
     app.mount("/", StaticFiles(directory=PAGE, html=True))
     return app
-
-
-def _offer(translating: Translating) -> Mapping[str, Any]:
-    translator, offer = translating.hub.translator, translating.offer
-    request = translator.setup.request
-    runnable = []  # with the server's own search
-    for name, (kind, defaults) in offer.policies.items():
-        with suppress(InputError):
-            watched_layers(translator.settings.override(policy=kind(**defaults)), translator.setup)
-            runnable.append(name)
-    sample: list[str] = []
-    with suppress(InputError):  # there is none in this language
-        sample = Corpus.sample(request.source, request.target).sources
-    return {
-        "source": asdict(request.source),
-        "target": asdict(request.target),
-        "cache": request.cache,
-        "positions": request.positions,
-        "policies": {
-            name: one.defaults for name, one in offer.policies.items() if name in runnable
-        },
-        "searches": {name: one.defaults for name, one in offer.searches.items()},
-        "limits": asdict(translating.limits),
-        "sample": sample,
-    }
 
 
 def make_server(app: FastAPI, limits: Limits) -> uvicorn.Server:

@@ -13,9 +13,9 @@ from simulmask.errors import InputError
 from simulmask.serving.connection import Connection
 from simulmask.serving.limits import Limits
 from simulmask.serving.protocol import VERSION, Close, Fatal, Reply, parse
-from simulmask.speech.options import MAX_STEP, SpeechOptions
-from simulmask.speech.transcriber import Transcriber
-from simulmask.speech.whisper import Whisper
+from simulmask.speech.options import MAX_STEP
+from simulmask.speech.recogniser import Listener, Recogniser, Recording
+from simulmask.text.languages import Language
 from simulmask.text.timed import TimedText
 
 RATES = range(8000, 192_001)
@@ -23,11 +23,11 @@ _SAMPLE = np.dtype("<i2")
 
 
 class Listening:
-    """Whisper has a thread of its own, so that text goes on meanwhile. It loads on first use."""
+    """The recogniser has a thread of its own, so that text goes on. It loads on first use."""
 
-    def __init__(self, load: Callable[[], Whisper], options: SpeechOptions, limits: Limits) -> None:
-        self._load, self._options, self._limits = cache(load), options, limits
-        self._worker = ThreadPoolExecutor(1, "whisper")
+    def __init__(self, make: Callable[[], Recogniser], language: Language, limits: Limits) -> None:
+        self._recogniser, self._language, self._limits = cache(make), language, limits
+        self._worker = ThreadPoolExecutor(1, "recogniser")
         self._listeners = 0
 
     async def serve(self, connection: Connection, rate: str) -> None:
@@ -55,20 +55,19 @@ class Listening:
                 outbox.put_nowait({"type": "word", "text": text.strip(), **times})
 
         try:
-            transcriber = Transcriber(await on_worker(self._loaded), self._options)
+            listener = await on_worker(self._new_listener)
         except InputError as error:
             raise Fatal("failed", str(error), Close.FAILED) from error
         outbox.put_nowait({"type": "ready", "protocol": VERSION})
         while (samples := await sound.next()) is not None:
-            tell(await on_worker(transcriber.feed, samples))
-        tell(await on_worker(transcriber.close))
+            tell(await on_worker(listener.feed, samples))
+        tell(await on_worker(listener.close))
         outbox.put_nowait({"type": "done"})
         await asyncio.Future()  # the connection ends once that has been sent
 
-    def _loaded(self) -> Whisper:
-        whisper = self._load()
-        whisper.load()
-        return whisper
+    def _new_listener(self) -> Listener:
+        self._recogniser().load(self._language)
+        return self._recogniser().listener(Recording(self._language))
 
 
 class _Sound:

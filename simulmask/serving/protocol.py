@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from simulmask.decoding.logits.options import Logits
-from simulmask.decoding.results import Event, Read, Written
+from simulmask.decoding.results import Event, Read, Tentative, Written
 from simulmask.errors import InputError, require_number, summary
 from simulmask.text.prompt import Wording
 from simulmask.translator import Translator
@@ -45,15 +45,16 @@ class _Message(BaseModel):
 
 class Start(_Message):
     type: Literal["start"]
-    policy: dict[str, str | int | float | None] = {}
+    policy: dict[str, Any] = {}
     segment: Literal["lines", "auto"] | None = None
-    search: dict[str, str | int | float | None] = {}
+    search: dict[str, Any] = {}
     logits: dict[str, Any] = {}
     prompt: Wording | None = None
     source_lang: str | None = None
     target_lang: str | None = None
     stop_tokens: list[int | str] | None = None
     seed: int | None = None
+    tail: int | None = None
 
 
 class Text(_Message):
@@ -105,18 +106,15 @@ class Offer:
         """The `Settings` that it asks for."""
         if len(start.model_dump_json()) > _LONGEST_START:
             raise InputError(f"a start message may have {_LONGEST_START} characters")
-        plain = "source_lang", "target_lang", "prompt", "stop_tokens", "seed"
+        plain = "source_lang", "target_lang", "prompt", "stop_tokens", "seed", "tail"
         settings = {name: getattr(start, name) for name in plain}
         if start.policy:
             settings["policy"] = _choose("policy", start.policy, self.policies)
         if start.search:
-            settings["search"] = search = _choose("search", start.search, self.searches)
             own = self.translator.settings.search
-            require_number(
-                "beam_size",
-                search.shape.beams,
-                most=max(self.most_beams, own.shape.beams if own else 1),
-            )
+            most = max(self.most_beams, own.shape.beams if own else 1)
+            settings["search"] = search = _choose("search", start.search, self.searches, most)
+            require_number("beam_size", search.shape.beams, most=most)
         if start.logits:
             settings["logits"] = self._logits(start.logits)
         return settings
@@ -130,18 +128,36 @@ class Offer:
         return replace(own, **{name: getattr(checked, name) for name in asked})
 
 
-def _choose(noun: str, asked: Mapping[str, Any], choices: Mapping[str, Offered]) -> Any:
+def _choose(
+    noun: str, asked: Mapping[str, Any], choices: Mapping[str, Offered], most_beams: int = 1
+) -> Any:
     settings = dict(asked)
     name = settings.pop("name", next(iter(choices)))
-    if name not in choices:
+    if not isinstance(name, str) or name not in choices:
         raise InputError(f"a {noun}'s name must be one of {', '.join(choices)}")
-    kind, defaults = choices[name]
+    offered = choices[name]
     for key, value in settings.items():
-        if key not in defaults:
-            raise InputError(f"{name} takes only: {', '.join(defaults) or 'its name'}")
+        if key not in offered.defaults:
+            raise InputError(f"{name} takes only: {', '.join(offered.defaults) or 'its name'}")
+        is_beams = (noun, key) == ("search", "beam_size")
         if value is not None:
-            require_number(key, value, least=-_LARGEST_SETTING, most=_LARGEST_SETTING)
-    return kind(**{**defaults, **settings})
+            _check_size(offered, key, value, most_beams if is_beams else _LARGEST_SETTING)
+    return offered.kind(**{**offered.defaults, **settings})
+
+
+def _check_size(offered: Offered, key: str, value: Any, most: int) -> None:
+    """No larger number reaches a class. If its own range is narrower, that is the one to name."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise InputError(f"{key} must be a number, not {value!r:.40}")
+    if abs(value) <= most:
+        return
+    edge = -most if value < 0 else most
+    wanted = f"{key} must be at {'least' if value < 0 else 'most'} {edge} on this server"
+    try:
+        offered.kind(**{**offered.defaults, key: edge})
+    except InputError as refusal:
+        wanted = str(refusal).partition(", not ")[0]
+    raise InputError(f"{wanted}, not {value!r:.40}")
 
 
 def error(code: str, message: str, *, fatal: bool = False) -> Reply:
@@ -153,6 +169,8 @@ def describe(event: Event, now: float) -> Reply:
     reply: Reply = {"sentence": event.sentence}
     if isinstance(event, Read):
         return {"type": "read", **reply, "text": event.text, "taken_back": event.taken_back}
+    if isinstance(event, Tentative):
+        return {"type": "tail", **reply, "text": event.text}
     if isinstance(event, Written):
         times = {"time_ms": now, "wait_ms": now - event.heard, "compute_ms": event.computing}
         reply |= {"text": event.text, "delay": event.delay}

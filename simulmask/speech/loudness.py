@@ -7,7 +7,7 @@ from simulmask.data.audio import RATE, Samples
 
 _FRAME = RATE // 50
 _SILENT = 10 ** (-60 / 20)  # of full scale
-_QUIET = 10 ** (-30 / 20)  # of the loudest frame
+_QUIET = 10 ** (-30 / 20)  # of the loudest frame so far
 _VALLEY_FRAMES = 5
 
 
@@ -15,7 +15,8 @@ class Loudness:
     def __init__(self, samples: Samples) -> None:
         frames = samples[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME)
         self._levels = frames.std(axis=1)
-        threshold = max(_SILENT, _QUIET * self._levels.max(initial=0))
+        # A later sound must not turn words that have been heard into a pause.
+        threshold = np.maximum(_SILENT, _QUIET * np.maximum.accumulate(self._levels))
         self._loud = np.flatnonzero(self._levels > threshold)
 
     @property

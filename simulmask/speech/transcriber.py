@@ -1,17 +1,19 @@
-"""Streaming Whisper: a window that grows, words committed by local agreement, and cuts.
+"""Streaming Whisper: a window that grows, words that are committed, and cuts.
 
 Committed words are forced as the start of each later pass, so none can come twice.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
 from simulmask.data.audio import RATE, Samples
 from simulmask.speech.loudness import Loudness
-from simulmask.speech.options import MAX_STEP, SpeechOptions
+from simulmask.speech.options import MAX_STEP, Commit, SpeechOptions
+from simulmask.speech.recogniser import Listener
 from simulmask.speech.whisper import Whisper, Word
 from simulmask.text.timed import Moment, TimedText
 
@@ -23,12 +25,14 @@ _NOISE_KEPT = 3.0  # of a window in which no word was heard
 _STAMP_ERROR = 0.3
 
 
-class Transcriber:
+class Transcriber(Listener):
     """After `close` it is ready for another recording."""
 
-    def __init__(self, whisper: Whisper, options: SpeechOptions) -> None:
+    def __init__(
+        self, whisper: Whisper, options: SpeechOptions, prompt: Sequence[int] = ()
+    ) -> None:
         self.options = options
-        self.whisper = whisper
+        self.whisper, self._prompt = whisper, prompt
         self._reset()
 
     def _reset(self) -> None:
@@ -38,11 +42,6 @@ class Transcriber:
         self._tentative: list[Word] = []
         self._settled: list[TimedText] = []
         self._spoken_until = 0.0
-
-    def follow(self, blocks: Iterable[Samples]) -> Iterator[TimedText]:
-        for block in blocks:
-            yield from self.feed(block)
-        yield from self.close()
 
     def feed(self, samples: Samples) -> list[TimedText]:
         """The words that are now settled. More than a step of audio at once takes fewer passes."""
@@ -71,12 +70,14 @@ class Transcriber:
     def _update(self) -> None:
         self._cut_at_pauses()
         if self.window_seconds >= _LONGEST_WINDOW:
-            # No committed word reaches into the last two steps, so that is a safe place to cut.
+            # The last words are not committed, so that is a safe place to cut.
             end = len(self._audio)
             start = end - _samples(2 * self.options.step)
+            if self.options.commit == Commit.ATTENTION:
+                start = max(start, _samples(self._spoken_until) - self._offset)
             self._commit_up_to(Loudness(self._audio).quietest(start, end))
         elif Loudness(self._audio).seconds_of_sound >= _LEAST_SOUND:
-            self._commit_agreed(self.whisper.hear(self._audio, self._committed).words)
+            self._commit_sure(self.whisper.hear(self._audio, self._committed, self._prompt).words)
             if self.window_seconds > self.options.window:
                 self._trim()
 
@@ -88,20 +89,21 @@ class Transcriber:
                 return
             self._commit_up_to(pause)
 
-    def _commit_agreed(self, words: list[Word]) -> None:
+    def _commit_sure(self, words: list[Word]) -> None:
         """Never the last word: its ending and punctuation depend on what follows."""
-        agreed = 0
-        for word, earlier in zip(words[:-1], self._tentative, strict=False):
-            if _bare(word) != _bare(earlier):
-                break
-            agreed += 1
-        self._commit(words[:agreed])
-        self._tentative = words[agreed:]
+        if self.options.commit == Commit.ATTENTION:
+            latest = self.window_seconds - self.options.margin
+            verdicts = [word.attended <= latest for word in words]
+        else:
+            verdicts = [_bare(a) == _bare(b) for a, b in zip(words, self._tentative, strict=False)]
+        sure = len(list(takewhile(bool, verdicts[: len(words) - 1])))
+        self._commit(words[:sure])
+        self._tentative = words[sure:]
 
     def _commit_up_to(self, end: int) -> None:
         """Take whatever is heard before `end`, and start a new window there."""
         while Loudness(self._audio[:end]).seconds_of_sound >= _LEAST_SOUND:
-            words, resume_at = self.whisper.hear(self._audio[:end], self._committed)
+            words, resume_at = self.whisper.hear(self._audio[:end], self._committed, self._prompt)
             self._commit(words)
             self._committed = []
             if not resume_at or _samples(resume_at + _STAMP_ERROR) >= end:

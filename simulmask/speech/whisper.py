@@ -1,7 +1,8 @@
 """One pass of Whisper over a window, going on from the words already committed."""
 
+import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -23,22 +24,13 @@ from simulmask.errors import InputError
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import explained
 from simulmask.models.weights import pack_weights
+from simulmask.speech.word_times import TICK, Word, timed_by_attention, timed_by_stamps
 from simulmask.text.languages import Language
-from simulmask.text.timed import Moment, spread
 from simulmask.text.units import Unit
 from simulmask.text.vocabulary import PARTIAL_CHARACTER
 
-_TICK = 0.02  # seconds per timestamp token
-_NO_SPEECH = 0.6  # Whisper's own threshold
+_NO_SPEECH, _LOW_LOG_PROBABILITY = 0.6, -1.0  # Whisper's own thresholds; silence needs both
 _TOKENS_PER_SECOND = 15  # above any speaker's rate; it ends a loop
-
-
-@dataclass(frozen=True)
-class Word:
-    text: str  # with its leading space
-    ids: tuple[int, ...]
-    stamps: tuple[float, ...] = ()  # the timestamps just before it, in seconds of the window
-    moment: Moment = Moment()  # noqa: RUF009
 
 
 class Transcript(NamedTuple):
@@ -47,10 +39,15 @@ class Transcript(NamedTuple):
 
 
 class Whisper:
-    """Checks the model and the language at once, and loads the weights on first use."""
+    """Checks the model and the language at once, and loads the weights on first use.
 
-    def __init__(self, name: str, language: Language, device: str = "auto") -> None:
-        self.unit = language.unit
+    If it `watches` its cross-attention, words are timed by that.
+    """
+
+    def __init__(
+        self, name: str, language: Language, device: str = "auto", watches: bool = False
+    ) -> None:
+        self.unit, self._watches = language.unit, watches
         self._name, self._device = name, choose_device(device)
         with explained(name):
             config = AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -77,18 +74,45 @@ class Whisper:
         pack_weights(model.to(self._device).eval())
         return model
 
+    def prompt_ids(self, text: str) -> list[int]:
+        """Whisper takes it for what was said just before."""
+        if not (text := " ".join(text.split())):
+            return []
+        tokenizer, most = self._processor.tokenizer, self._room // 2 - 1
+        plain = text.replace("<|", "< |")  # or it could name a control token
+        if len(ids := tokenizer.encode(f" {plain}", add_special_tokens=False)) > most:
+            warnings.warn(
+                f"Whisper takes only the first {most} tokens of its prompt and glossary",
+                stacklevel=1,
+            )
+        return [tokenizer.convert_tokens_to_ids("<|startofprev|>"), *ids[:most]]
+
     @torch.no_grad()
-    def hear(self, audio: Samples, committed: Sequence[Word]) -> Transcript:
+    def hear(
+        self, audio: Samples, committed: Sequence[Word], prompt: Sequence[int] = ()
+    ) -> Transcript:
         model, seconds = self.load(), len(audio) / RATE
+        start = [*prompt, *self._start]
+        forced = [token for word in committed for token in self._tokens(word)]
+        length = min(len(start) + 8 + round(_TOKENS_PER_SECOND * seconds), self._room)
+        if length <= len(start) + len(forced):
+            return Transcript([])
         features = self._processor.feature_extractor(audio, sampling_rate=RATE, return_tensors="pt")
         encoded = model.get_encoder()(features.input_features.to(self._device, model.dtype))
-        if not committed and self._no_speech(encoded) > _NO_SPEECH:
+        with self._attention_shown():
+            output = self._generate(encoded, start, forced, length)
+        new = output.sequences[0, len(start) + len(forced) :]
+        *words, last = self._words([one for one in new.tolist() if one != self._rules.eos_token_id])
+        if not committed and self._is_no_speech(words, encoded, torch.cat(output.scores), new):
             return Transcript([])
-        forced = [token for word in committed for token in self._tokens(word)]
-        given = [*self._start, *forced]
-        length = min(len(self._start) + 8 + round(_TOKENS_PER_SECOND * seconds), self._room)
-        if length <= len(given):
-            return Transcript([])
+        if self._watches and words:
+            words = timed_by_attention(words, self._attention(output.cross_attentions), seconds)
+        else:
+            words = timed_by_stamps([*committed, *words], last.stamps, seconds)[len(committed) :]
+        return Transcript(words, last.stamps[1] if len(last.stamps) > 1 else None)
+
+    def _generate(self, encoded: Any, start: list[int], forced: list[int], length: int) -> Any:
+        given = [*start, *forced]
 
         def open_a_word(ids: Tensor, scores: Tensor) -> Tensor:
             """A committed word must not grow."""
@@ -98,8 +122,8 @@ class Whisper:
         end = self._rules.eos_token_id
         controls = [*self._rules.suppress_tokens, *range(end + 1, self._first_stamp)]
         # Whisper's own `generate` would put a start of its own before the committed words.
-        output: Any = GenerationMixin.generate(
-            model,
+        return GenerationMixin.generate(
+            self._model,
             encoder_outputs=encoded,
             decoder_input_ids=torch.tensor([given], device=self._device),
             generation_config=GenerationConfig(
@@ -107,19 +131,35 @@ class Whisper:
                 eos_token_id=end,
                 pad_token_id=end,
                 decoder_start_token_id=given[0],
+                return_dict_in_generate=True,
+                output_scores=True,
+                output_attentions=self._watches,
             ),
             logits_processor=[
                 open_a_word,
                 SuppressTokensLogitsProcessor(controls, device=str(self._device)),
-                WhisperTimeStampLogitsProcessor(self._rules, begin_index=len(self._start)),
+                WhisperTimeStampLogitsProcessor(self._rules, begin_index=len(start)),
             ],
         )
-        new = [token for token in output[0, len(given) :].tolist() if token != end]
-        *words, last = self._words(new)
-        if not (committed or any(map(str.isalnum, "".join(word.text for word in words)))):
-            return Transcript([])  # noise often comes out as bare punctuation
-        timed = _with_moments([*committed, *words], last.stamps, seconds)
-        return Transcript(timed[len(committed) :], last.stamps[1] if len(last.stamps) > 1 else None)
+
+    @contextmanager
+    def _attention_shown(self) -> Iterator[None]:
+        """Only eager attention gives its weights, and the encoder is far quicker without it."""
+        usual = self._model.config._attn_implementation
+        self._model.set_attn_implementation("eager" if self._watches else usual)
+        try:
+            yield
+        finally:
+            self._model.set_attn_implementation(usual)
+
+    def _attention(self, steps: Sequence[Sequence[Tensor]]) -> Any:
+        """[tokens, frames]: the mean of the heads that follow the sound, else the upper half's."""
+        layers, width = len(steps[0]), steps[0][0].shape[1]
+        heads = getattr(self._rules, "alignment_heads", None) or [
+            (layer, head) for layer in range(layers // 2, layers) for head in range(width)
+        ]
+        rows = [torch.stack([step[layer][0, head, -1] for layer, head in heads]) for step in steps]
+        return torch.stack(rows).float().mean(1).cpu().numpy()
 
     def _start_tokens(self, language: Language) -> list[int]:
         start = [self._rules.decoder_start_token_id]
@@ -130,7 +170,13 @@ class Whisper:
             raise InputError(f"{self._name} does not know {language.name}")
         return [*start, codes[code], self._rules.task_to_id["transcribe"]] if codes[code] else start
 
-    def _no_speech(self, encoded: Any) -> float:
+    def _is_no_speech(self, words: list[Word], encoded: Any, scores: Tensor, new: Tensor) -> bool:
+        if not any(map(str.isalnum, "".join(word.text for word in words))):
+            return True  # noise often comes out as bare punctuation
+        mean = float(scores.float().log_softmax(1).gather(1, new[:, None]).mean())
+        return mean < _LOW_LOG_PROBABILITY and self._chance_of_no_speech(encoded) > _NO_SPEECH
+
+    def _chance_of_no_speech(self, encoded: Any) -> float:
         ids = torch.tensor([self._start[:1]], device=self._device)
         logits = self._model(encoder_outputs=encoded, decoder_input_ids=ids).logits[0, 0]
         return float(logits.float().softmax(0)[self._rules.no_timestamps_token_id - 1])
@@ -143,14 +189,14 @@ class Whisper:
         return torch.tensor(inner, device=self._device)
 
     def _tokens(self, word: Word) -> list[int]:
-        return [*(self._first_stamp + round(stamp / _TICK) for stamp in word.stamps), *word.ids]
+        return [*(self._first_stamp + round(stamp / TICK) for stamp in word.stamps), *word.ids]
 
     def _words(self, tokens: list[int]) -> Iterator[Word]:
         """The last one has no text, and holds the closing timestamps."""
         stamps: tuple[float, ...] = ()
         for is_stamp, run in groupby(tokens, lambda token: token >= self._first_stamp):
             if is_stamp:
-                stamps += tuple((token - self._first_stamp) * _TICK for token in run)
+                stamps += tuple((token - self._first_stamp) * TICK for token in run)
                 continue
             for ids in self._split(list(run)):
                 yield Word(self._decode(ids).replace(PARTIAL_CHARACTER, ""), tuple(ids), stamps)
@@ -171,17 +217,3 @@ class Whisper:
 
     def _decode(self, ids: list[int]) -> str:
         return self._processor.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
-
-
-def _with_moments(words: list[Word], closing: tuple[float, ...], seconds: float) -> list[Word]:
-    """Whisper times only its segments, so their words share that time."""
-    timed: list[Word] = []
-    starts = [index for index, word in enumerate(words) if word.stamps or not index]
-    for first, after in zip(starts, [*starts[1:], len(words)], strict=False):
-        segment = words[first:after]
-        following = words[after].stamps if after < len(words) else closing
-        end = min((*following, seconds)[0], seconds)
-        span = Moment(min((0.0, *segment[0].stamps)[-1], end), end)
-        moments = spread([word.text for word in segment], span)
-        timed += (replace(word, moment=one) for word, one in zip(segment, moments, strict=True))
-    return timed

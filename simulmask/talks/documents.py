@@ -1,20 +1,21 @@
-"""Whole documents, translated as talks and given back as one result each."""
+"""Whole documents, translated as talks, and their sentences joined into one result."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from simulmask.decoding.results import Chunk, Finished, Timing, Translation
 from simulmask.talks.talk import Talk
+from simulmask.text.revisions import Revision, last_changes
 from simulmask.text.segmenter import Segmenter
 from simulmask.text.units import Unit, unit_chunks
 from simulmask.translator import Translator
 
 
-def document_completions(
+def document_sentences(
     translator: Translator, segmenter: Segmenter, numbered: Iterable[tuple[int, str]]
-) -> Generator[tuple[int, Translation], None, None]:
-    """As `Translator.completions`. Another document starts whenever the batch has room."""
-    waiting, unit = iter(numbered), translator.setup.request.target.unit
+) -> Generator[tuple[int, list[Finished]], None, None]:
+    """In the order in which they finish. Another document starts whenever the batch has room."""
+    waiting = iter(numbered)
     live: dict[int, tuple[Talk, list[Finished]]] = {}
 
     def advance(talk: Talk, done: list[Finished]) -> None:
@@ -24,7 +25,7 @@ def document_completions(
         while True:
             while (translator.has_room or not live) and (document := next(waiting, None)):
                 index, text = document
-                talk = Talk(translator, segmenter)
+                talk = Talk(translator, segmenter, simulated=True)
                 talk.feed(text)
                 talk.end_sentence()
                 live[index] = talk, []
@@ -36,7 +37,7 @@ def document_completions(
                 advance(talk, done)
                 if talk.is_idle:
                     del live[index]
-                    yield index, join_sentences(done, unit)
+                    yield index, done
     finally:
         for talk, _ in live.values():
             talk.cancel()
@@ -53,6 +54,9 @@ def join_sentences(sentences: Sequence[Finished], unit: Unit) -> Translation:
     texts = [chunk.text for chunk in chunks]
     starts = list(accumulate((one.timing.total for one in results), initial=0.0))
     timings = list(zip(starts, (one.timing for one in results), strict=False))
+    revisions = None
+    if any(one.revisions is not None for one in results):
+        revisions = list(_joined_revisions(results, starts))
     return Translation(
         text="".join(texts),
         delays=[chunks[last].delay for _, last in unit_chunks(texts, unit)],
@@ -71,4 +75,20 @@ def join_sentences(sentences: Sequence[Finished], unit: Unit) -> Translation:
             starts[-1],
         ),
         error=next((one.error for one in results if one.error), None),
+        revisions=revisions,
+        last_changes=None if revisions is None else last_changes(revisions, unit),
     )
+
+
+def _joined_revisions(results: Sequence[Translation], starts: list[float]) -> Iterator[Revision]:
+    read = written = 0
+    for result, start in zip(results, starts, strict=False):
+        for one in result.revisions or ():
+            clock = round(one["clock"] + 1000 * start, 2)
+            yield {
+                **one,
+                "delay": one["delay"] + read,
+                "clock": clock,
+                "kept": one["kept"] + written,
+            }
+        read, written = read + result.source_length, written + len(result.delays)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from simulmask.data.live import Inbox
 from simulmask.decoding.context import Context
-from simulmask.decoding.results import Event, Finished, Read, Written
+from simulmask.decoding.results import Event, Finished, Written
 from simulmask.decoding.settings import takes_settings
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
@@ -35,6 +35,7 @@ class Talk:
         translator: it may serve other talks too.
         segmenter: finds the sentence ends; by default `Auto()`.
         at_once: the most waiting sentences that share the batch. With context they go one by one.
+        simulated: text that is fed at once counts as arriving word by word, and each gets a tail.
         **settings: the `Settings` of its sentences.
 
     Example:
@@ -50,9 +51,11 @@ class Talk:
         segmenter: Segmenter | None = None,
         *,
         at_once: int = MAX_OPEN_SENTENCES,
+        simulated: bool = False,
         **settings: Any,
     ) -> None:
         self._translator, self._settings = translator, settings
+        self._is_simulated = simulated
         self.setup = translator.rules(**settings).setup
         self._segmenter = segmenter = segmenter or Auto()
         self._at_once = 1 if segmenter.context else at_once
@@ -165,6 +168,7 @@ class Talk:
     def _new_sentence(self) -> _Sentence:
         context, untold = Context.of(list(self._earlier), self.setup), deque[Event]()
         stream = self._translator.open(context=context, on_event=untold.append, **self._settings)
+        stream.source.is_simulated = self._is_simulated
         return _Sentence(stream, untold, [])
 
     def _tell(self, first: _Sentence) -> Iterator[Event]:
@@ -174,7 +178,7 @@ class Talk:
             if isinstance(event, Written):
                 first.told.append(replace(event, delay=self._words + event.delay))
                 yield first.told[-1]
-            elif isinstance(event, Read):
+            elif not isinstance(event, Finished):
                 yield event
 
     def _save_unread(self, stopped: Stream) -> None:

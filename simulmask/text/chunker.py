@@ -32,27 +32,31 @@ class Chunker:
         self.open_tokens = 0
         self.unwritable = 0  # silent tokens and broken characters
 
+    @property
+    def open_ids(self) -> list[int]:
+        return self.ids[len(self.ids) - self.open_tokens :]
+
     def push(self, token: int) -> Cut | None:
-        is_done, back_track_kv = self.criteria([[*self._open_ids, token]], self.open_tokens + 1)
+        is_done, back_track_kv = self.criteria([[*self.open_ids, token]], self.open_tokens + 1)
         if back_track_kv:
             return Cut(self.flush(), back_track_kv=True)
         if token in self.criteria.vocabulary.end_ids:
             return Cut(self.flush(), ends_sentence=True)
         is_first = self.open_tokens == len(self.ids)
         if (
-            text := self.criteria.before_stop([*self._open_ids, token], is_first=is_first)
+            text := self.criteria.before_stop([*self.open_ids, token], is_first=is_first)
         ) is not None:
             return Cut(self._flush_as(text), ends_sentence=True)
         self.ids.append(token)
         self.open_tokens += 1
         # Blank tokens that fill a chunk wait for text to go with.
-        if is_done and has_text(self.criteria.vocabulary.decode(self._open_ids)):
+        if is_done and has_text(self.criteria.vocabulary.decode(self.open_ids)):
             return Cut(self.flush())
         return None
 
     def flush(self) -> Piece | None:
         """Close the open chunk. If it has no text, its tokens are taken back."""
-        vocabulary, ids = self.criteria.vocabulary, self._open_ids
+        vocabulary, ids = self.criteria.vocabulary, self.open_ids
         is_first = len(ids) == len(self.ids)
         self.open_tokens = 0
         text = vocabulary.decode(ids)
@@ -76,7 +80,7 @@ class Chunker:
 
     def _flush_as(self, text: str) -> Piece | None:
         """A stop string may begin inside a token, so what precedes it may need other ones."""
-        vocabulary, ids = self.criteria.vocabulary, self._open_ids
+        vocabulary, ids = self.criteria.vocabulary, self.open_ids
         del self.ids[len(self.ids) - len(ids) :]
         while not text.startswith(kept := vocabulary.decode(ids)):
             ids.pop()
@@ -84,10 +88,6 @@ class Chunker:
         self.ids += ids
         self.open_tokens = len(ids)
         return self.flush()
-
-    @property
-    def _open_ids(self) -> list[int]:
-        return self.ids[len(self.ids) - self.open_tokens :]
 
 
 def split_chunks(ids: Iterable[int], criteria: StopTokenCriteria) -> list[Piece]:

@@ -2,11 +2,12 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import langcodes
+import regex
 from langcodes.data_dicts import MACROLANGUAGES
 
 from simulmask.errors import InputError
@@ -18,6 +19,9 @@ _UNSPACED_SCRIPTS = frozenset(
 )
 # CLDR rates regional variants up to 5, and neighbouring languages from 8.
 _SAME_LANGUAGE_DISTANCE = 5
+# Unicode's names for the letters by which these mixed scripts are known.
+_TELLING_LETTERS = {"Hans": "Hani", "Hant": "Hani", "Jpan": "Hira", "Kore": "Hang"}
+_LEAST_SHARE_OF_LETTERS = 0.15
 _OWN_CODES = {"ns": "nso"}  # M2M-100's
 
 
@@ -65,6 +69,16 @@ class Language:
                 stacklevel=1,
             )
         return tags[best] if best else None
+
+
+def language_by_script(text: str, candidates: Sequence[Language]) -> Language | None:
+    """The first in whose script the text is. Japanese goes before Chinese, which it includes."""
+    letters = len(regex.findall(r"\p{L}", text))
+    for language in sorted(candidates, key=lambda one: one.script != "Jpan"):
+        script = _TELLING_LETTERS.get(language.script, language.script)
+        if len(regex.findall(rf"\p{{sc={script}}}", text)) >= _LEAST_SHARE_OF_LETTERS * letters:
+            return language
+    return None
 
 
 def _is_same_script(one: str, other: str) -> bool:

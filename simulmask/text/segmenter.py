@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from simulmask.errors import require_count
 from simulmask.text.languages import Language
-from simulmask.text.sentence_ends import SentenceEnds, Verdict
+from simulmask.text.sentence_ends import SentenceEnds
 from simulmask.text.source import MAX_CHARACTERS
 from simulmask.text.units import Unit, UnitSplitter
 
@@ -106,7 +106,7 @@ class _SentenceCutter(Cutter):
         self._ends = SentenceEnds(language)
         self._splitter = UnitSplitter(language.unit, LONGEST_WORD)
         self._words: list[str] = []
-        self._is_undecided = self._line_is_empty = False
+        self._line_is_empty = False
 
     def feed(self, text: str) -> list[Item]:
         items: list[Item] = []
@@ -127,16 +127,14 @@ class _SentenceCutter(Cutter):
                 items += self._close(peeked=True)
             self._words.append(word if self._words or self._unit is Unit.WORD else word.lstrip())
             items.append(self._words[-1])
-            verdict = self._ends.after(self._words)
-            self._is_undecided = verdict is Verdict.DEPENDS
             is_full = len(self._words) >= self._limit or (self._is_long and word.endswith(_PAUSES))
-            if verdict is Verdict.ENDS or is_full:
+            if self._ends.after(self._words) or is_full:
                 items += self._close()
         return items
 
     def _opens_a_sentence(self, word: str) -> bool:
-        if self._is_undecided:
-            return self._ends.before(word, self._words)
+        if self._words and self._ends.before(word, self._words):
+            return True
         return self._is_long and self._unit is Unit.CHARACTER and word.startswith(" ")
 
     @property
@@ -145,5 +143,5 @@ class _SentenceCutter(Cutter):
         return 4 * len(self._words) >= 3 * self._limit
 
     def _close(self, *, peeked: bool = False) -> list[Item]:
-        words, self._words, self._is_undecided = self._words, [], False
+        words, self._words = self._words, []
         return [End(peeked)] if words else []

@@ -16,6 +16,7 @@ class Source:
         self.words: list[str] = []
         self.moments: list[Moment] = []  # one per word
         self.is_closed = False
+        self.is_simulated = False  # it counts as arriving word by word, though all of it is there
         self.closing = UNTIMED, False  # when, and if it took the next sentence's first word to tell
         self._vocabulary = vocabulary
         self._splitter = UnitSplitter(unit)

@@ -16,6 +16,8 @@ UNTIMED = Moment()
 
 
 class TimedText(NamedTuple):
+    """A piece of text, with the time in which it was spoken."""
+
     text: str
     moment: Moment = UNTIMED
 

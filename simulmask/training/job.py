@@ -43,7 +43,7 @@ _FREE_SETTINGS = (
     *("output_dir", "overwrite", "device", "wandb.", "parallel.", "policy.", "model.preset."),
     *("model.override", "model.device_map", "then"),
     *("data.", "train.accumulation", "train.gradient_checkpointing"),
-    *("train.log_every", "train.save_every", "train.validate_every"),
+    *("train.log_every", "train.save_every", "train.validate_every", "train.validate_streaming"),
 )
 _BATCH_SETTINGS = "data", "batch_size", "train.seed", "train.group_by_length"
 
@@ -93,9 +93,12 @@ class FineTuning:
             made.draw(0, "")  # a faulty schedule raises
             return made
 
+        streams = self.options.validate_streaming
         loop = Loop(
             examples(self.corpus, self.options.context or 0),
-            Validation(examples(self.held_out), self.policy) if self.held_out else None,
+            Validation(examples(self.held_out), self.policy if streams else None)
+            if self.held_out
+            else None,
             *(batch_size, self.options, self.lora, arguments, folder, identity, self.loss),
             *(self.decision, self._adapter, self._earlier_steps(identity, overwrite=overwrite)),
         )

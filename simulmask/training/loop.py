@@ -46,20 +46,22 @@ from simulmask.translator import Translator
 @dataclass(frozen=True)
 class Validation:
     examples: Examples
-    policy: Policy
+    policy: Policy | None  # None: for the loss alone
 
     @torch.no_grad()
     def run(self, model: PreTrainedModel, batch_size: int) -> dict[str, float | None]:
         """Every process does all of it, since sharded weights need them to keep in step."""
         pairs = self.examples.pairs
-        translator = Translator(model, pairs.setup, policy=self.policy)
-        masked_pass = MaskedPass(model, pairs.setup)
+        masked_pass = MaskedPass(model.eval(), pairs.setup)
         loss = tokens = 0.0
         for start in range(0, len(pairs), batch_size):
             indices = range(start, min(start + batch_size, len(pairs)))
             batch = [self.examples.draw(index, "validation") for index in indices]
             loss += masked_pass.loss(batch).item()
             tokens += sum(len(example.rows) for example in batch)
+        if not self.policy:
+            return {"loss": loss / tokens}
+        translator = Translator(model, pairs.setup, policy=self.policy)
         instances = list(translate_corpus(translator, pairs.corpus.subset(pairs.lines)))
         if failed := [one.error for one in instances if one.error]:
             warnings.warn(f"{len(failed)} validation sentence(s) failed: {failed[0]}", stacklevel=1)

@@ -26,6 +26,7 @@ class TrainOptions:
     log_every: int = 10
     save_every: int = 50
     validate_every: int | None = None  # None: at the end only
+    validate_streaming: bool = True  # False: validation gives the loss alone
     keep_best: str | None = None  # a validation score; None: keep the last step
     patience: int | None = None  # validations without a better one, after which it stops
     context: int | None = None  # up to so many earlier sentences stay in view
@@ -48,6 +49,8 @@ class TrainOptions:
             if str(self.keep_best).lower() not in names:
                 raise InputError(f"train.keep_best must be one of {', '.join(VALIDATION_SCORES)}")
             self.keep_best = names[self.keep_best.lower()]
+            if self.keep_best != "loss" and not self.validate_streaming:
+                raise InputError(f"train.keep_best={self.keep_best} needs train.validate_streaming")
             if not self.validate_every:
                 raise InputError("train.keep_best needs train.validate_every")
         elif self.patience:

@@ -16,12 +16,12 @@ from tests.support.runs import PATIENCE
 
 
 @contextmanager
-def serving(*settings):
+def serving(*settings, port=0):
     with initialize_config_dir(str(main.CONFIG_DIR), version_base="1.3"):
         config = OmegaConf.to_object(compose("serve", list(settings)))
     server = serve.make(config)
     build.forget_models()
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         (thread := Thread(target=server.run, args=[[listener]], daemon=True)).start()
         site = Site(listener.getsockname()[1], server)
         try:

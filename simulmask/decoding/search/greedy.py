@@ -12,4 +12,6 @@ class Greedy(OnePath):
     """The search that takes the likeliest token. It is the default."""
 
     def choose(self, scores: Tensor, branches: Sequence[Branch]) -> list[int]:
-        return scores.argmax(-1).tolist()
+        # numpy's is several times faster than torch's.
+        values = scores.detach().numpy() if scores.is_cpu and scores.itemsize > 2 else scores
+        return list(values.argmax(-1).tolist())

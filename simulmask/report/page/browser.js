@@ -24,15 +24,21 @@ function units(text, count) {
 
 function drawPath(source, { text, delays, length }, tone) {
   // A speech log counts milliseconds, so it gets a scale in place of words.
-  const read = units(source, length) ??
+  const own = units(source, length) ??
     Array.from({ length: 20 }, (_, step) => `${Math.round((length * (step + 1)) / 20)}`);
+  // A talk's word may be written outside its sentence. One column on that side stands for all of it.
+  const before = delays.some((delay) => delay < 0) ? ["(before)"] : [];
+  const after = delays.some((delay) => delay > length) ? ["(after)"] : [];
+  const read = [...before, ...own, ...after];
   const written = units(text, delays.length) ?? delays.map((_, row) => `${row + 1}`);
   const longest = (labels) => LETTER * Math.max(1, ...labels.map((label) => label.length));
   const left = longest(written) + 10;
   const top = 0.87 * longest(read) + 14;
   const right = left + CELL * read.length;
   const bottom = top + CELL * written.length;
-  const x = (delay) => left + (right - left) * Math.min(delay / (length || 1), 1);
+  const [start, end] = [left + CELL * before.length, right - CELL * after.length];
+  const x = (delay) => (delay < 0 ? left + CELL / 2 : delay > length ? right : start + ((end - start) * delay) / (length || 1));
+  const edges = [...before.map(() => start), ...after.map(() => end)].map((edge) => `M${edge} ${top}V${bottom}`);
   const y = (row) => top + CELL * row;
   const grid = [
     ...read.map((_, column) => `M${left + CELL * (column + 1)} ${top}V${bottom}`),
@@ -48,6 +54,7 @@ function drawPath(source, { text, delays, length }, tone) {
     },
     ...delays.map((delay, row) => svg("rect", { x: left, y: y(row), width: x(delay) - left, height: CELL })),
     svg("path", { class: "grid", d: grid.join("") }),
+    svg("path", { class: "edge", d: edges.join("") }),
     svg("path", { class: "route", d: `M${left} ${top}${route}H${right}` }),
     ...read.map((word, column) =>
       svg("text", { transform: `translate(${left + CELL * (column + 0.6)} ${top - 5}) rotate(-60)` }, word)),
@@ -97,7 +104,7 @@ function setUp(root) {
       if (reference) entry("Reference", "", reference);
       for (const one of outputs(listed[place])) {
         const scores = ["quality", "latency"].filter((kind) => one[kind] !== null)
-          .map((kind) => `${data[kind]} ${one[kind].toFixed(1)}`);
+          .map((kind) => `${data[kind]} ${one[kind].toFixed(2)}`);
         entry(one.name, one.tone, one.text, html("small", { dir: "ltr" }, [...scores, one.trouble].filter(Boolean).join(", ")));
         if (one.delays.length) paths.push(drawPath(source, one, one.tone));
       }

@@ -1,9 +1,18 @@
 // The way to the server. The token comes in the address's fragment, which is never sent as such.
 export function address(path, query = {}) {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  const token = decoded(location.hash.match(/[#&]token=(.*)/)?.[1] ?? "");
   const url = new URL(path, location.href);
   url.search = new URLSearchParams({ ...query, ...(token && { token }) });
   return url;
+}
+
+// Not as a form is: a "+" stays one.
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
 }
 
 // Holds messages back until the server is ready, and reports any end that was not asked for.
@@ -17,7 +26,7 @@ export class Link {
     const url = address(path, query);
     url.protocol = url.protocol.replace("http", "ws");
     this.#socket = new WebSocket(url);
-    let reason = "";
+    let last = {};
     this.#socket.onmessage = ({ data }) => {
       const message = JSON.parse(data);
       if (message.type === "ready") {
@@ -25,13 +34,14 @@ export class Link {
         this.#held.splice(0).forEach((one) => this.#socket.send(one));
       }
       if (message.type === "done") this.isClosed = true;
-      if (message.fatal) reason = message.message;
+      if (message.fatal) last = message;
       else onMessage(message);
     };
     this.#socket.onclose = () => {
       if (this.isClosed) return;
       this.isClosed = true;
-      onLost(`The connection is lost${reason && `: ${reason}`}.`);
+      if (last.code === "idle") onLost(`The server hung up because ${last.message}. Your text is kept: just go on.`);
+      else onLost(`The connection is lost${last.message ? `: ${last.message}` : ""}.`);
     };
   }
 

@@ -1,31 +1,60 @@
-// Sound goes to the server's Whisper, and its words come back as if they had been typed.
+// Sound goes to the server's recogniser, and its words come back as if they had been typed.
 import { Link } from "./link.js";
 
-// Resolves to a function that stops it.
-export async function listen({ onReady, onWord, onEnd }) {
-  if (!navigator.mediaDevices) throw new Error("browsers allow it only on localhost or over https");
-  const stream = await navigator.mediaDevices.getUserMedia({ audio: true });
-  const context = new AudioContext();
-  const release = () => {
-    stream.getTracks().forEach((track) => track.stop());
-    if (context.state !== "closed") context.close();
-  };
-  const end = (trouble) => {
-    release();
-    onEnd(trouble);
-  };
-  await context.audioWorklet.addModule("recorder.js");
-  const link = new Link("listen", { rate: Math.round(context.sampleRate) }, (message) => {
-    if (message.type === "ready") onReady();
-    if (message.type === "word") onWord(message.text);
-    if (message.type === "done") end();
-  }, end);
-  const recorder = new AudioWorkletNode(context, "recorder", { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" });
-  recorder.port.onmessage = ({ data }) => link.send(data);
-  context.createMediaStreamSource(stream).connect(recorder);
-  return () => {
-    recorder.port.onmessage = null;
-    release();
-    link.send({ type: "end" });
-  };
+export class Microphone {
+  #listeners;
+  #stream;
+  #context;
+  #link;
+  #isOver = false;
+
+  constructor(listeners) {
+    this.#listeners = listeners;
+    this.#open().catch((error) => this.#end(`The microphone cannot be used: ${error.message}.`));
+  }
+
+  // What has been said so far still comes.
+  stop() {
+    if (!this.#link) return this.#end();
+    if (this.#release()) this.#link.send({ type: "end" });
+  }
+
+  // Nothing more comes.
+  abort() {
+    this.#isOver = true;
+    this.#release();
+    this.#link?.close();
+  }
+
+  async #open() {
+    if (!navigator.mediaDevices) throw new Error("browsers allow it only on localhost or over https");
+    this.#stream = await navigator.mediaDevices.getUserMedia({ audio: true });
+    this.#context = new AudioContext();
+    await this.#context.audioWorklet.addModule("recorder.js");
+    if (this.#isOver) return this.#release();
+    this.#link = new Link("listen", { rate: Math.round(this.#context.sampleRate) }, (message) => {
+      if (message.type === "ready") this.#listeners.onReady();
+      if (message.type === "word") this.#listeners.onWord(message.text);
+      if (message.type === "done") this.#end();
+    }, (trouble) => this.#end(trouble));
+    const mono = { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" };
+    const recorder = new AudioWorkletNode(this.#context, "recorder", mono);
+    recorder.port.onmessage = ({ data }) => this.#stream && this.#link.send(data);
+    this.#context.createMediaStreamSource(this.#stream).connect(recorder);
+  }
+
+  // True if it was recording.
+  #release() {
+    const stream = this.#stream;
+    stream?.getTracks().forEach((track) => track.stop());
+    this.#context?.close();
+    this.#stream = this.#context = undefined;
+    return Boolean(stream);
+  }
+
+  #end(trouble) {
+    if (this.#isOver) return;
+    this.abort();
+    this.#listeners.onEnd(trouble);
+  }
 }

@@ -1,52 +1,59 @@
 // One policy: its controls, its connection, and its meters.
 import { html } from "./dom.js";
 import { Link } from "./link.js";
+import { afterLetters, letters, sharedLength } from "./text.js";
 import { Transcript } from "./transcript.js";
 
 const PIECE = 2000; // characters to a message
 
 export class Panel {
   #about;
-  #onLost;
+  #listeners;
   #link;
   #transcript;
   #text = ""; // all that is to be translated
   #sent = 0; // how much of it has gone out
   #unfinished = 0; // letters sent whose sentence has not come back
-  #backtracks = 0;
+  #finished = []; // per sentence: its `end` in the text, and how far the text `decides` that end
 
-  constructor(about, settings, onLost) {
+  constructor(about, policy, listeners) {
     this.#about = about;
-    this.#onLost = onLost;
+    this.#listeners = listeners;
     this.root = document.querySelector("#panel").content.firstElementChild.cloneNode(true);
-    const names = this.#part("select");
-    names.append(...Object.keys(about.policies).map((name) => html("option", {}, name)));
-    names.value = settings.name;
-    this.#part("[name=search]").append(...Object.keys(about.searches).map((name) => html("option", {}, name)));
-    this.#showSettings(settings);
+    this.#transcript = new Transcript(this.#part(".transcript"), this.#part(".path"), about);
+    const offer = (name, options) => this.#field(name).append(...options.map(([value, text]) => html("option", { value }, text)));
+    offer("policy", Object.keys(about.policies).map((name) => [name, name]));
+    offer("search", Object.keys(about.searches).map((name) => [name, name]));
+    offer("target", about.targets.map(({ code, name }) => [code, name]));
+    this.#field("target").parentElement.hidden = about.targets.length < 2;
+    this.#field("policy").value = policy.name;
+    this.#showSettings("policy", policy);
+    this.#showSettings("search");
     this.#part("form").onsubmit = (event) => event.preventDefault();
-    this.#part("form").onchange = (event) => {
-      if (event.target === names) this.#showSettings({});
-      this.restart();
+    this.#part("form").onchange = ({ target }) => {
+      if (["policy", "search"].includes(target.name)) this.#showSettings(target.name);
+      this.#transcript.target = about.targets[this.#field("target").selectedIndex];
+      this.#startAgain(0);
     };
-    this.restart();
     new ResizeObserver(() => this.#transcript.redraw()).observe(this.root);
   }
 
-  // What is written is never taken back, so a change to earlier text starts the talk again.
+  // What is written is never taken back, so a changed sentence starts a new talk.
   translate(text) {
-    const goesOn = text.startsWith(this.#text) && !this.#link?.isClosed;
+    const same = sharedLength(text, this.#text);
     this.#text = text;
-    if (goesOn) this.#sendMore();
-    else this.restart();
+    if (same >= this.#sent && !this.#link?.isClosed) return this.#sendMore();
+    // With context, each sentence needs those before it in its own talk.
+    this.#startAgain(this.#about.context ? 0 : this.#finished.findLastIndex(({ decides }) => decides <= same) + 1);
   }
 
-  restart() {
-    this.#link?.close();
-    this.#link = undefined;
-    this.#sent = this.#unfinished = this.#backtracks = 0;
-    this.#transcript = new Transcript(this.#part(".transcript"), this.#part(".path"), this.#about);
-    this.#show({ lag: "–", wait: "–", backtracks: 0, problem: "" });
+  #startAgain(keptSentences) {
+    this.#link = this.#link?.close();
+    this.#finished.length = keptSentences;
+    this.#sent = this.#finished.at(-1)?.end ?? 0;
+    this.#unfinished = 0;
+    this.#transcript.keep(keptSentences);
+    this.#show({ wait: "–", problem: "", ...this.#transcript.meters });
     this.#sendMore();
   }
 
@@ -58,45 +65,64 @@ export class Panel {
       // By code point, so that no pair of surrogates is parted.
       const ahead = [...this.#text.slice(this.#sent, this.#sent + 2 * size)].slice(0, size).join("");
       const [piece] = ahead.match(/^\n+|^[^\n]+/);
-      this.#link.send(piece[0] === "\n" ? { type: "break" } : { type: "text", text: piece.toWellFormed() });
+      this.#link.send(piece[0] === "\n" ? { type: "break" } : { type: "text", text: piece });
       this.#sent += piece.length;
       this.#unfinished += letters(piece);
     }
   }
 
   #connect() {
-    const link = new Link("translate", {}, (message) => this.#receive(message), this.#onLost);
-    const policy = { name: this.#part("select").value };
-    for (const { name, value } of this.root.querySelectorAll("input")) policy[name] = value ? +value : null;
-    link.send({ type: "start", policy, search: { name: this.#part("[name=search]").value } });
+    const first = this.#finished.length;
+    const receive = (message) => this.#receive({ ...message, sentence: first + message.sentence });
+    const link = new Link("translate", {}, receive, this.#listeners.onLost);
+    const number = ({ value }) => (value ? +value : null);
+    const chosen = (group) => Object.fromEntries([
+      ["name", this.#field(group).value],
+      ...[...this.root.querySelectorAll(`[data-of=${group}] input`)].map((input) => [input.name, number(input)]),
+    ]);
+    const target = this.#field("target");
+    link.send({
+      type: "start", policy: chosen("policy"), search: chosen("search"), tail: number(this.#field("tail")),
+      target_lang: target.selectedIndex ? target.value : null,
+    });
     return link;
   }
 
   #receive(message) {
     const transcript = this.#transcript;
-    if (message.type === "error") {
+    if (message.type === "ready") {
+      this.#listeners.onReady();
+    } else if (message.type === "error") {
       this.#link.close();
-      this.#show({ problem: message.message });
+      this.#show({ problem: message.message.replace(/not None$/, "not empty") });
     } else if (message.type === "sentence") {
       transcript.finish(message);
-      this.#unfinished = Math.max(this.#unfinished - letters(message.source), 0);
+      this.#noteEnd(letters(message.source));
       this.#sendMore();
     } else if (message.type === "read") {
       transcript.read(message);
-      this.#backtracks += message.taken_back !== null;
-      this.#show({ backtracks: this.#backtracks });
+      this.#show(transcript.meters);
+    } else if (message.type === "tail") {
+      transcript.suggest(message);
     } else if (message.type === "chunk") {
       transcript.write(message);
-      const { reads, writes } = transcript.sentences[message.sentence];
-      const lag = averageLag(writes.map(({ read }) => read), reads.length);
-      this.#show({ lag: lag.toFixed(1), wait: Math.round(message.wait_ms) });
+      this.#show({ wait: Math.round(message.wait_ms), ...transcript.meters });
     }
   }
 
-  #showSettings(given) {
-    const defaults = this.#about.policies[this.#part("select").value];
+  // The server may look at the next word before it ends a sentence.
+  #noteEnd(count) {
+    const end = afterLetters(this.#text, this.#finished.at(-1)?.end ?? 0, count);
+    const [next] = this.#text.slice(end, this.#sent).match(/^[^\S\n]*\n|^\s*\S*\s?/);
+    this.#finished.push({ end, decides: end + next.length });
+    this.#unfinished = Math.max(this.#unfinished - count, 0);
+  }
+
+  // A search's first number is its main one, and the others would crowd the panel.
+  #showSettings(group, given = {}) {
+    const defaults = this.#about[group === "policy" ? "policies" : "searches"][this.#field(group).value];
     const numbers = Object.entries(defaults).filter(([, value]) => value === null || typeof value === "number");
-    this.#part(".settings").replaceChildren(...numbers.map(([name, value]) =>
+    this.#part(`[data-of=${group}]`).replaceChildren(...numbers.slice(0, group === "search" ? 1 : undefined).map(([name, value]) =>
       html("label", {}, `${name} `, html("input", { type: "number", step: "any", name, value: given[name] ?? value ?? "" }))));
   }
 
@@ -104,15 +130,11 @@ export class Panel {
     for (const name in values) this.#part(`.${name}`).textContent = values[name];
   }
 
+  #field(name) {
+    return this.#part(`form > label > [name=${name}]`);
+  }
+
   #part(selector) {
     return this.root.querySelector(selector);
   }
-}
-
-const letters = (text) => text.replace(/\s/g, "").length;
-
-// Of the sentence so far: words read less chunks written, up to the first chunk that saw them all.
-function averageLag(delays, read) {
-  const counted = delays.slice(0, delays.indexOf(read) + 1);
-  return counted.reduce((sum, delay, index) => sum + delay - index, 0) / counted.length;
 }

@@ -1,0 +1,69 @@
+"""Corpora made from a segment file: of recordings or their transcripts, whole or line by line."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+from simulmask.data.corpus import Corpus, Misaligned
+from simulmask.data.documents import document_lines, join_lines
+from simulmask.data.segment_times import SegmentTimes
+from simulmask.errors import InputError
+from simulmask.text.languages import Language
+from simulmask.text.segmenter import LONGEST_WORD
+from simulmask.text.timed import Moment, spread
+from simulmask.text.units import split_units
+
+
+def whole_recordings(recordings: Corpus, times: SegmentTimes, references: Sequence[str]) -> Corpus:
+    if not references:
+        raise InputError("data.segments needs a data.reference, or segment=lines")
+    segments = times.segments_of(recordings.sources, references)
+    texts = [" ".join(one["references"][0] for one in own) for own in segments]
+    return replace(recordings, references=texts, segments=segments)
+
+
+def clips(recordings: Corpus, times: SegmentTimes, references: Sequence[str]) -> Corpus:
+    """A sentence per segment."""
+    own_lines = zip(recordings.sources, times.lines_of(recordings.sources), strict=True)
+    paths = {line: path for path, lines in own_lines for line in lines}
+    texts = [times.aligned_lines(one) for one in references]
+    first, more = next(iter(texts), None), texts[1:]
+    every = [paths.get(line, "") for line in range(len(times.stretches))]
+    corpus = replace(recordings, sources=every, docids=every, references=first)
+    spans = [[one.start, one.end] for one in times.stretches]
+    return replace(corpus, more_references=[*filter(None, more)], clips=spans).subset(list(paths))
+
+
+def spoken_lines(lines: Corpus, times: SegmentTimes, language: Language) -> Corpus:
+    """A transcript whose words share their segment's time, by length."""
+    if len(lines.sources) != len(times.stretches):
+        raise Misaligned(
+            f"{lines.name} has {len(lines.sources)} lines but {times.path} has "
+            f"{len(times.stretches)} entries"
+        )
+    stamps = []
+    for text, one in zip(lines.sources, times.stretches, strict=True):
+        words = split_units(text, language.unit, LONGEST_WORD)
+        moments = spread(words, Moment(0, (one.end - one.start) / 1000))
+        stamps.append(" ".join(f"{moment.end:.3f}" for moment in moments))
+    return replace(
+        lines,
+        timestamps=stamps,
+        docids=[one.recording for one in times.stretches],
+        clips=[[one.start, one.end] for one in times.stretches],
+    )
+
+
+def spoken_talks(lines: Corpus, source: Language, target: Language) -> Corpus:
+    """`spoken_lines` joined by recording, with the pauses between them."""
+    talks, stamps = join_lines(lines, source, target), []
+    for number, own in enumerate(map(lines.subset, document_lines(lines.docids or []))):
+        spans = own.clips or []
+        pairs = zip(spans, own.timestamps or [], strict=True)
+        ends = (start / 1000 + float(end) for (start, _), line in pairs for end in line.split())
+        stamps.append(" ".join(f"{end:.3f}" for end in accumulate(ends, max)))  # they may overlap
+        for segment, span in zip(
+            talks.segments[number] if talks.segments else (), spans, strict=False
+        ):
+            segment["span_ms"] = span
+    return replace(talks, timestamps=stamps)

@@ -1,0 +1,82 @@
+"""From a step's rows to each branch's candidate tokens, through the controls and the search."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+
+from simulmask.attention.tape import Tape
+from simulmask.decoding.branch import Choice, Prediction
+from simulmask.decoding.stream import Stream
+from simulmask.models.runner import StepOutput
+from simulmask.policies.drafts import Distribution, Vector
+
+Proposals = list[tuple[Stream, list[list[Choice]]]]
+
+
+def in_kinds(streams: Sequence[Stream]) -> tuple[list[Tape], list[tuple[list[Stream], slice]]]:
+    """All tapes; and the streams that share controls and a search, with the range of theirs."""
+    kinds = defaultdict(list)
+    for stream in streams:
+        kinds[id(stream.rules.pipeline), id(stream.search)].append(stream)
+    tapes: list[Tape] = []
+    ranges = []
+    for alike in kinds.values():
+        # Every branch's own tape, then any that guidance adds.
+        columns = zip(*(branch.tapes for one in alike for branch in one.running), strict=True)
+        start = len(tapes)
+        tapes += (tape for column in columns for tape in column)
+        ranges.append((alike, slice(start, len(tapes))))
+    return tapes, ranges
+
+
+def proposals_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> Proposals:
+    choices = iter(choices_for(alike, output, rows))
+    return [(one, list(islice(choices, len(one.running)))) for one in alike]
+
+
+def choices_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> list[list[Choice]]:
+    """Each running branch's candidates, with what its policy may want to know of them."""
+    search, pipeline = alike[0].search, alike[0].rules.pipeline
+    owners, branches = zip(*((one, branch) for one in alike for branch in one.running), strict=True)
+    logits = output.logits[rows].to(pipeline.device, torch.float32)
+    own = pipeline.untouched(logits, branches) if any(one.judges for one in alike) else None
+    choices = search.propose(pipeline(search.prepare(logits), branches), branches)
+    if len(choices) != len(branches):
+        raise ValueError(f"{type(search).__name__}.propose must give a list for each branch")
+    if own is None:
+        return choices
+    places = [(row, choice.token) for row, some in enumerate(choices) for choice in some]
+    chances = iter(own[tuple(torch.tensor(places, dtype=torch.long).view(-1, 2).T)].tolist())
+    attention, hidden = (
+        {layer: every[rows].float().cpu().numpy() for layer, every in states.items()}
+        for states in (output.attention, output.hidden)
+    )
+    for row, (stream, branch) in enumerate(zip(owners, branches, strict=True)):
+        watch, word, weights = stream.watch, None, None
+        if watch.attention is not None:
+            word, weights = _over_words(attention[watch.attention][row], branch.tape)
+        prediction = Prediction(
+            # A copy, or one draft would keep a whole step's logits alive.
+            Distribution(own[row].clone(), branch.chunker.criteria.vocabulary.decode),
+            weights,
+            None if watch.hidden is None else hidden[watch.hidden][row].copy(),
+        )
+        choices[row] = [
+            Choice(one.token, one.score, word, next(chances), prediction) for one in choices[row]
+        ]
+    return choices
+
+
+def _over_words(weights: Vector, tape: Tape) -> tuple[int, Vector]:
+    """The word with the most attended token, and each word's weight.
+
+    The prompt, which draws the most, is left out.
+    """
+    source = weights[list(tape.source_places)]
+    word = bisect_right(tape.word_ends, source.argmax()) if len(source) else 0
+    sums = np.concatenate([[0], source.cumsum()])[[0, *tape.word_ends]]
+    return max(word - tape.context_words, 0), np.diff(sums)[tape.context_words :].astype(np.float32)

@@ -1,0 +1,57 @@
+"""Finding the runs of a report, and reading them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from simulmask.data.outputs import HIDDEN
+from simulmask.errors import InputError
+from simulmask.scoring.foreign_logs import written_sample
+from simulmask.scoring.long_form import LongForm
+from simulmask.scoring.run_folder import LOG, Run, RunFolder
+from simulmask.text.languages import Language, language_by_script
+
+
+@dataclass(frozen=True)
+class Finder:
+    targets: Sequence[Language]  # of other systems' logs
+    source_rate: float | None
+    long_form: LongForm
+
+    def read(self, given: Sequence[Run | str | Path]) -> tuple[list[Run], list[str]]:
+        """The runs, each once, and a line for each that was left out or read in another way."""
+        runs = {one.path.resolve(): one for one in given if isinstance(one, Run)}
+        named = (one for one in given if not isinstance(one, Run))
+        folders = {one.path.resolve(): one for name in named for one in self._folders(name)}
+        notes, problems = list[str](), []
+        for path in (path for path in folders if path not in runs):
+            try:
+                runs[path] = self._load(folders[path], notes)
+            except InputError as error:
+                problems.append(str(error))
+        if not runs:
+            raise InputError(problems[0])
+        return list(runs.values()), [*(f"Left out: {one}" for one in problems), *notes]
+
+    def _folders(self, name: str | Path) -> Iterator[RunFolder]:
+        root = RunFolder.at(name, self.long_form)
+        if root.other_log:
+            yield root
+            return
+        if not root.path.is_dir():
+            raise InputError(f"{root.path} is not a folder")
+        if not (logs := sorted(log for log in root.path.rglob(LOG) if HIDDEN not in log.parts)):
+            raise InputError(f"there is no {LOG} in or under {root.path}")
+        yield from (RunFolder.at(log, self.long_form) for log in logs)
+
+    def _load(self, folder: RunFolder, notes: list[str]) -> Run:
+        """One language cannot be true of logs in several scripts."""
+        folder.check_record()
+        target = next(iter(self.targets), None)
+        if target and "target_lang" not in folder.record():
+            with suppress(InputError):  # loading names the damage
+                target = language_by_script(written_sample(folder.log), self.targets)
+            if not target:
+                notes.append(f"target_lang is not applied to {folder.log}: it is in another script")
+        return folder.load(target.code if target else None, self.source_rate)

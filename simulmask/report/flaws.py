@@ -1,0 +1,36 @@
+"""What keeps a run from being compared with others as their equal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from simulmask.scoring.run_folder import SIMULEVAL, Run
+
+_MOST_FAILED = 0.05  # of the sentences
+_MOST_EMPTY = 0.5  # in another system's log, where a failure shows in no other way
+
+
+@dataclass(frozen=True)
+class Flaw:
+    text: str
+    is_grave: bool  # such a run is listed, but neither plotted nor tested
+
+
+def flaw_of(run: Run, everyone: Sequence[Run]) -> Flaw | None:
+    totals, logged = run.scores.totals, len(run.logged)
+    if failed := totals["failed_outputs"]:
+        return Flaw(f"{failed:g} of {logged} failed", failed > _MOST_FAILED * logged)
+    if run.is_ours:  # which is known to be finished
+        return None
+    lines = run.test_lines
+    longer = (one.test_lines for one in everyone if len(one.instances) > len(lines))
+    if whole := next((one for one in longer if one[: len(lines)] == lines), None):
+        return Flaw(f"stops after {len(lines)} of {len(whole)} sentences", True)
+    if (span := run.logged[-1].index - run.logged[0].index + 1) > logged:
+        return Flaw(f"{span - logged} of {span} indices are missing", True)
+    if (empty := totals["empty_outputs"] or 0) > _MOST_EMPTY * len(lines):
+        return Flaw(f"{empty:g} of {len(lines)} outputs are empty", True)
+    if (run.path / SIMULEVAL).exists() and not any(
+        (run.path / name).exists() for name in ("scores.tsv", "scores")
+    ):
+        return Flaw("may be unfinished: SimulEval wrote no scores", False)
+    return None

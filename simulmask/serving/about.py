@@ -1,0 +1,54 @@
+"""What /about says a client may choose from."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from simulmask.data.corpus import Corpus
+from simulmask.decoding.settings import watched_layers
+from simulmask.errors import InputError
+from simulmask.models.setup import Setup
+from simulmask.serving.translating import Translating
+from simulmask.text.languages import Language
+
+# For the page's menu. A client may ask for any other.
+_USUAL_TARGETS = "ar zh cs nl en fr de hi it ja ko pl pt ro ru es tr uk vi"
+
+
+def describe_offer(translating: Translating) -> dict[str, Any]:
+    translator, offer = translating.hub.translator, translating.offer
+    request = translator.setup.request
+    policies = {}  # those that run with the server's own search
+    for name, (kind, defaults) in offer.policies.items():
+        with suppress(InputError):
+            watched_layers(translator.settings.override(policy=kind(**defaults)), translator.setup)
+            policies[name] = defaults
+    sample: list[str] = []
+    with suppress(InputError):  # there is none in this language
+        sample = Corpus.sample(request.source, request.target).sources
+    return {
+        "source": asdict(request.source),
+        "target": asdict(request.target),
+        "targets": list(map(asdict, _targets(translator.setup))),
+        "cache": request.cache,
+        "positions": request.positions,
+        "context": translating.segmenter.context,
+        "policies": policies,
+        "searches": {name: one.defaults for name, one in offer.searches.items()},
+        "limits": asdict(translating.limits),
+        "sample": sample,
+    }
+
+
+def _targets(setup: Setup) -> list[Language]:
+    """The server's own first, then those that the model takes and its prompt would tell it."""
+    request, record = setup.request, setup.card.record
+    trained = [target for _, target in record.language_pairs] if record else []
+    targets = [request.target]
+    for code in [] if request.wording.examples else trained or _USUAL_TARGETS.split():
+        with warnings.catch_warnings(action="error"), suppress(InputError, UserWarning):
+            other = setup.varied(None, code, None)
+            if other.plan.prompt != setup.plan.prompt and other.request.target != request.source:
+                targets.append(other.request.target)
+    return list(dict.fromkeys(targets))
