@@ -70,5 +70,6 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.*?\]\((docs/\w+\.md)\)", PAGES[0].read_text("utf-8"), re.MULTILINE)
+    manual = PAGES[0].read_text("utf-8").partition("## Manual")[2]
+    listed = re.findall(r"^\| \[.*?\]\((docs/\w+\.md)\)", manual, re.MULTILINE)
     assert sorted(ROOT / name for name in listed) == PAGES[1:]
