@@ -42,7 +42,8 @@ if TYPE_CHECKING:
     from simulmask.models.weights import pack_weights
     from simulmask.report.report import Report, make_report
     from simulmask.scoring.metrics import Metric, Output, metric
-    from simulmask.scoring.run_folder import Run, load_run
+    from simulmask.scoring.run import Run
+    from simulmask.scoring.run_folder import load_run
     from simulmask.scoring.scores import Scores
     from simulmask.scoring.word_rates import AnticipationRate, HallucinationRate
     from simulmask.speech.recogniser import Listener, Recogniser, Recording
@@ -84,7 +85,8 @@ _HOMES = {
     "models.weights": ["pack_weights"],
     "report.report": ["Report", "make_report"],
     "scoring.metrics": ["Metric", "Output", "metric"],
-    "scoring.run_folder": ["Run", "load_run"],
+    "scoring.run": ["Run"],
+    "scoring.run_folder": ["load_run"],
     "scoring.scores": ["Scores"],
     "scoring.word_rates": ["AnticipationRate", "HallucinationRate"],
     "speech.recogniser": ["Listener", "Recogniser", "Recording"],

@@ -15,7 +15,7 @@ from simulmask.data.identity import digest
 from simulmask.errors import InputError, first_line
 
 if TYPE_CHECKING:
-    from simulmask.scoring.run_folder import Run
+    from simulmask.scoring.run import Run
 
 MODES = ("disabled", "offline", "online")
 

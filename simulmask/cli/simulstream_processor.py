@@ -17,9 +17,9 @@ from simulmask.cli.schema import TranslateConfig
 from simulmask.data.audio import RATE, Samples
 from simulmask.decoding.results import Finished
 from simulmask.errors import InputError, summary
+from simulmask.evaluation.hearing import Hearing
 from simulmask.scoring.simulstream_log import SPACE_MARK
 from simulmask.speech.recogniser import Recogniser, Recording
-from simulmask.talks.captions import Captions
 from simulmask.talks.talk import Talk
 from simulmask.text.revisions import Revision
 from simulmask.text.units import Unit
@@ -48,7 +48,7 @@ class SimulstreamProcessor(SpeechProcessor):
         super().__init__(config)
         self._system = self.load_model(config)
         self._languages: dict[str, str] = {}
-        self._hearing: _Hearing | None = None
+        self._writer: _Writer | None = None
 
     @classmethod
     def load_model(cls, config: SimpleNamespace) -> _System:
@@ -81,30 +81,30 @@ class SimulstreamProcessor(SpeechProcessor):
 
     def clear(self) -> None:
         with self._lock:
-            if self._hearing:
-                self._hearing.talk.cancel()
-        self._languages, self._hearing = {}, None
+            if self._writer:
+                self._writer.talk.cancel()
+        self._languages, self._writer = {}, None
 
     def _set_language(self, name: str, code: str) -> None:
-        if self._hearing and self._languages.get(name) != code:
+        if self._writer and self._languages.get(name) != code:
             raise InputError("a language cannot change in the middle of a recording")
         self._languages[name] = code
 
     def _output(self, sound: Samples | None) -> IncrementalOutput:
         with self._lock:
-            self._hearing = self._hearing or _Hearing(self._system, self._languages)
-            added, deleted = self._hearing.hear(sound)
+            self._writer = self._writer or _Writer(self._system, self._languages)
+            added, deleted = self._writer.hear(sound)
         is_last = sound is not None and len(sound) < int(RATE * self.speech_chunk_size)
-        if is_last and not added and self._hearing.tokens:
+        if is_last and not added and self._writer.tokens:
             # simulstream 1.0 merges this output with the end's, and if it adds no token here,
             # forgets what is deleted there.
-            self._hearing.tokens[-1] += (added := [""])
+            self._writer.tokens[-1] += (added := [""])
         text = self.tokens_to_string
         return IncrementalOutput(added, text(added), deleted, text(deleted))
 
 
-class _Hearing:
-    """One recording."""
+class _Writer:
+    """One recording's captions, as tokens."""
 
     def __init__(self, system: _System, languages: dict[str, str]) -> None:
         segmenter = build.segmenter(system.config, is_timed=True)
@@ -114,20 +114,15 @@ class _Hearing:
         )
         self.tokens: list[list[str]] = []  # per word shown
         request = self.talk.setup.request
-        self._listener = system.recogniser.listener(Recording(request.source))
-        self._captions, self._units = Captions(request.target.unit), _UNITS[request.target.unit]
+        self._hearing = Hearing(system.recogniser.listener(Recording(request.source)), self.talk)
+        self._units = _UNITS[request.target.unit]
 
     def hear(self, sound: Samples | None) -> tuple[list[str], list[str]]:
         """The tokens added and deleted. None ends the recording."""
-        for word in self._listener.close() if sound is None else self._listener.feed(sound):
-            self.talk.feed(*word)
-        if sound is None:
-            self.talk.end_sentence()
-        for event in self.talk.catch_up():
-            self._captions.take(event)
+        for event in self._hearing.hear(sound):
             if isinstance(event, Finished) and event.translation.error:
                 warn(f"sentence {event.sentence + 1} failed: {summary(event.translation.error)}")
-        revision = self._captions.refresh()
+        revision = self._hearing.captions.refresh()
         return self._apply(revision) if revision else ([], [])
 
     def _apply(self, revision: Revision) -> tuple[list[str], list[str]]:

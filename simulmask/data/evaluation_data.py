@@ -57,9 +57,9 @@ class EvaluationData(DataOptions):
         source, target = languages()
         references = listed(self.reference)
         if self.segments:
-            times = SegmentTimes.read(self.segments)
             if not self.audio:
                 return spoken_talks(self.sentences(languages), source, target)
+            times = SegmentTimes.read(self.segments)
             corpus = whole_recordings(self._recordings(times), times, references)
             return corpus.head(self.limit, self.start)
         if self.audio:

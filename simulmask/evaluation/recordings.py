@@ -9,9 +9,9 @@ from simulmask.data.corpus import Corpus
 from simulmask.decoding.results import Finished, Written
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import as_instance, lines_to_translate
+from simulmask.evaluation.hearing import Hearing
 from simulmask.scoring.instances import Instance
-from simulmask.speech.recogniser import Listener, Recogniser, Recording
-from simulmask.talks.captions import Captions
+from simulmask.speech.recogniser import Recogniser, Recording
 from simulmask.talks.documents import join_sentences
 from simulmask.talks.talk import Talk
 from simulmask.text.revisions import Revision, last_changes
@@ -47,36 +47,35 @@ class Recordings:
         started, path, request = perf_counter(), corpus.sources[index], talk.setup.request
         clip = Moment(*(time / 1000 for time in corpus.clips[index])) if corpus.clips else None
         recording = Recording(request.source, path, clip.start if clip else 0)
-        hearing = _Hearing(self.recogniser.listener(recording), talk)
-        error = hearing.play(audio_blocks(path, self.step, clip))
-        result = join_sentences(hearing.sentences, unit := request.target.unit)
+        playback = _Playback(Hearing(self.recogniser.listener(recording), talk))
+        error = playback.play(audio_blocks(path, self.step, clip))
+        result = join_sentences(playback.sentences, unit := request.target.unit)
         result = replace(result, error=error or result.error)
         chunks = unit_chunks([chunk.text for chunk in result.chunks], unit)
-        times = [hearing.times[last] for _, last in chunks]
+        times = [playback.times[last] for _, last in chunks]
         if result.revisions is not None:
-            times = [(one["delay"], one["clock"]) for one in last_changes(hearing.revisions, unit)]
+            times = [(one["delay"], one["clock"]) for one in last_changes(playback.revisions, unit)]
         return replace(
             as_instance(corpus, index, result, (perf_counter() - started) / ranks),
             source=[path],
-            source_length=hearing.heard,
-            transcript="".join(word for one in hearing.sentences for word in one.words).strip(),
+            source_length=playback.heard,
+            transcript="".join(word for one in playback.sentences for word in one.words).strip(),
             delays=[delay for delay, _ in times],
             elapsed=[elapsed for _, elapsed in times],
-            revisions=hearing.revisions,
+            revisions=playback.revisions,
         )
 
 
-class _Hearing:
+class _Playback:
     """Times are in milliseconds. Work starts once its audio has been played and all earlier work
     is done, so a slow machine moves the clock and nothing else."""
 
-    def __init__(self, listener: Listener, talk: Talk) -> None:
+    def __init__(self, hearing: Hearing) -> None:
         self.sentences: list[Finished] = []
         self.times: list[tuple[float, float]] = []  # per chunk: the sound heard, and the clock
         self.revisions: list[Revision] = []
         self.heard = self._clock = 0.0
-        self._listener, self._talk = listener, talk
-        self._captions = Captions(talk.setup.request.target.unit)
+        self._hearing = hearing
 
     def play(self, blocks: Iterable[Samples]) -> InputError | None:
         """Returns what was wrong with the file, if it broke off."""
@@ -92,16 +91,11 @@ class _Hearing:
 
     def _hear(self, block: Samples | None) -> None:
         start = max(self._clock, self.heard) - 1000 * perf_counter()
-        for word in self._listener.close() if block is None else self._listener.feed(block):
-            self._talk.feed(*word)
-        if block is None:
-            self._talk.end_sentence()
-        for event in self._talk.catch_up():
-            self._captions.take(event)
+        for event in self._hearing.hear(block):
             if isinstance(event, Written):
                 self.times.append((self.heard, round(start + 1000 * perf_counter(), 2)))
             elif isinstance(event, Finished):
                 self.sentences.append(event)
         self._clock = start + 1000 * perf_counter()
-        if revision := self._captions.refresh(self.heard, round(self._clock, 2)):
+        if revision := self._hearing.captions.refresh(self.heard, round(self._clock, 2)):
             self.revisions.append(revision)

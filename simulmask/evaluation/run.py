@@ -31,7 +31,8 @@ from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import Metric, as_metrics
 from simulmask.scoring.own_metrics import check_names
-from simulmask.scoring.run_folder import LOG, Run, RunFolder
+from simulmask.scoring.run import Run
+from simulmask.scoring.run_folder import LOG, RunFolder
 from simulmask.scoring.run_writer import RunWriter
 from simulmask.scoring.scores import check_source_rate
 from simulmask.text.segmenter import Lines, Segmenter

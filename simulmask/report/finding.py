@@ -9,7 +9,8 @@ from simulmask.data.outputs import HIDDEN
 from simulmask.errors import InputError
 from simulmask.scoring.foreign_logs import written_sample
 from simulmask.scoring.long_form import LongForm
-from simulmask.scoring.run_folder import LOG, Run, RunFolder
+from simulmask.scoring.run import Run
+from simulmask.scoring.run_folder import LOG, RunFolder
 from simulmask.text.languages import Language, language_by_script
 
 
@@ -47,9 +48,9 @@ class Finder:
 
     def _load(self, folder: RunFolder, notes: list[str]) -> Run:
         """One language cannot be true of logs in several scripts."""
-        folder.check_record()
+        folder.check_record(record := folder.record())
         target = next(iter(self.targets), None)
-        if target and "target_lang" not in folder.record():
+        if target and "target_lang" not in record:
             with suppress(InputError):  # loading names the damage
                 target = language_by_script(written_sample(folder.log), self.targets)
             if not target:

@@ -11,7 +11,7 @@ import numpy as np
 
 from simulmask.data.identity import digest
 from simulmask.errors import InputError
-from simulmask.scoring.run_folder import Run
+from simulmask.scoring.run import Run
 from simulmask.scoring.scores import Scores
 from simulmask.scoring.statistics import Recorded
 

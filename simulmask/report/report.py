@@ -25,7 +25,8 @@ from simulmask.report.repeats import SEEDS, averaged, check_over
 from simulmask.report.systems import Point, as_points, check_join, source_pace
 from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import as_metrics
-from simulmask.scoring.run_folder import Run, RunFolder
+from simulmask.scoring.run import Run
+from simulmask.scoring.run_folder import RunFolder
 from simulmask.scoring.scores import check_source_rate
 from simulmask.text.languages import Language
 

@@ -13,7 +13,7 @@ from simulmask.data.identity import flatten
 from simulmask.data.options import listed
 from simulmask.errors import InputError
 from simulmask.report.flaws import Flaw
-from simulmask.scoring.run_folder import Run
+from simulmask.scoring.run import Run
 
 # They follow from the model and cache mode, so they tell apart only runs that share those.
 _MODEL_DEFAULTS = ("prompt.", "positions", "model.")

@@ -5,10 +5,13 @@ import warnings
 from collections.abc import Sequence
 from itertools import islice, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from simulmask.data.files import stream_lines
 from simulmask.errors import InputError
-from simulmask.scoring.instances import Instance
+from simulmask.scoring.instances import Instance, read_instances
+from simulmask.scoring.long_form import accumulates, require_spaces, without_accumulation
+from simulmask.scoring.simulstream_log import read_simulstream_log
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit, count_units
 
@@ -16,6 +19,37 @@ _AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
 # Systems may count an end marker as read, or pad the last segment of sound.
 _SLACK_SHARE, _SLACK_WORDS, _SLACK_MS = 0.1, 1, 2000
 _SAMPLED_LINES = 200
+
+
+class ReadLog(NamedTuple):
+    """A log's instances, and what scoring must know of them."""
+
+    instances: list[Instance]
+    is_speech: bool
+    unit: Unit | None  # what there is a delay for; None: as in each sentence's language
+    signatures: dict[str, str]
+
+
+def from_simulstream(log: Path, target: Language | None) -> ReadLog:
+    unit = target.unit if target else Unit.WORD
+    instances = read_simulstream_log(log, unit)
+    if not target:
+        require_spaces([one.prediction for one in instances], log)
+    return ReadLog(instances, True, unit, {"timing": "CA:own-step"})
+
+
+def from_simuleval(
+    log: Path, target: Language | None, *, is_speech: bool, has_talks: bool
+) -> ReadLog:
+    """`is_speech` is what its folder says; the log may show it all the same."""
+    instances = read_instances(log)
+    is_speech = is_speech or holds_speech(instances)
+    unit, signatures = delay_unit(instances, target, log), {}
+    check_delays(instances, log, is_speech=is_speech)
+    if has_talks and accumulates(instances):
+        instances = list(map(without_accumulation, instances))
+        signatures["timing"] = "CA:accumulated-in-the-log|corrected-as:omnisteval"
+    return ReadLog(instances, is_speech, unit, signatures)
 
 
 def written_sample(log: Path) -> str:

@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from html import escape
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -19,15 +18,15 @@ from simulmask.data.outputs import OutputFolder
 from simulmask.errors import InputError, first_line
 from simulmask.scoring import own_metrics
 from simulmask.scoring.comet import Comet
-from simulmask.scoring.foreign_logs import check_delays, delay_unit, holds_speech
+from simulmask.scoring.foreign_logs import ReadLog, from_simuleval, from_simulstream
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.long_form import LongForm, accumulates, require_spaces, without_accumulation
-from simulmask.scoring.metrics import Metric, Output, as_metrics, name_of
-from simulmask.scoring.scores import Scores, check_source_rate, score
-from simulmask.scoring.simulstream_log import is_simulstream_log, read_simulstream_log
+from simulmask.scoring.long_form import LongForm
+from simulmask.scoring.metrics import Metric, as_metrics
+from simulmask.scoring.run import Run
+from simulmask.scoring.scores import check_source_rate, score
+from simulmask.scoring.simulstream_log import is_simulstream_log
 from simulmask.scoring.statistics import Statistic
 from simulmask.text.languages import Language
-from simulmask.text.units import Unit, clean
 
 FORMAT_VERSION = 1
 LOG, RECORD, SIMULEVAL = "instances.log", "run.yaml", "config.yaml"
@@ -44,84 +43,6 @@ _MARKS = {
     SENTENCES: rb"index(\t(BLEU|chrF|chrF\+\+|AL|LAAL)){2}",
     COMET: rb'{\s*"model":.*\s*"outputs":',
 }
-
-
-@dataclass(frozen=True, repr=False)
-class Run:
-    """A finished run, whoever wrote it, as `evaluate` and `load_run` give it.
-
-    Attributes:
-        path: its folder.
-        scores: by name, as in `run.scores["BLEU"]`.
-        record: the content of its run.yaml.
-    """
-
-    path: Path
-    record: Mapping[str, Any]  # empty for another system's
-    instances: Sequence[Instance]  # as scored: a document is cut into its sentences
-    scores: Scores
-    logged: Sequence[Instance]
-    own_metrics: list[str] = field(default_factory=list)  # the names of those that a user brought
-    # If it is the mean of several runs: their folders, and each metric's standard deviation.
-    repeats: Sequence[Path] = ()
-    spread: Mapping[str, float] = field(default_factory=dict)
-
-    @property
-    def is_ours(self) -> bool:
-        return "settings" in self.record
-
-    @property
-    def sentences(self) -> list[Output]:
-        """Each with its `source`, `prediction`, `references` and `delays`."""
-        return self.scores.outputs
-
-    @property
-    def table(self) -> list[dict[str, Any]]:
-        """A row per sentence, with its texts, fields and scores: `pandas.DataFrame(run.table)`."""
-        scores, own = (
-            self.scores.per_sentence(),
-            ("index", "source", "reference", "prediction", "delays", "error"),
-        )
-        return [
-            (one.fields or {})
-            | {name: getattr(one, name) for name in own}
-            | {name: column[row] for name, column in scores.items()}
-            for row, one in enumerate(self.instances)
-        ]
-
-    def p_values(self, baseline: "Run") -> dict[str, float]:
-        """For each metric that both have, by the paired bootstrap."""
-        if baseline.test_set != self.test_set:
-            raise InputError(f"{baseline.path} has other sentences, so it cannot be paired")
-        ours, theirs = self.scores.statistics, baseline.scores.statistics
-        return {name: one.p_value(theirs[name]) for name, one in ours.items() if name in theirs}
-
-    def measure(self, metrics: Sequence[Metric]) -> None:
-        own_metrics.check_names(metrics)
-        for one in metrics:
-            self.scores.measure(one)
-        self.own_metrics.extend(
-            name for name in map(name_of, metrics) if name not in self.own_metrics
-        )
-
-    def __repr__(self) -> str:
-        return f"Run({str(self.path)!r}, {len(self.instances)} sentences, {self.scores!r})"
-
-    def _repr_html_(self) -> str:
-        title = f"<p><b>{escape(str(self.path))}</b>, {len(self.instances):,} sentences</p>"
-        return title + self.scores._repr_html_()
-
-    @property
-    def test_set(self) -> str:
-        """The same for two runs that can be compared sentence by sentence."""
-        return digest([self.scores.latency_unit, *self.test_lines])
-
-    @property
-    def test_lines(self) -> list[str]:
-        return [
-            f"{one.source_length:.0f} {clean(one.reference or str(one.source))}"
-            for one in self.instances
-        ]
 
 
 @dataclass(frozen=True)
@@ -158,19 +79,16 @@ class RunFolder:
         """Score the log, and write nothing."""
         record = self.record()
         # Without settings, a record need only say what its log is scored by.
-        self.check_record(_RECORDED if "settings" in record else ("target_lang", "sentences"))
+        self.check_record(
+            record, _RECORDED if "settings" in record else ("target_lang", "sentences")
+        )
         code = record.get("target_lang") or target_lang
         target = Language.from_code(code) if code else None
         rate = source_rate or record.get("source_rate")
         resegment = self.long_form.resegment or record.get("resegment")
-        if "settings" in record:
-            is_speech, unit = record["source_type"] == "speech", None
-            self._check_finished(instances := read_instances(self.log), record)
-            instances = self.long_form.referenced(instances, self.log, is_speech=is_speech)
-            signatures = {"decoding": "cache:{cache}|positions:{positions}".format(**record)}
-        else:
-            instances, is_speech, unit, signatures = self._foreign_log(target)
-            self._check_finished(instances, record)
+        instances, is_speech, unit, signatures = self._read_log(record, target)
+        self._check_finished(instances, record)
+        instances = self.long_form.referenced(instances, self.log, is_speech=is_speech)
         if self.long_form.resegment and not any(one.segments for one in instances):
             warnings.warn(f"resegment has no effect: {self.log} has no talk to cut", stacklevel=1)
         scores = score(instances, target, rate, is_speech=is_speech, unit=unit, resegment=resegment)
@@ -210,9 +128,8 @@ class RunFolder:
                 into._write_scores(run)
         return run
 
-    def check_record(self, keys: Iterable[str] = _RECORDED) -> None:
+    def check_record(self, record: Mapping[str, Any], keys: Iterable[str] = _RECORDED) -> None:
         """Of a record of ours. Another system may have a file of that name."""
-        record = self.record()
         if not ("format_version" in record or RECORD in self.outputs.written()):
             return
         flat = {**record, **flatten(record)}
@@ -226,26 +143,18 @@ class RunFolder:
                 f"{self.path} is unfinished: it holds {len(instances)} of {expected} sentences"
             )
 
-    def _foreign_log(
-        self, target: Language | None
-    ) -> tuple[list[Instance], bool, Unit, dict[str, str]]:
-        """Also if it is of speech, what there is a delay for, and how it was read."""
-        log, referenced = self.log, self.long_form.referenced
-        if is_simulstream_log(log):
-            unit = target.unit if target else Unit.WORD
-            instances = read_simulstream_log(log, unit)
-            if not target:
-                require_spaces([one.prediction for one in instances], log)
-            return referenced(instances, log, is_speech=True), True, unit, {"timing": "CA:own-step"}
-        instances = read_instances(log)
+    def _read_log(self, record: Mapping[str, Any], target: Language | None) -> ReadLog:
+        if "settings" in record:
+            signatures = {"decoding": "cache:{cache}|positions:{positions}".format(**record)}
+            return ReadLog(
+                read_instances(self.log), record["source_type"] == "speech", None, signatures
+            )
+        if is_simulstream_log(self.log):
+            return from_simulstream(self.log, target)
         is_speech = self._read_yaml(SIMULEVAL).get("source_type") == "speech"
-        is_speech = is_speech or holds_speech(instances)
-        unit, signatures = delay_unit(instances, target, log), {}
-        check_delays(instances, log, is_speech=is_speech)
-        if self.long_form.segments and accumulates(instances):
-            instances = list(map(without_accumulation, instances))
-            signatures["timing"] = "CA:accumulated-in-the-log|corrected-as:omnisteval"
-        return referenced(instances, log, is_speech=is_speech), is_speech, unit, signatures
+        return from_simuleval(
+            self.log, target, is_speech=is_speech, has_talks=bool(self.long_form.segments)
+        )
 
     def _add_stored(self, run: Run) -> None:
         written = self.outputs.written()
