@@ -8,22 +8,18 @@ import pytest
 
 from simulmask.cli.main import main
 from tests.support.models import tiny
-from tests.support.selection import quick
 from tests.support.training import arguments
 
 PACKAGE = Path(__file__).parents[1] / "simulmask"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="also slow tests, and every sampled case")
+    parser.addoption("--quick", action="store_true", help="skip the tests that are marked slow")
 
 
-def pytest_collection_modifyitems(config, items):
-    is_named = config.option.keyword or config.option.markexpr or "::" in " ".join(config.args)
-    if not (config.getoption("--all") or is_named):
-        kept = quick(items)
-        config.hook.pytest_deselected(items=list({*items} - {*kept}))
-        items[:] = kept
+def pytest_runtest_setup(item):
+    if item.config.getoption("--quick") and item.get_closest_marker("slow"):
+        pytest.skip("slow")
 
 
 def pytest_collection_finish():

@@ -219,7 +219,6 @@ def test_a_run_is_overwritten_only_when_asked(simulmask, small):
         ("score run=.", "cannot read instances.log"),
     ],
 )
-@pytest.mark.sampled
 def test_bad_input_gets_one_line_before_any_weights_load(
     simulmask, monkeypatch, arguments, message
 ):
@@ -345,7 +344,6 @@ def test_a_sweeps_folders_can_be_named_in_any_setting(simulmask, small):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-@pytest.mark.sampled
 def test_help_lists_just_the_groups_that_a_command_takes(simulmask, name):
     listed = simulmask(name, "--help").out.split("Settings, changed")[0]
     shown = dict(line.split(": ") for line in listed.splitlines() if ": " in line)

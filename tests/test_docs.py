@@ -20,7 +20,6 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-@pytest.mark.sampled
 def test_examples_run(page, capsys):
     code = examples(page)
     with ExitStack() as stack:

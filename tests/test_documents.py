@@ -169,7 +169,6 @@ def test_running_text_needs_no_aligned_lines(simulmask, talk):
 
 
 @pytest.mark.parametrize("padded", ["fr", "ids", "prose"])
-@pytest.mark.sampled
 def test_empty_lines_at_the_end_of_loose_files_do_not_count(simulmask, talk, padded):
     Path("prose").write_text(f"{' '.join(ENGLISH[:3])}\n{ENGLISH[3]}")
     with open(padded, "a") as file:

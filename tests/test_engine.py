@@ -64,7 +64,6 @@ def watch(translator, before):
 
 
 @pytest.mark.parametrize(("name", "mode"), ENGINES)
-@pytest.mark.sampled
 def test_sentences_with_their_own_settings_share_steps_and_equal_their_runs_alone(name, mode):
     model, sizes = tiny(name).wordy, []
     watch(translator := model.translator(cache=mode), lambda asked: sizes.append(len(asked.tapes)))
@@ -122,7 +121,6 @@ def test_a_corpus_with_a_language_per_row(simulmask, llama_folder):
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.sampled
 def test_any_mix_of_opening_feeding_and_cancelling_ends_with_no_block_held(monkeypatch, seed):
     """Beams fork, and the policies that draft roll back."""
     monkeypatch.setattr(cache, "_LEAST_CAPACITY", 16)
@@ -180,7 +178,6 @@ def test_prefixes_and_a_beams_common_start_are_held_once():
 
 
 @pytest.mark.parametrize(("name", "mode"), ENGINES[:3])
-@pytest.mark.sampled
 def test_under_a_small_budget_the_output_is_the_same_only_later(name, mode):
     def run(budget):
         translator, held = tiny(name).translator(cache=mode, max_cache_tokens=budget), []
@@ -256,7 +253,6 @@ def test_events_tell_a_sentence_in_order_and_a_property_moves_nothing():
 @pytest.mark.filterwarnings("ignore:out of memory")
 @pytest.mark.parametrize("sentences", [1, 6])
 @pytest.mark.parametrize(("name", "mode"), ENGINES)
-@pytest.mark.sampled
 def test_running_out_of_memory_twice_halfway_through_a_step_harms_no_sentence(
     name, mode, sentences
 ):
@@ -274,10 +270,11 @@ def test_running_out_of_memory_twice_halfway_through_a_step_harms_no_sentence(
 
 
 @pytest.mark.filterwarnings("ignore:out of memory")
-@pytest.mark.parametrize("native", ["1", "0"])
-@pytest.mark.parametrize("fault", [torch.nan, torch.OutOfMemoryError, IndexError])
+@pytest.mark.parametrize(
+    ("fault", "native"),  # only a NaN gets as far as the kernels
+    [(torch.nan, "1"), (torch.nan, "0"), (torch.OutOfMemoryError, "1"), (IndexError, "0")],
+)
 @pytest.mark.parametrize(("name", "mode"), ENGINES)
-@pytest.mark.sampled
 def test_a_sentence_that_breaks_the_model_harms_no_other(monkeypatch, name, mode, fault, native):
     monkeypatch.setenv("SIMULMASK_NATIVE", native)
     translator = tiny(name).wordy.translator(cache=mode, batch_size=3, max_target_tokens=12)

@@ -1,7 +1,7 @@
 """The engine against stock transformers, in float32, for every family."""
 
 import random
-from itertools import cycle
+from itertools import cycle, product
 
 import pytest
 import torch
@@ -23,7 +23,9 @@ from tests.support.tokenizers import ENGLISH, FRENCH
 
 # Of unlike lengths, with a source shorter than k and a target that ends before its source does.
 PAIRS = [*zip(ENGLISH[:3], FRENCH[:3], strict=True), ("Thanks", "Merci bien"), (ENGLISH[8], "Oui")]
-CACHES = ["keep", "recompute"]
+# One for each way to attend: plain, in a window, with ALiBi, and the two kinds of encoder-decoder.
+UNLIKE = ["llama", "gemma2", "bloom", "t5", "marian"]
+ENGINES = [*product(ALL, ["keep"]), *product(UNLIKE, ["recompute"])]
 
 
 def wait_k_schedule(translator, source, target, k):
@@ -34,7 +36,6 @@ def wait_k_schedule(translator, source, target, k):
 
 
 @pytest.mark.parametrize(("name", "k"), [*zip(POSITIONED | ENCODER_DECODER, cycle([1, 3]))])
-@pytest.mark.sampled
 def test_kept_cache_equals_a_stock_pass(name, k):
     model = tiny(name)
     translator, recording, _ = force(model, PAIRS, policy=WaitK(k), batch_size=3)
@@ -60,7 +61,6 @@ GAP_FREE = [
 
 @pytest.mark.parametrize(("layers", "policy"), [(1, WaitK(2)), (2, Offline())])
 @pytest.mark.parametrize(("name", "positions"), GAP_FREE)
-@pytest.mark.sampled
 def test_gap_free_schemes_give_stock_distances(name, positions, layers, policy):
     """With one layer, or with nothing hidden, a kept key is the same as a recomputed one."""
     model = tiny(name, layers)
@@ -69,7 +69,6 @@ def test_gap_free_schemes_give_stock_distances(name, positions, layers, policy):
 
 
 @pytest.mark.parametrize(("name", "positions"), GAP_FREE)
-@pytest.mark.sampled
 def test_gap_free_schemes_equal_the_stock_model_on_a_spliced_cache(name, positions):
     """Several layers, and source that earlier target tokens never saw."""
     model = tiny(name)
@@ -91,7 +90,6 @@ def test_the_comparison_fails_on_a_logit_that_is_not_finite(bad):
 
 
 @pytest.mark.parametrize("name", ALL)
-@pytest.mark.sampled
 def test_recompute_equals_the_stock_model_on_each_prefix(name):
     assert_rows_equal_fresh_passes(tiny(name), cache="recompute", policy=WaitK(2))
 
@@ -111,7 +109,6 @@ def assert_rows_equal_fresh_passes(model, **options):
 
 
 @pytest.mark.parametrize("name", ALL)
-@pytest.mark.sampled
 def test_offline_equals_greedy_generate(name):
     model = tiny(name)
     translator = model.translator(cache="recompute", policy=Offline())
@@ -120,9 +117,7 @@ def test_offline_equals_greedy_generate(name):
     assert any(result.chunks for result in results)
 
 
-@pytest.mark.parametrize("cache", CACHES)
-@pytest.mark.parametrize("name", ALL)
-@pytest.mark.sampled
+@pytest.mark.parametrize(("name", "cache"), ENGINES)
 def test_a_batch_equals_its_sentences_run_singly(name, cache):
     sentences = [*ENGLISH[:2], "", "Thanks", ENGLISH[15]]
     translator = tiny(name).translator(cache=cache, batch_size=3)
@@ -132,9 +127,7 @@ def test_a_batch_equals_its_sentences_run_singly(name, cache):
     assert len({result.text for result in batch}) > 2
 
 
-@pytest.mark.parametrize("cache", CACHES)
-@pytest.mark.parametrize("name", ALL)
-@pytest.mark.sampled
+@pytest.mark.parametrize(("name", "cache"), ENGINES)
 def test_an_unread_word_changes_nothing(name, cache):
     first = "The museum is open every day except Monday."
     second = "The museum is open unbelievably, on Tuesdays and also on all other days."
@@ -149,10 +142,9 @@ def test_an_unread_word_changes_nothing(name, cache):
         assert not torch.allclose(*(row.logits for row in rows[shared]), atol=1e-4)
 
 
-@pytest.mark.parametrize("dropped", [0, 1, 9, 14], ids=["none", "one", "past the window", "all"])
-@pytest.mark.parametrize("name", ALL)
-@pytest.mark.sampled
+@pytest.mark.parametrize(("name", "dropped"), [*product(ALL, [9]), *product(UNLIKE, [0, 1, 14])])
 def test_rollback_equals_a_fresh_pass(name, dropped):
+    """Nine tokens reach past the window, and 14 are all."""
     model = tiny(name)
     translator = model.translator(cache="recompute")
     target, kept = target_ids(model, FRENCH[0])[:14], 14 - dropped
@@ -172,7 +164,6 @@ class Erratic(Policy):
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.sampled
 def test_any_schedule_equals_one_masked_pass(seed):
     """Many streams, so that the cache grows, slots are reused and tiles have gaps."""
     model = tiny(["llama", "gemma3"][seed % 2])

@@ -21,7 +21,6 @@ SHOWN = {
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-@pytest.mark.sampled
 def test_an_example_runs(path, tmp_path, monkeypatch, capsys):
     model = tiny("llama").save(tmp_path / "model")
     monkeypatch.chdir(tmp_path)

@@ -172,7 +172,6 @@ def traced(monkeypatch):
 
 
 @pytest.mark.parametrize("name", REPLAYABLE)
-@pytest.mark.sampled
 def test_a_recorded_step_serves_other_tokens_and_blocks(traced, name):
     translator, plain = (tiny(name, layers=1).translator(weights="stock") for _ in range(2))
     tracer = traced(translator)

@@ -30,7 +30,6 @@ def translate(translator, sentences, *, budget):
 
 @pytest.mark.parametrize("cache", ["keep", "recompute"])
 @pytest.mark.parametrize("name", ["llama", "gemma2", "gpt2", "t5", "m2m"])
-@pytest.mark.sampled
 def test_results_and_counts_of_work_stay_the_same(name, cache):
     translator = tiny(name).wordy.translator(cache=cache, batch_size=2, max_target_tokens=14)
     sentences = [(text[:30], own) for text, own in zip(ENGLISH, SETTINGS, strict=False)]

@@ -84,7 +84,6 @@ def test_a_missing_reference_is_absent():
         ("my", "ကြောင်အိပ်နေသည်"),
     ],
 )
-@pytest.mark.sampled
 def test_scripts_without_spaces_get_bleu_by_characters(scored, code, text):
     expected = sacrebleu.corpus_bleu([text[:-2]], [[text]], tokenize="char").score
     for delays, unit in [(len(text) - 2, "character"), (1, "word")]:

@@ -64,7 +64,6 @@ CONTROLS = {
 
 @pytest.mark.parametrize("name", ["llama", "marian"])
 @pytest.mark.parametrize("control", CONTROLS)
-@pytest.mark.sampled
 def test_each_control_equals_generate(control, name):
     model, sources = tiny(name).wordy, ENGLISH[:3]
     plain = max(token_ids(model.translator(**OFFLINE), sources)[0], key=len)
@@ -165,7 +164,6 @@ def test_a_phrase_is_favoured_at_every_token_and_shunned_at_its_last():
 
 @pytest.mark.parametrize("search", [None, Beam(3), Sample(0)], ids=["greedy", "beam", "sample"])
 @pytest.mark.parametrize("policy", [WaitK(1), HoldN(1)])
-@pytest.mark.sampled
 def test_a_bad_phrase_never_appears_even_across_chunks(policy, search):
     keen = [Bias(ids=[VOCABULARY.token(piece)], logit=12) for piece in (" de", " la", ",")]
     options = {"policy": policy, "search": search}

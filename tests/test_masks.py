@@ -69,7 +69,6 @@ def test_the_worked_example():
 
 
 @pytest.mark.parametrize(("name", "positions"), SCHEMES)
-@pytest.mark.sampled
 def test_training_equals_streaming(name, positions):
     verdict = check(tiny(name), positions=positions)
     assert verdict.mismatch < 1e-4
@@ -80,7 +79,6 @@ def test_training_equals_streaming(name, positions):
 
 @pytest.mark.parametrize("policy", [WaitK(1), ReadWrite(3, 2)])
 @pytest.mark.parametrize("name", ["llama", "gemma2", "gpt2", "bloom"])
-@pytest.mark.sampled
 def test_a_conversation_equals_streaming(name, policy):
     verdict = check(tiny(name), policy, turns=True)
     assert max(verdict.mismatch, verdict.leak) < 1e-4

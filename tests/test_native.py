@@ -150,7 +150,6 @@ def test_the_product_is_rounded_once_and_the_same_in_any_batch(dtype, stored_as)
 @with_product
 @pytest.mark.usefixtures("rebuilt")
 @pytest.mark.parametrize(("dtype", "stored_as"), FORMATS)
-@pytest.mark.sampled
 def test_the_product_with_avx2_alone(monkeypatch, dtype, stored_as):
     monkeypatch.setattr(compiler, "_FLAGS", [*compiler._FLAGS, "-march=haswell"])
     check_products(dtype, stored_as)

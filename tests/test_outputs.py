@@ -216,7 +216,6 @@ def test_report_leaves_others_files(simulmask, name):
 
 
 @pytest.mark.parametrize("has_list", [True, False], ids=["now", "as 0.1.0 left it"])
-@pytest.mark.sampled
 def test_a_report_replaces_its_own_files_and_no_others(simulmask, has_list):
     write_log("runs/a", 1, 5)
     simulmask("report", "runs=runs")
@@ -239,7 +238,6 @@ def test_a_sweep_leaves_anothers_multirun_file(simulmask, small):
 
 
 @pytest.mark.parametrize("kind", ["png", "pdf", "svg"])
-@pytest.mark.sampled
 def test_verify_replaces_only_its_own_picture(simulmask, llama_folder, kind):
     verify = "verify", f"model.name={llama_folder}", "data.limit=1", f"picture=mask.{kind}"
     plant(".", f"mask.{kind}")
@@ -294,7 +292,6 @@ def test_two_trainings_do_not_share_a_folder(train):
 
 
 @pytest.mark.parametrize("more", [["train.save_every=2"], [], ["lora.rank=64"]])
-@pytest.mark.sampled
 def test_a_full_disk_in_training_gets_one_line_and_loses_nothing(train, more):
     train("train.max_steps=1")
     old = contents("ck")

@@ -1,5 +1,7 @@
 """Each policy's rule by worked example, and what every policy promises on the engine."""
 
+from itertools import product
+
 import pytest
 import torch
 
@@ -100,7 +102,6 @@ def test_align_att():
 
 @pytest.mark.parametrize(("name", "cache"), ENGINES)
 @pytest.mark.parametrize("kind", [Confidence, HoldN, LocalAgreement, AlignAtt])
-@pytest.mark.sampled
 def test_equal_bounds_give_wait_k_however_much_is_rolled_back(kind, name, cache):
     def chunks(policy):
         translator = tiny(name).wordy.translator(cache=cache, policy=policy)
@@ -109,13 +110,18 @@ def test_equal_bounds_give_wait_k_however_much_is_rolled_back(kind, name, cache)
     assert chunks(kind(min_lag=2, max_lag=2)) == chunks(WaitK(2))
 
 
-@pytest.mark.parametrize(("name", "cache"), ENGINES)
-@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize(
+    ("setting", "engine"),
+    [
+        *product(SETTINGS, [ENGINES[0], ENGINES[3]]),
+        *product(["align_att", "ralcp", "guided"], ENGINES[1:3]),
+    ],
+    ids=str,
+)
 @pytest.mark.filterwarnings("ignore:the translation was cut off")
-@pytest.mark.sampled
-def test_a_batch_equals_live_single_streams_which_cannot_peek(setting, name, cache):
+def test_a_batch_equals_live_single_streams_which_cannot_peek(setting, engine):
     """A live stream has no unread source, and what it has yielded cannot be changed."""
-    sentences = [ENGLISH[0], "Thanks", "", ENGLISH[8]]
+    (name, cache), sentences = engine, [ENGLISH[0], "Thanks", "", ENGLISH[8]]
     translator = tiny(name).wordy.translator(cache=cache, batch_size=2, **SETTINGS[setting])
     results = translator.translate(sentences)
     for sentence, result in zip(sentences, results, strict=True):
@@ -152,7 +158,6 @@ class Spy(Policy):
 
 
 @pytest.mark.parametrize("name", ["llama", "gemma2", "bloom", "t5", "marian"])
-@pytest.mark.sampled
 def test_a_draft_has_the_stock_models_probability_and_attention(name):
     model, source, text = tiny(name), ENGLISH[0], "La réunion, commence demain matin à huit heures"
     spy = Spy(layer=1)

@@ -67,7 +67,6 @@ def translator(llama_folder, simulmask):
         ({"segmenter": Auto(), "target_lang": "de"}, ["segment=auto", "target_lang=de"]),
     ],
 )
-@pytest.mark.sampled
 def test_evaluate_and_the_command_make_and_resume_the_same_run(
     simulmask, small, translator, objects, typed
 ):

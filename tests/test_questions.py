@@ -158,7 +158,6 @@ def test_with_the_cache_kept_a_shorter_source_is_one_that_had_stopped_there():
 @pytest.mark.parametrize(
     ("name", "cache"), [("llama", "keep"), ("t5", "keep"), ("t5", "recompute")]
 )
-@pytest.mark.sampled
 def test_questions_cost_tokens_and_leave_no_trace(name, cache, settings):
     translator = tiny(name).wordy.translator(cache=cache)
     plain, asking = (spied(translator, settings=settings, ask=one)[1] for one in (Spy.ask, varied))

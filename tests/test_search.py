@@ -11,17 +11,15 @@ from simulmask.decoding.branch import Choice
 from simulmask.decoding.round import Shape
 from simulmask.decoding.search import Search
 from tests.support import oracles
-from tests.support.models import ALL, tiny
+from tests.support.models import ENCODER_DECODER, tiny
 from tests.support.streaming import assert_same_scores, token_ids
 from tests.support.tokenizers import ENGLISH
 
 LLAMA = tiny("llama").wordy
 
 
-@pytest.mark.parametrize("cache", ["keep", "recompute"])
 @pytest.mark.parametrize("policy", [WaitK(2), HoldN(1), Offline()])
-@pytest.mark.parametrize("name", ["llama", "t5"])
-@pytest.mark.sampled
+@pytest.mark.parametrize(("name", "cache"), [("llama", "keep"), ("t5", "recompute")])
 def test_one_beam_is_greedy(name, policy, cache):
     def chunks(search):
         translator = tiny(name).wordy.translator(
@@ -34,9 +32,8 @@ def test_one_beam_is_greedy(name, policy, cache):
 
 @pytest.mark.parametrize(
     ("name", "length_penalty"),
-    [*((name, 1.0) for name in ALL), ("llama", 0.0), ("llama", 2.0), ("t5", 0.6), ("m2m", -1.0)],
+    [*((name, 1.0) for name in ("llama", "gemma2", "gpt2", "bloom", *ENCODER_DECODER)), ("llama", 0.0), ("llama", 2.0), ("t5", 0.6), ("m2m", -1.0)],
 )
-@pytest.mark.sampled
 def test_offline_beam_search_equals_generate(name, length_penalty):
     model = tiny(name).wordy
     search = Beam(3, length_penalty=length_penalty, num_hypotheses=3)

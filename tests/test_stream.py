@@ -116,7 +116,6 @@ def test_unspaced_scripts_go_by_character(name):
 @pytest.mark.parametrize("cache", ["keep", "recompute"])
 @pytest.mark.parametrize("name", ["llama", "marian"])
 @pytest.mark.filterwarnings("ignore:the translation was cut off")
-@pytest.mark.sampled
 def test_stream_pulls_words_as_it_reads_and_equals_translate(name, cache):
     translator = tiny(name).translator(cache=cache, policy=WaitK(2), max_target_tokens=40)
     for sentence, result in zip(ENGLISH, translator.translate(ENGLISH[:3]), strict=False):

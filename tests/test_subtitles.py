@@ -225,7 +225,6 @@ def test_no_sentence_runs_over_a_silence_or_into_another_speaker(simulmask, smal
 
 
 @pytest.mark.parametrize("name", ["talk.srt", "TALK.VTT", "no name for it", None])
-@pytest.mark.sampled
 def test_translate_turns_subtitles_into_subtitles(simulmask, small, name):
     data = (VTT if name == "TALK.VTT" else SRT).encode("utf-8-sig")
     Path(name or "unused").write_bytes(data)

@@ -28,7 +28,6 @@ def of_kind(kind, events):
 
 @pytest.mark.parametrize("name", ["llama", "t5"])
 @pytest.mark.parametrize("pieces", [[TEXT], TEXT], ids=["at once", "by letter"])
-@pytest.mark.sampled
 def test_a_talk_equals_its_sentences_translated_apart(name, pieces):
     own = translator(name, batch_size=4)
     expected = own.translate(ENGLISH[:6])

@@ -69,7 +69,6 @@ def script(monkeypatch):
 
 
 @pytest.mark.parametrize("name", SAMPLE)
-@pytest.mark.sampled
 def test_a_sample_of_the_table(script, name):
     tier, note = script.examine(name, **SAMPLE[name])
     expected = ("stock", "batched") if name in STOCK else ("packed", "`group`, `contiguous`")
@@ -131,7 +130,6 @@ def test_what_cannot_stream_is_refused(name, message):
 
 
 @pytest.mark.parametrize("name", STOCK)
-@pytest.mark.sampled
 def test_the_stock_tier_equals_the_stock_model(name):
     model = model_of(name)
     assert_rows_equal_fresh_passes(model, cache="recompute", policy=WaitK(2), weights="stock")

@@ -26,7 +26,6 @@ from tests.support.training import VALIDATION, arguments, history, weights
         ("offline", "recompute"),
     ],
 )
-@pytest.mark.sampled
 def test_each_method_learns_and_its_checkpoint_needs_no_settings(train, simulmask, method, cache):
     few = "data.limit=2", "data.validation_limit=2", "batch_size=2", "schedule.k=3"
     outcome = train(
@@ -102,7 +101,6 @@ def test_record_formats(llama_folder, tmp_path):
 @pytest.mark.parametrize(
     ("name", "more"), [("gpt2", []), ("llama", ["lora.rank=2", "lora.dropout=0.1"])]
 )
-@pytest.mark.sampled
 def test_a_killed_run_resumes_to_the_same_weights(
     train, simulmask, monkeypatch, tmp_path, name, more
 ):
@@ -143,7 +141,6 @@ def test_a_folder_is_never_overwritten_unasked(train, simulmask, llama_folder):
 
 
 @pytest.mark.parametrize("name", ["llama", "bloom"])
-@pytest.mark.sampled
 def test_accumulation_and_checkpointing_change_no_loss(train, tmp_path, name):
     model = tiny(name).save(tmp_path / "model")
     train("plain", model=model)
@@ -171,7 +168,6 @@ def test_two_processes_train_to_the_same_loss_as_one(train, llama_folder):
         ("llama", ["lora.rank=4", "lora.load_in_4bit=true"]),
     ],
 )
-@pytest.mark.sampled
 def test_an_adapter_runs_as_it_was_trained_from_any_folder(
     train, simulmask, monkeypatch, name, more
 ):
@@ -195,7 +191,6 @@ def test_an_adapter_runs_as_it_was_trained_from_any_folder(
 
 
 @pytest.mark.parametrize("positions", ["group", "contiguous"])
-@pytest.mark.sampled
 def test_bfloat16_stays_close_to_float32(train, positions):
     more = f"positions={positions}", *VALIDATION, "data.validation_limit=1"
     train("exact", *more)

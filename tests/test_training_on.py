@@ -42,7 +42,6 @@ def test_a_finished_run_says_how_to_go_on(train, simulmask, llama_folder):
 
 
 @pytest.mark.parametrize("base", [[], ["lora.load_in_4bit=true"]])
-@pytest.mark.sampled
 def test_an_adapter_goes_on_and_exports_as_it_was(train, simulmask, llama_folder, base):
     train("first", "lora.rank=4", "lora.alpha=16", "positions=contiguous", *base)
     train("same", "lora.rank=4", FROZEN, "train.max_steps=1", model="first")
@@ -105,7 +104,6 @@ def scripted(monkeypatch):
 
 
 @pytest.mark.parametrize(("score", "more"), [("bleu", []), ("loss", ["lora.rank=2"])])
-@pytest.mark.sampled
 def test_it_stops_early_with_the_best_weights(train, scripted, score, more):
     train("four", *scripted, *more, "train.max_steps=4")
     best = *scripted, *more, "train.max_steps=12", f"train.keep_best={score}"

@@ -73,7 +73,6 @@ def test_it_gives_the_stock_logits_and_hidden_states_or_is_not_used(name):
 
 @pytest.mark.parametrize("positions", ["group", "contiguous", "arrival"])
 @pytest.mark.parametrize("name", TAKEN)
-@pytest.mark.sampled
 def test_with_the_cache_kept_it_equals_the_stock_layers(name, positions):
     model, pairs = model_with(name), list(zip(ENGLISH[:3], FRENCH, strict=False))
     setup = model.setup(cache="keep", positions=positions)

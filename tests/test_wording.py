@@ -189,7 +189,6 @@ def test_a_checkpoint_keeps_its_examples_and_needs_format_2(simulmask, llama_fol
         ("bloomz-simulmask-en-fr", "bloom", 3, "French", "#\nAssistant:"),
     ],
 )
-@pytest.mark.sampled
 def test_the_papers_presets(simulmask, preset, stand_in, k, language, separator):
     name = yaml.safe_load((CONFIG_DIR / f"model/{preset}.yaml").read_text())["preset"]["name"]
     assert name == f"raffelm/{preset}"
