@@ -1,27 +1,29 @@
 """Word alignments, by existing aligners."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import ClassVar
 from unicodedata import category, east_asian_width, name
 
 from simulmask.data.alignments import Link, parse_links
-from simulmask.data.outputs import output_file
+from simulmask.data.outputs import check_output_file, output_file
 from simulmask.errors import InputError, first_line, require_count, require_extra
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit, split_units
+from simulmask.warning import Doubt, accepted
 
 Words = Sequence[str]
 WordPair = tuple[Words, Words]
-_FEW_PAIRS = 1000
 MAX_WORDS = 1000  # on a side; eflomal skips a longer sentence without a word
 
 
 class Aligner(ABC):
     """The base of all word aligners."""
+
+    least_pairs: ClassVar[int] = 0  # that it needs to learn from
 
     @abstractmethod
     def links(self, pairs: Sequence[WordPair], more: Sequence[WordPair]) -> list[list[Link]]:
@@ -35,17 +37,14 @@ class Eflomal(Aligner):
     Each target word gets at most one link. It samples, and takes no seed.
     """
 
+    least_pairs = 1000
+
     def __post_init__(self) -> None:
         require_extra("eflomal", "eflomal")
 
     def links(self, pairs: Sequence[WordPair], more: Sequence[WordPair]) -> list[list[Link]]:
         import eflomal
 
-        if len(pairs) + len(more) < _FEW_PAIRS:
-            advice = "give it more text, or use SimAlign"
-            warnings.warn(
-                f"eflomal learns little from under {_FEW_PAIRS} pairs: {advice}", stacklevel=1
-            )
         sides = ([" ".join(map(_bare, pair[side])) for pair in (*pairs, *more)] for side in (0, 1))
         with TemporaryDirectory() as folder:
             eflomal.Aligner().align(*sides, links_filename_fwd=str(path := Path(folder, "links")))
@@ -89,6 +88,8 @@ def align(
     target_lang: str | None = None,
     aligner: Aligner | None = None,
     more_pairs: Iterable[tuple[str, str]] = (),
+    accept: Sequence[str] = (),
+    overwrite: bool = False,
 ) -> list[str]:
     """A Pharaoh line, such as `0-0 2-1`, for each pair of sentences.
 
@@ -97,7 +98,12 @@ def align(
         source_lang, target_lang: needed for a script without spaces, which counts characters.
         aligner: by default `Eflomal()`.
         more_pairs: further text for it to learn from.
+        accept: as `data.accept`.
+        overwrite: lets `output` replace a file.
     """
+    accept, path = accepted(accept), Path(output).expanduser() if output else None
+    if path:
+        check_output_file(path, (), overwrite=overwrite)
     if len(sources) != len(targets):
         raise InputError(f"there are {len(sources)} sources but {len(targets)} targets")
     units = _unit(sources, source_lang, "source_lang"), _unit(targets, target_lang, "target_lang")
@@ -113,11 +119,15 @@ def align(
         raise InputError(f"sentence {long[0] + 1} has over {MAX_WORDS} words, too many to align")
     pairs = {line: pair for line, pair in pairs.items() if all(pair)}
     more = list(filter(all, map(cut, more_pairs)))
-    found = (aligner or Eflomal()).links(list(pairs.values()), more) if pairs else []
+    if (count := len(pairs) + len(more)) < (aligner := aligner or Eflomal()).least_pairs:
+        problem = f"{type(aligner).__name__} learns too little from {count} pairs to align them"
+        advice = f"give it {aligner.least_pairs} or more, or use SimAlign"
+        Doubt.FEW_PAIRS.refuse_unless(accept, problem, advice)
+    found = aligner.links(list(pairs.values()), more) if pairs else []
     links = dict(zip(pairs, found, strict=True))
     lines = [" ".join(f"{i}-{j}" for i, j in links.get(line, ())) for line in range(len(sources))]
-    if output:
-        with output_file(Path(output).expanduser()) as file:
+    if path:
+        with output_file(path, overwrite=overwrite) as file:
             file.writelines(f"{line}\n".encode() for line in lines)
     return lines
 

@@ -1,7 +1,6 @@
 """The public API."""
 
 import os
-import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -24,12 +23,14 @@ from simulmask.decoding.settings import (
 )
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError, require_count
+from simulmask.models.fingerprints import loaded_state
 from simulmask.models.graphs import CudaGraphs
 from simulmask.models.hardware import choose_device, input_device
 from simulmask.models.loading import ModelCard, load_weights
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy, WaitK
 from simulmask.text.source import Source
+from simulmask.warning import warn
 
 DEFAULT_BATCH_SIZE = 64
 Sentence = str | tuple[str, Mapping[str, Any]]  # perhaps with settings of its own
@@ -76,7 +77,7 @@ class Translator:
             raise InputError("cuda_graphs cannot record a model that lies on several devices")
         if obstacle := setup.card.admission.obstacle:
             slow = "it runs on the stock tier, which computes every token again at each step"
-            warnings.warn(f"{obstacle}; so {slow}", stacklevel=1)
+            warn(f"{obstacle}; so {slow}")
         self.engine = self._new_engine(batch_size)
 
     @classmethod
@@ -138,7 +139,8 @@ class Translator:
             "ignore_checkpoint": ignore_checkpoint,
             "override": list(override),
         }
-        translator.origin = {"model": model, "position_offset": position_offset}
+        state = loaded_state(translator.model, name, card.base)
+        translator.origin = {"model": model, "position_offset": position_offset, "state": state}
         return translator
 
     @classmethod
@@ -244,7 +246,7 @@ class Translator:
         if live.error:
             raise live.error
         if live.result().capped:
-            warnings.warn("the translation was cut off by the cap on output length", stacklevel=2)
+            warn("the translation was cut off by the cap on output length")
 
     def translate(self, sentences: Iterable[Sentence], **settings: Any) -> list[Translation]:
         """Translate whole sentences in a batch, each as if its words came one by one.

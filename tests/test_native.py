@@ -225,10 +225,10 @@ def translations():
 
 
 @pytest.mark.parametrize(("switch", "warnings"), [("", 1), ("0", 0)])
-def test_without_a_compiler_the_result_is_the_same(request, monkeypatch, caplog, switch, warnings):
+def test_without_a_compiler_the_result_is_the_same(request, monkeypatch, recwarn, switch, warnings):
     expected = translations()
     request.getfixturevalue("rebuilt")
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("SIMULMASK_NATIVE", switch)
     assert translations() == expected
-    assert caplog.text.count("Install gcc") == warnings
+    assert sum("Install gcc" in str(one.message) for one in recwarn) == warnings

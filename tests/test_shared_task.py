@@ -101,12 +101,6 @@ def test_bad_segment_files(text, cause):
         scored()
 
 
-def test_a_talk_without_segments_is_not_scored_in_silence():
-    write_talk(source_length=600_000)
-    with pytest.warns(UserWarning, match="add data.segments"):
-        load_run("talk")
-
-
 def test_accumulated_computing_is_corrected_as_omnisteval_does_and_other_is_left():
     delays, elapsed = [2000, 3000, 4000, 10000, 12000], [2500, 4400, 5400, 13000, 15100]
     write_talk(elapsed=elapsed)

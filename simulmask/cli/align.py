@@ -11,6 +11,7 @@ from simulmask.cli import build
 from simulmask.cli.schema import AlignConfig
 from simulmask.data.outputs import check_output_file
 from simulmask.errors import InputError, NoTargetLanguage
+from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.run_folder import LOG, RunFolder
 from simulmask.text.languages import Language
 
@@ -19,7 +20,7 @@ def run(settings: DictConfig) -> None:
     config = cast(AlignConfig, OmegaConf.to_object(settings))
     aligner = build.component("aligner", config.aligner, Aligner)
     folder, output = (
-        RunFolder.at(config.run) if config.run else None,
+        RunFolder.at(config.run, LongForm(accept=config.data.accept)) if config.run else None,
         Path(config.output).expanduser(),
     )
     inputs = [
@@ -61,5 +62,7 @@ def run(settings: DictConfig) -> None:
         target_lang=target,
         aligner=aligner,
         more_pairs=more,
+        accept=config.data.accept,
+        overwrite=config.overwrite,
     )
     print(f"Aligned {len(pairs):,} pairs into {output}")

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from simulmask.cli.output import warn
 from simulmask.cli.schema import DecodingConfig, ModelConfig, PresetConfig, PromptConfig, TaskConfig
 from simulmask.data.glossary import read_glossary
 from simulmask.data.identity import leaves
@@ -26,6 +25,7 @@ from simulmask.speech.recogniser import Recogniser
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
 from simulmask.text.segmenter import Auto, Lines, Segmenter
+from simulmask.warning import warn
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -86,15 +86,16 @@ def check_languages(config: TaskConfig) -> None:
         Language.from_code(code)
 
 
-def check_settings(config: DecodingConfig) -> None:
-    """What can be refused without torch or the hub."""
+def check_settings(config: DecodingConfig) -> Policy:
+    """What can be refused without torch or the hub. Gives the policy."""
     check_languages(config)
-    component("policy", config.policy, Policy)
+    policy = component("policy", config.policy, Policy)
     segmenter(config)
     for name in ("batch_size", "max_chunk_tokens", "max_target_tokens"):
         if (value := getattr(config, name)) is not None:
             require_count(name, value)
     require_count("tail", config.tail or 0, least=0)
+    return policy
 
 
 def segmenter(config: DecodingConfig, *, is_timed: bool = False) -> Segmenter:

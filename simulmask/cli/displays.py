@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable
 from typing import BinaryIO, Protocol
 
-from simulmask.cli.output import warn
+from simulmask.cli.output import complain
 from simulmask.data.cues import CueFormatter
 from simulmask.decoding.results import Event, Finished, Read, Tentative, Written
 from simulmask.errors import summary, users_traceback
@@ -43,7 +43,7 @@ class PlainDisplay:
         self._put("\n")
 
     def warn(self, message: str) -> None:
-        warn(message)
+        complain(message)
 
     def _put(self, text: str) -> None:
         self._file.write(text.encode())

@@ -8,10 +8,10 @@ from omegaconf import OmegaConf
 
 from simulmask.cli import build
 from simulmask.cli.conf_folder import CONFIG_DIR
-from simulmask.cli.output import warn
 from simulmask.cli.overrides import quote_text_values, unread_settings
 from simulmask.cli.schema import InputConfig, TranslateConfig
 from simulmask.errors import InputError
+from simulmask.warning import warn
 
 
 def embedded_config(arguments: Sequence[str], driver: str) -> TranslateConfig:

@@ -8,7 +8,7 @@ from typing import Any, cast
 from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
-from simulmask.cli.output import print_scores, warn
+from simulmask.cli.output import print_scores
 from simulmask.cli.schema import EvalConfig
 from simulmask.data.corpus import Corpus
 from simulmask.data.files import require_writable_folder
@@ -17,11 +17,12 @@ from simulmask.scoring.cutters import cutter
 from simulmask.scoring.scores import check_source_rate
 from simulmask.speech.recogniser import Recording
 from simulmask.text.languages import Language
+from simulmask.warning import warn
 
 
 def run(settings: DictConfig) -> None:
     config = cast(EvalConfig, OmegaConf.to_object(settings))
-    build.check_settings(config)
+    policy = build.check_settings(config)
     check_source_rate(config.source_rate)
     cutter(config.resegment)
     data = config.data
@@ -48,6 +49,8 @@ def run(settings: DictConfig) -> None:
         comet=config.comet,
         inputs=build.named_files(replace(config, run=None)),
         ranks=ranks,
+        policy=policy,
+        accept=data.accept,
     )
     if config.data.audio:
         recogniser = build.recogniser(config, setup)

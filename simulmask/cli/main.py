@@ -20,10 +20,11 @@ from omegaconf.errors import OmegaConfBaseException
 from simulmask import __version__
 from simulmask.cli import build, completion, schema, sweeps
 from simulmask.cli.conf_folder import CONFIG_DIR, describe_groups
-from simulmask.cli.output import warn
+from simulmask.cli.output import complain
 from simulmask.cli.overrides import explain, quote_text_values, unread_settings
 from simulmask.cli.stored_settings import primary_config
 from simulmask.errors import InputError, first_line, raised_in_users_code
+from simulmask.warning import collecting_warnings, warn
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ def main() -> None:
             build.forget_models()
 
 
+@collecting_warnings()
 def _run(name: str, config: DictConfig, swept: set[str]) -> None:
     """One setting. In a sweep, one that fails lets the others go on, and is raised at the end."""
     command = import_module(f"simulmask.cli.{name}")
@@ -117,7 +119,7 @@ def _run(name: str, config: DictConfig, swept: set[str]) -> None:
     try:
         command.run(config)
     except InputError as error:
-        warn(f"{config.output_dir}: {error}")
+        complain(f"{config.output_dir}: {error}")
         raise InputError(f"not every setting ran; the first to fail: {error}") from None
 
 
@@ -132,10 +134,10 @@ def errors_in_a_line(command: str) -> Iterator[None]:
     except KeyboardInterrupt:
         sys.exit(130)
     except (HydraException, OmegaConfBaseException) as error:
-        warn(explain(error, command))
+        complain(explain(error, command))
         sys.exit(2)
     except (InputError, OSError) as error:
-        warn(first_line(error))
+        complain(first_line(error))
         sys.exit(2)
     except Exception as error:
         if not (trace := raised_in_users_code(error)):

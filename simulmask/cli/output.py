@@ -22,7 +22,7 @@ _TOTALS = {
 }
 
 
-def warn(message: str) -> None:
+def complain(message: str) -> None:
     print(f"simulmask: {message}", file=sys.stderr, flush=True)
 
 

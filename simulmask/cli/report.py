@@ -16,6 +16,7 @@ def run(settings: DictConfig) -> None:
     built: dict[str, Any] = {"runs": listed(config.runs), "over": listed(config.over)}
     built["metrics"] = build.metrics(config.metrics)
     built |= {"segments": config.data.segments, "references": listed(config.data.reference)}
+    built["accept"] = config.data.accept
     report = make_report(
         **{key: one for key, one in asdict(config).items() if key != "data"} | built
     )

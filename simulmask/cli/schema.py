@@ -195,10 +195,11 @@ class AlignConfig:
 
 @dataclass
 class ReferenceConfig:
-    """In place of a log's own references."""
+    """What a log is scored against."""
 
     reference: Any = field(default=None, metadata=ONE_OR_MORE)
     segments: str | None = None  # MuST-C's YAML, for a log of whole talks
+    accept: Any = field(default=None, metadata=ONE_OR_MORE)
 
 
 @dataclass

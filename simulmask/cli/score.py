@@ -6,15 +6,14 @@ from typing import cast
 from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
-from simulmask.cli.output import print_comparison, print_scores, warn
+from simulmask.cli.output import print_comparison, print_scores
 from simulmask.cli.schema import ScoreConfig
-from simulmask.data.doubts import doubts
 from simulmask.data.options import listed
 from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.run_folder import RunFolder
 from simulmask.scoring.scores import check_source_rate
 from simulmask.scoring.word_rates import AnticipationRate, HallucinationRate
-from simulmask.text.languages import Language
+from simulmask.warning import accepted
 
 _RATES = HallucinationRate, AnticipationRate
 
@@ -22,20 +21,16 @@ _RATES = HallucinationRate, AnticipationRate
 def run(settings: DictConfig) -> None:
     config = cast(ScoreConfig, OmegaConf.to_object(settings))
     check_source_rate(config.source_rate)
-    long_form = LongForm(config.data.segments, listed(config.data.reference), config.resegment)
+    data = config.data
+    long_form = LongForm(
+        data.segments, listed(data.reference), config.resegment, accepted(data.accept)
+    )
     folder, into = RunFolder.at(config.run, long_form), None
     if config.output_dir:
         into = RunFolder(Path(config.output_dir).expanduser(), [folder.log, *long_form.files])
     own = build.metrics(config.metrics)
     rates = [kind(config.alignment) for kind in _RATES] if config.alignment else []
     scored = folder.score(config.target_lang, config.source_rate, config.comet, into, own + rates)
-    codes = scored.record.get("source_lang"), scored.record.get("target_lang", config.target_lang)
-    source, target = (Language.from_code(code) if code else None for code in codes)
-    if scored.scores.by_language():
-        source = target = None
-    sources = [one.source if isinstance(one.source, str) else "" for one in scored.logged]
-    for doubt in doubts(sources, [one.reference or "" for one in scored.logged], source, target):
-        warn(doubt)
     print_scores(scored.scores)
     if folder.other_log:
         print(f"Saved in {(into or folder).path}")

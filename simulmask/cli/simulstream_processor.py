@@ -12,7 +12,7 @@ from simulstream.server.speech_processors.incremental_output import IncrementalO
 from simulmask.cli import build
 from simulmask.cli.embedded import embedded_config
 from simulmask.cli.main import errors_in_a_line
-from simulmask.cli.output import warn
+from simulmask.cli.output import complain
 from simulmask.cli.schema import TranslateConfig
 from simulmask.data.audio import RATE, Samples
 from simulmask.decoding.results import Finished
@@ -121,7 +121,9 @@ class _Writer:
         """The tokens added and deleted. None ends the recording."""
         for event in self._hearing.hear(sound):
             if isinstance(event, Finished) and event.translation.error:
-                warn(f"sentence {event.sentence + 1} failed: {summary(event.translation.error)}")
+                complain(
+                    f"sentence {event.sentence + 1} failed: {summary(event.translation.error)}"
+                )
         revision = self._hearing.captions.refresh()
         return self._apply(revision) if revision else ([], [])
 

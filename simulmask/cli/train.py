@@ -54,6 +54,7 @@ def run(settings: DictConfig) -> None:
         path=folder,
         tracking=config.wandb,
         inputs=build.named_files(config),
+        accept=config.data.accept,
     )
     job.run(overwrite=config.overwrite)
     if os.environ.get("RANK", "0") == "0":

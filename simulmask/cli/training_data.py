@@ -15,7 +15,7 @@ from simulmask.errors import InputError, first_line, require_number
 from simulmask.text.languages import Language
 
 _LANGUAGES = "source_lang", "target_lang"
-_SHARED = "mix", "limit", "validation_limit"  # the settings that may stand beside a mix
+_SHARED = "mix", "limit", "validation_limit", "accept"  # the settings that may stand beside a mix
 
 
 def read_corpora(config: TrainConfig) -> tuple[Corpus, Corpus | None]:

@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
 from simulmask.cli.displays import Display, PlainDisplay, SubtitleDisplay, show
-from simulmask.cli.output import warn
+from simulmask.cli.output import complain
 from simulmask.cli.schema import TranslateConfig
 from simulmask.cli.terminal import TerminalDisplay, keyboard
 from simulmask.data.audio import Samples, audio_blocks, check_recording
@@ -102,7 +102,7 @@ def _source_text(path: Path) -> str:
 
 def _keep_part(draft: Path) -> None:
     if draft.stat().st_size:
-        warn(f"the output is not whole, so it stays in {draft}")
+        complain(f"the output is not whole, so it stays in {draft}")
     else:
         draft.unlink()
 
@@ -147,7 +147,7 @@ def _display(config: TranslateConfig, setup: "Setup", stack: ExitStack) -> Displ
             return stack.enter_context(TerminalDisplay(source, target))
         return PlainDisplay(sys.stdout.buffer)
     path = Path(config.output).expanduser()
-    file = stack.enter_context(output_file(path, _keep_part))
+    file = stack.enter_context(output_file(path, _keep_part, overwrite=config.overwrite))
     if is_subtitle_file(path):
         formatter = CueFormatter(target.unit, webvtt=path.suffix.lower() == ".vtt")
         return stack.enter_context(closing(SubtitleDisplay(file, formatter)))

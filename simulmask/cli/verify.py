@@ -8,7 +8,7 @@ from typing import cast
 from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
-from simulmask.cli.output import warn
+from simulmask.cli.output import complain
 from simulmask.cli.schema import VerifyConfig
 from simulmask.data.corpus import Corpus
 from simulmask.data.outputs import check_output_file
@@ -66,7 +66,7 @@ def run(settings: DictConfig) -> None:
     pairs = [usable[index] for index in range(len(usable))]
     if picture:
         example = replay(blank_tape(setup, pairs[0]), pairs[0], reads_under(policy, pairs[0]))
-        draw_mask(example, setup, picture)
+        draw_mask(example, setup, picture, overwrite=config.overwrite)
         print(f"Drew {picture}")
 
     name = build.model_name(config.model)
@@ -93,6 +93,6 @@ def run(settings: DictConfig) -> None:
         print(f"The second figure is not held to the tolerance: {caveat}.")
         del figures[1]
     if max(value for _, value, _ in figures) > config.tolerance:
-        warn(f"FAILED: logits differ by more than the tolerance of {config.tolerance:g}")
+        complain(f"FAILED: logits differ by more than the tolerance of {config.tolerance:g}")
         sys.exit(1)
     print(f"Passed: within {config.tolerance:g}")

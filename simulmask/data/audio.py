@@ -1,6 +1,5 @@
 """Recordings, as blocks of mono samples at the rate that Whisper takes."""
 
-import hashlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,11 +44,6 @@ def check_recording(name: str) -> None:
         with _opened(name) as file:
             if not len(file.read(1)):
                 raise InputError(f"{name} holds no sound")
-
-
-def content_digest(name: str) -> str:
-    with open(name, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def audio_blocks(name: str, seconds: float, clip: Moment | None = None) -> Iterator[Samples]:

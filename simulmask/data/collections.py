@@ -1,6 +1,5 @@
 """Corpora that a library fetches by name."""
 
-import warnings
 from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
@@ -10,6 +9,7 @@ from simulmask.data.corpus import Corpus, read_lines
 from simulmask.data.records import Columns, from_records
 from simulmask.errors import InputError, first_line
 from simulmask.text.languages import Language
+from simulmask.warning import warn
 
 
 def read_dataset(
@@ -27,7 +27,7 @@ def read_dataset(
         if any((path / file).exists() for file in ("dataset_dict.json", "state.json")):
             rows = datasets.load_from_disk(path)
         elif not split.replace(".", "_").isidentifier():  # a slice or a sum, such as train[:10%]
-            warnings.warn(f"data.split={split} has all of {name} fetched and built", stacklevel=1)
+            warn(f"data.split={split} has all of {name} fetched and built")
             rows = datasets.load_dataset(own, subset, split=split)
         else:  # streamed, or every split would be fetched and built first
             rows = datasets.load_dataset(own, subset, streaming=True)

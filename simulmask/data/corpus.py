@@ -240,11 +240,6 @@ class Corpus:
             return f"segment {self.row(index)}, in " * bool(self.clips) + self.sources[index]
         return f"line {self.row(index)} of {self.name}"
 
-    def half_empty_lines(self) -> list[int]:
-        """Numbers of the lines with text on one side only, a sign of misaligned files."""
-        pairs = enumerate(zip(self.sources, self.references or self.sources, strict=True))
-        return [self.row(index) for index, pair in pairs if any(pair) and not all(pair)]
-
 
 def sample_sentences(language: str) -> list[str]:
     """Sixteen model-written sentences to try things on, the same in `en`, `fr` and `de`.

@@ -1,15 +1,16 @@
 """Python objects as settings, so that a run made of them has an identity too."""
 
+import hashlib
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
 from types import CodeType
 from typing import Any
 
-from simulmask.data.identity import CODE, LIBRARIES, digest
+from simulmask.data.identity import CODE, LIBRARIES, NUMBERS, digest
 
 
 def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ()) -> Any:
@@ -24,6 +25,10 @@ def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ())
     def part(one: Any) -> Any:
         return describe(one, digests, (*_within, id(value)))
 
+    def numbers(arrays: Collection[Any]) -> str:
+        digests[NUMBERS] = digest([digests.get(NUMBERS, ""), arrays_hash(arrays)])
+        return arrays_sample(arrays)
+
     if isinstance(value, Mapping):
         return {str(key): part(one) for key, one in value.items()}
     if isinstance(value, list | tuple | range | set | frozenset):
@@ -36,9 +41,9 @@ def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ())
             {"_args_": part(value.args)} if value.args else {}
         )
     if hasattr(value, "state_dict"):
-        return f"{type(value).__name__} {numbers_digest(value.state_dict().values())}"
+        return f"{type(value).__name__} {numbers(value.state_dict().values())}"
     if hasattr(value, "reshape"):
-        return value.tolist() if len(value.reshape(-1)) == 1 else numbers_digest([value])
+        return value.tolist() if len(value.reshape(-1)) == 1 else numbers([value])
     code = value if isinstance(value, type) or inspect.isroutine(value) else type(value)
     target = _importable_name(code)
     if code.__module__ == "__main__" or "<" in target:  # a script's, a notebook's or a function's
@@ -58,8 +63,19 @@ def _beyond_arguments(kind: Any, held: Mapping[str, Any]) -> list[str]:
     return [key for key in held if key not in names] if names <= held.keys() else []
 
 
-def numbers_digest(arrays: Iterable[Any]) -> str:
-    """Of a sample of each tensor."""
+def arrays_hash(arrays: Iterable[Any]) -> str:
+    """Of every byte of each tensor or numpy array."""
+    state = hashlib.sha256()
+    for flat in (one.reshape(-1) for one in arrays if hasattr(one, "reshape")):
+        if hasattr(flat, "detach"):
+            uint8 = flat[:0].byte().dtype  # this layer does not import torch
+            flat = flat.detach().cpu().contiguous().view(uint8).numpy()
+        state.update(str(flat.tolist()).encode() if flat.dtype.hasobject else flat.tobytes())
+    return state.hexdigest()
+
+
+def arrays_sample(arrays: Iterable[Any]) -> str:
+    """A short name for them, which is all that runs of releases before 0.3.0 hold."""
     flat = (one.reshape(-1) for one in arrays if hasattr(one, "reshape"))
     return digest(str(one[:: len(one) // 256 + 1].tolist()) for one in flat)
 

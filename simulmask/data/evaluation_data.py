@@ -1,6 +1,5 @@
 """What `eval` reads: sentences, whole talks, subtitles or recordings."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from simulmask.data.segment_times import SegmentTimes
 from simulmask.data.spoken import clips, spoken_lines, spoken_talks, whole_recordings
 from simulmask.data.subtitles import is_subtitle_file
 from simulmask.errors import InputError, require_count
+from simulmask.warning import Doubt, accepted
 
 
 @dataclass
@@ -28,6 +28,7 @@ class EvaluationData(DataOptions):
             raise InputError("data.audio takes the place of data.source, and needs no timestamps")
         if self.segments and (self.timestamps or self.docids or self._is_subtitles):
             raise InputError("data.segments takes the place of timestamps, docids and subtitles")
+        self.accept = accepted(self.accept)
         require_count("data.start", self.start, least=0)
         if not self.audio:
             super().__post_init__()
@@ -43,7 +44,7 @@ class EvaluationData(DataOptions):
 
     def sentences(self, languages: Languages) -> Corpus:
         if self.segments:
-            times = SegmentTimes.read(self.segments)
+            times = SegmentTimes.read(self.segments, self.accept)
             if self.audio:
                 corpus = clips(self._recordings(times), times, listed(self.reference))
             else:
@@ -59,7 +60,7 @@ class EvaluationData(DataOptions):
         if self.segments:
             if not self.audio:
                 return spoken_talks(self.sentences(languages), source, target)
-            times = SegmentTimes.read(self.segments)
+            times = SegmentTimes.read(self.segments, self.accept)
             corpus = whole_recordings(self._recordings(times), times, references)
             return corpus.head(self.limit, self.start)
         if self.audio:
@@ -93,13 +94,12 @@ class EvaluationData(DataOptions):
         if self.timestamps or not self.reference:
             raise error
         corpus = replace(self, reference=None, limit=None, start=0).read(languages)
-        if len(corpus.sources) == len(read_lines(listed(self.reference)[0])):
+        if len(corpus.sources) == (
+            lines := len(read_lines(reference := listed(self.reference)[0]))
+        ):
             raise error  # it is some other file that does not match
         if self.docids:
             return corpus.subset([line for line, text in enumerate(corpus.sources) if text])
-        warnings.warn(
-            "source and reference differ in their number of lines, so lag is measured over the "
-            "whole text",
-            stacklevel=1,
-        )
+        problem = f"{corpus.name} has {len(corpus.sources)} lines but {reference} has {lines}"
+        Doubt.UNEQUAL_LINES.refuse_unless(self.accept, problem, "align them line by line")
         return join_lines(corpus, *languages())

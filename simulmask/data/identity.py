@@ -2,9 +2,9 @@
 
 import ast
 import hashlib
+import re
 import site
 import sys
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,9 +13,14 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
+from simulmask.warning import warn
+
 LIBRARIES = {"simulmask", "torch", "transformers", *sys.stdlib_module_names}
 _UNSET = "<unset>"
-CODE = "the code of"
+DIGESTS_VERSION = 2
+CODE, HANDED_FILE, NUMBERS = "the code of", "the policy's file", "the tensors in its settings"
+RECORDINGS = "the recordings"
+_SAMPLE_AND_HASH = re.compile(r"([\da-f]{12})\+[\da-f]{12}")
 # Settings that earlier releases lacked. To be without one is to have it unset.
 _NEWER = {f"prompt.{name}" for name in ("answer", "examples", "stop", "chat_args", "part_args")}
 _NEWER |= {f"train.{name}" for name in ("keep_best", "patience", "context")}
@@ -29,21 +34,41 @@ class Identity:
     digests: Mapping[str, str] = field(default_factory=dict)  # of what the settings only name
 
     def to_record(self) -> dict[str, Any]:
-        return {"settings": dict(self.settings), "digests": dict(self.digests)}
+        record = {"settings": dict(self.settings), "digests": dict(self.digests)}
+        return record | {"digests_version": DIGESTS_VERSION}
 
     def difference_from(self, record: Mapping[str, Any]) -> str | None:
         """The first one, in words that follow "was made with"."""
-        stored = record["settings"]
+        stored, is_older = record["settings"], "digests_version" not in record
+        unknown: list[str] = []  # what an earlier release kept no record of, or only a sample
+
+        def differs(name: str, earlier: Any, now: Any) -> bool:
+            if is_older and earlier == sample_of(now) != now:
+                unknown.append(name)
+                return False
+            return bool(earlier != now)
+
         for key in {**self.settings, **stored}:
             earlier, now = stored.get(key, _UNSET), self.settings.get(key, _UNSET)
-            if earlier != now and not (earlier is _UNSET and now is None and key in _NEWER):
+            is_new = earlier is _UNSET and now is None and key in _NEWER
+            if not is_new and differs(f"the {key}", earlier, now):
                 return f"{key}={earlier}, not {now}"
         for name, now in self.digests.items():
-            if "digests" not in record and name.startswith(CODE):  # written by 0.1.0
-                warnings.warn(f"the stored run cannot tell if {name} has changed", stacklevel=1)
-            elif record.get("digests", self.digests).get(name) != now:
+            if is_older and name == RECORDINGS:  # which `data` covers too
+                continue
+            if "digests" not in record or (is_older and name.startswith((HANDED_FILE, NUMBERS))):
+                unknown.append(name)
+            elif differs(name, record["digests"].get(name), now):
                 return f"another version of {name}"
+        if unknown:
+            warn(f"a run of an earlier release cannot tell every change to {', '.join(unknown)}")
         return None
+
+
+def sample_of(value: Any) -> Any:
+    """A fingerprint as releases before 0.3.0 took it. Any other value stays as it is."""
+    match = _SAMPLE_AND_HASH.fullmatch(value) if isinstance(value, str) else None
+    return match[1] if match else value
 
 
 def flatten(settings: Mapping[str, Any], *, without: tuple[str, ...] = ()) -> dict[str, Any]:

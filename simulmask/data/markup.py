@@ -1,7 +1,6 @@
 """Test sets in markup: IWSLT's XML, WMT's SGML and XML, and TMX."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from simulmask.data.files import read_bytes, read_text, suffix_of
 from simulmask.errors import InputError
 from simulmask.text.languages import Language
 from simulmask.text.units import clean
+from simulmask.warning import warn
 
 Element = Any  # of lxml
 _SUFFIXES = ".xml", ".sgm", ".sgml", ".tmx", ".html", ".htm", ".xlf", ".xliff"
@@ -97,7 +97,7 @@ def _groups(root: Element, path: Path) -> Iterator[Group]:
             segments = [(_attribute(one, "id"), one) for one in _named(part, "seg")]
             yield _owner(part), name, segments
     if suites:
-        warnings.warn(f"{path}: {suites} document(s) of test suites are left out", stacklevel=1)
+        warn(f"{path}: {suites} document(s) of test suites are left out, as sacrebleu leaves them")
 
 
 def _owner(part: Element) -> tuple[Any, ...]:

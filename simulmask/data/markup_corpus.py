@@ -1,7 +1,6 @@
 """From the sides of files in markup to a corpus. They are paired by document and segment."""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +8,14 @@ from simulmask.data.corpus import Corpus
 from simulmask.data.markup import Place, Side, in_language, is_markup, read_sides
 from simulmask.errors import InputError
 from simulmask.text.languages import Language
+from simulmask.warning import Doubt
 
 Languages = Callable[[], tuple[Language, Language]]  # asked only when needed: it may be slow
 
 
-def read_markup(file: str, references: Sequence[str], languages: Languages) -> Corpus:
+def read_markup(
+    file: str, references: Sequence[str], languages: Languages, accept: Collection[str]
+) -> Corpus:
     """Without `references`, or with itself among them, the file's own are taken."""
     path = Path(file).expanduser()
     sides = read_sides(path)
@@ -31,7 +33,8 @@ def read_markup(file: str, references: Sequence[str], languages: Languages) -> C
     if not source.role and columns and isinstance(first := columns[0], Side):
         places = [place for place in places if place in first.texts]
         if lone := len(source.texts) + len(first.texts) - 2 * len(places):
-            warnings.warn(f"{path}: {lone} unit(s) lack a language, and are left out", stacklevel=1)
+            problem = f"{path}: {lone} unit(s) lack one of the two languages, and are left out"
+            Doubt.MISSING.refuse_unless(accept, problem, "complete or remove them")
     corpus = Corpus(
         file,
         [source.texts[place] for place in places],

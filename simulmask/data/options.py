@@ -9,6 +9,7 @@ from typing import Any
 
 from simulmask.data.collections import read_dataset, read_test_set
 from simulmask.data.corpus import Corpus, read_lines
+from simulmask.data.doubts import check_in_step
 from simulmask.data.files import suffix_of
 from simulmask.data.markup import is_markup
 from simulmask.data.markup_corpus import Languages, read_markup, reference_sides
@@ -16,6 +17,7 @@ from simulmask.data.records import Columns, format_by_content, read_json, read_t
 from simulmask.data.subtitles import is_subtitle_file
 from simulmask.errors import InputError, NoTargetLanguage, require_count
 from simulmask.text.languages import Language
+from simulmask.warning import accepted
 
 ONE_OR_MORE = {"one_or_more_texts": True}
 _READERS = {"table": read_table, "json": read_json}
@@ -37,8 +39,10 @@ class DataOptions:
     test_set: str | None = None  # one of sacrebleu's
     limit: int | None = None
     start: int = 0  # sentences to skip
+    accept: Any = field(default=None, metadata=ONE_OR_MORE)  # each `Doubt` that is meant
 
     def __post_init__(self) -> None:
+        self.accept = accepted(self.accept)
         if sum(one is not None for one in (self.source, self.dataset, self.test_set)) > 1:
             raise InputError("set only one of data.source, data.dataset and data.test_set")
         if self.reference and not self.source:
@@ -72,7 +76,8 @@ class DataOptions:
         corpus = replace(corpus, **columns)
         if not any(corpus.sources):
             raise InputError(f"{corpus.name} holds no source text")
-        return corpus.head(self.limit, self.start)
+        check_in_step(corpus := corpus.head(self.limit, self.start), self.accept)
+        return corpus
 
     def _read(self, languages: Languages, split: str, limit: int | None) -> Corpus:
         def columns() -> Columns:
@@ -101,7 +106,7 @@ class DataOptions:
         if kind == "markup":
             if self.source_column or self.reference_column:
                 raise InputError(f"{path} has no columns: its languages say what is read")
-            return read_markup(self.source, references, languages)
+            return read_markup(self.source, references, languages, self.accept)
         if kind in _READERS:
             corpus = _READERS[kind](path, columns())
         else:

@@ -129,6 +129,8 @@ class OutputFolder:
         source = self.hidden / listed["from"]
         for name in listed["next"]:
             if (source / name).exists():
+                if name not in listed["files"] and os.path.lexists(self.path / name):
+                    raise InputError(f"{self.path / name} is in the way of a new file: move it")
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copymode(self._list, source / name)  # safetensors ignores the umask
                 (source / name).replace(self.path / name)
@@ -185,7 +187,9 @@ def check_output_file(path: Path, inputs: Iterable[Path | int], *, overwrite: bo
 
 
 @contextmanager
-def output_file(path: Path, on_failure: Callable[[Path], None] = Path.unlink) -> Iterator[BinaryIO]:
+def output_file(
+    path: Path, on_failure: Callable[[Path], None] = Path.unlink, *, overwrite: bool
+) -> Iterator[BinaryIO]:
     """A file that gets its name once it is whole. Until then, the name ends in `.part`."""
     if _is_device(path):
         with path.open("wb") as file:
@@ -201,7 +205,13 @@ def output_file(path: Path, on_failure: Callable[[Path], None] = Path.unlink) ->
     except BaseException:
         on_failure(draft)
         raise
-    if path.exists():
+    try:
+        path.touch(exist_ok=False)  # takes the name, if it is still free
+    except FileExistsError:
+        if not overwrite:
+            raise InputError(
+                f"{path} has been made meanwhile, so the output is in {draft}"
+            ) from None
         shutil.copymode(path, draft)
     draft.replace(path)
 

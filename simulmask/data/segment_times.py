@@ -1,8 +1,7 @@
 """MuST-C's segment files: which stretch of which recording each reference line translates."""
 
-import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path, PurePosixPath
@@ -13,6 +12,7 @@ import yaml
 from simulmask.data.corpus import Corpus, Segment, read_lines
 from simulmask.data.files import read_text
 from simulmask.errors import InputError, first_line
+from simulmask.warning import Doubt
 
 
 class Stretch(NamedTuple):
@@ -29,9 +29,10 @@ class SegmentTimes:
 
     path: Path
     stretches: list[Stretch]
+    accept: Collection[str] = ()
 
     @classmethod
-    def read(cls, file: str | Path) -> "SegmentTimes":
+    def read(cls, file: str | Path, accept: Collection[str] = ()) -> "SegmentTimes":
         path = Path(file).expanduser()
         try:  # all as text, so that a recording called 007 keeps its name
             entries = yaml.load(read_text(path), yaml.CBaseLoader)
@@ -42,11 +43,16 @@ class SegmentTimes:
         if not (entries and isinstance(entries, list)):
             raise InputError(f"{path} must be a list of {{wav, offset, duration}}")
         numbered = enumerate(entries, start=1)
-        return cls(path, [_stretch(one, f"{path}, entry {number}") for number, one in numbered])
+        stretches = [_stretch(one, f"{path}, entry {number}") for number, one in numbered]
+        return cls(path, stretches, accept)
 
     @property
     def recordings(self) -> list[str]:
         return list(dict.fromkeys(one.recording for one in self.stretches))
+
+    @property
+    def names(self) -> "RecordingNames":
+        return RecordingNames(self.recordings, self.path)
 
     def aligned_lines(self, file: str | Path) -> list[str]:
         """Inner spaces stay as they are, since the shared task's tools count words by them."""
@@ -58,15 +64,15 @@ class SegmentTimes:
         entries = defaultdict(list)
         for index, one in enumerate(self.stretches):
             entries[one.recording].append(index)
-        names = RecordingNames(list(entries), self.path)
+        names = self.names
         found: dict[str, str] = {}
         for recording in recordings:
             if (name := names[recording]) in found:
                 raise InputError(f"{found[name]} and {recording} are both {name} in {self.path}")
             found[name] = recording
         if absent := [name for name in entries if name not in found]:
-            left_out = f"{len(absent)} recording(s) of {self.path} are left out"
-            warnings.warn(f"{left_out}, the first being {absent[0]}", stacklevel=1)
+            problem = f"{len(absent)} recording(s) of {self.path} are missing, first {absent[0]}"
+            Doubt.MISSING.refuse_unless(self.accept, problem, "add them")
         return [entries[name] for name in found]
 
     def segments_of(
@@ -92,6 +98,9 @@ class RecordingNames:
         for name in names:
             for spelling in _spellings(name):
                 self._by_spelling[spelling].append(name)
+
+    def __contains__(self, recording: str) -> bool:
+        return any(one in self._by_spelling for one in _spellings(recording))
 
     def __getitem__(self, recording: str) -> str:
         matches = (self._by_spelling.get(one) for one in _spellings(recording))

@@ -20,6 +20,7 @@ from simulmask.text.languages import Language
 from simulmask.text.segmenter import LONGEST_WORD
 from simulmask.text.timed import Moment, TimedText, spread
 from simulmask.text.units import Unit, clean, split_units
+from simulmask.warning import warn
 
 _TIME = r"(-)?(?:(\d{1,4}):)?(\d{1,4}):(\d\d?)(?:[.,](\d{1,9}))?"
 _ARROW = r"(?:[-–—=]{1,4} ?>|→)"
@@ -67,7 +68,7 @@ def parse_cues(text: str, name: str | Path, language: Language) -> list[TimedTex
     cues = sorted((one for one in cues if one.lines), key=lambda cue: cue.moment.start)
     cues = _unrolled(cues, language.unit, is_certain=bool(_WORD_TIME.search(text)))
     if 2 * sum(len(set(map(_is_latin, lines))) > 1 for _, lines in cues) > len(cues):
-        warnings.warn(f"{name} is bilingual: reading its {language.name} lines", stacklevel=1)
+        warn(f"{name} is bilingual: reading its {language.name} lines")
         for _, lines in cues:
             own = [line for line in lines if _is_latin(line) == (language.script == "Latn")]
             lines[:] = own or lines[:1]

@@ -1,6 +1,5 @@
 """The one decoding loop, and the one recovery from a step that fails."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from time import perf_counter
@@ -17,6 +16,7 @@ from simulmask.decoding.guesses import Guesser
 from simulmask.decoding.scheduler import Scheduler
 from simulmask.decoding.stream import Stream
 from simulmask.models.runner import Row, Runner, StepInput, StepOutput
+from simulmask.warning import warn
 
 _TRIES_ALONE = 3  # before a sentence for which there is no memory fails
 _CALM_STEPS = 200  # without running out of memory, after which the batch doubles again
@@ -96,7 +96,7 @@ class Engine:
         self._calm_steps = 0
         if len(streams) > 1:
             self.scheduler.limit = len(streams) // 2
-            warnings.warn(f"out of memory: batch_size is now {len(streams) // 2}", stacklevel=1)
+            warn(f"out of memory: batch_size is now {len(streams) // 2}")
             return
         streams[0].shortages += 1
         if streams[0].shortages == _TRIES_ALONE:

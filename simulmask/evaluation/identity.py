@@ -6,16 +6,21 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.audio import content_digest
 from simulmask.data.corpus import Corpus
-from simulmask.data.description import describe, numbers_digest
+from simulmask.data.description import describe
 from simulmask.data.glossary import read_glossary
-from simulmask.data.identity import CODE, Identity, code_digests, digest, flatten
+from simulmask.data.hashing import file_hash
+from simulmask.data.identity import CODE, RECORDINGS, Identity, code_digests, digest, flatten
 from simulmask.decoding.logits.options import Logits
 from simulmask.decoding.settings import Settings
 from simulmask.models.checkpoint import read_training
+from simulmask.models.fingerprints import (
+    fingerprint,
+    loaded_state,
+    memory_fingerprint,
+    part_fingerprints,
+)
 from simulmask.models.hardware import choose_device, choose_dtype
-from simulmask.models.loading import fingerprint, part_fingerprints
 from simulmask.models.setup import Setup
 from simulmask.models.weights import BITS_AND_BYTES, Weights
 from simulmask.speech.options import Commit
@@ -47,10 +52,13 @@ def config_of(
         "weights": "auto",
         "ignore_checkpoint": False,
     }
-    if not translator.origin:
+    state = loaded_state(model, setup.card.name, setup.card.base) if translator.origin else None
+    if not state or state != translator.origin["state"]:
         tokens = sorted(setup.vocabulary.tokenizer.get_vocab().items())
-        digests[_WEIGHTS] = numbers_digest(model.state_dict().values())
+        digests[_WEIGHTS] = memory_fingerprint(model)
         digests["the tokenizer"] = digest(map(str, tokens))
+        if state:  # its packed layers are known only by the files that they came from
+            digests["the model's files"] = translator.origin["state"]
     logits = vars(settings.logits or Logits()).copy()
     logits["bias"] = [one if isinstance(one, Mapping) else vars(one) for one in logits["bias"]]
     config = {
@@ -102,7 +110,9 @@ def run_identity(
     if guesser := flatten(config).get("policy.language_model.name"):
         digests["the language model"] = fingerprint(guesser)
     if corpus.is_speech:
-        corpus = replace(corpus, sources=list(map(content_digest, corpus.sources)))
+        recordings = {path: file_hash(path) for path in dict.fromkeys(corpus.sources)}
+        digests[RECORDINGS] = digest(recordings.values())
+        corpus = replace(corpus, sources=list(map(recordings.__getitem__, corpus.sources)))
         digests["the speech model"] = fingerprint(config["speech"]["model"])
     if (edition := request.edition) > 1:
         digests["the prompt"] = digest([str(edition), str(setup.plan.prompt_text)])
@@ -141,7 +151,7 @@ def _hearing(config: Mapping[str, Any]) -> dict[str, Any]:
     for key in settings.keys() & {"speech.prompt_file", "recogniser.file"}:
         path = Path(settings[key]).expanduser()
         files = sorted(path.glob("*.txt")) if path.is_dir() else [path]
-        settings[key] = digest(content_digest(str(one)) for one in files)
+        settings[key] = digest(map(file_hash, files))
     return settings
 
 

@@ -10,7 +10,7 @@ from simulmask.decoding.results import Finished, Written
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import as_instance, lines_to_translate
 from simulmask.evaluation.hearing import Hearing
-from simulmask.scoring.instances import Instance
+from simulmask.scoring.instances import HeardSentence, Instance
 from simulmask.speech.recogniser import Recogniser, Recording
 from simulmask.talks.documents import join_sentences
 from simulmask.talks.talk import Talk
@@ -60,10 +60,17 @@ class Recordings:
             source=[path],
             source_length=playback.heard,
             transcript="".join(word for one in playback.sentences for word in one.words).strip(),
+            heard=None if clip else list(map(_heard, playback.sentences)),
             delays=[delay for delay, _ in times],
             elapsed=[elapsed for _, elapsed in times],
             revisions=playback.revisions,
         )
+
+
+def _heard(sentence: Finished) -> HeardSentence:
+    ends = [round(1000 * moment.end, 2) for moment in sentence.moments]
+    written = len(sentence.translation.delays)
+    return HeardSentence(words=list(sentence.words), ends_ms=ends, written=written)
 
 
 class _Playback:

@@ -2,10 +2,9 @@
 
 import platform
 import sys
-import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from importlib.metadata import version
@@ -17,15 +16,17 @@ from tqdm import tqdm
 from simulmask import __version__
 from simulmask.data.corpus import Corpus, Texts
 from simulmask.data.documents import join_lines
-from simulmask.data.doubts import warn_of_doubts
+from simulmask.data.doubts import check_in_step, check_scorable, check_sides
 from simulmask.data.files import require_writable_folder
-from simulmask.data.identity import Identity
+from simulmask.data.identity import HANDED_FILE, Identity
 from simulmask.decoding.settings import takes_settings
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import check_corpus, translate_corpus
 from simulmask.evaluation.identity import config_of, prompted_as_stored, run_identity, training_of
 from simulmask.evaluation.ranks import Ranks, join_ranks
+from simulmask.models.fingerprints import handed_files
 from simulmask.models.setup import Setup
+from simulmask.policies import Policy, WaitK
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.long_form import LongForm
@@ -38,10 +39,12 @@ from simulmask.scoring.scores import check_source_rate
 from simulmask.text.segmenter import Lines, Segmenter
 from simulmask.tracking import TrackingOptions, crashes_logged, log_evaluation
 from simulmask.translator import Translator
+from simulmask.warning import accepted, collected_warnings, collecting_warnings, warn
 
 Translate = Callable[[Translator, Corpus, list[int], int], Iterator[Instance]]
 
 
+@collecting_warnings()
 @takes_settings
 def evaluate(
     translator: Translator,
@@ -54,6 +57,7 @@ def evaluate(
     segmenter: Segmenter | None = None,
     source_rate: float | None = None,
     resegment: str | None = None,
+    accept: Sequence[str] = (),
     overwrite: bool = False,
     wandb: Mapping[str, str] | None = None,
     **settings: Any,
@@ -71,6 +75,7 @@ def evaluate(
         segmenter: with `Auto()`, the sentences are joined and translated as one talk.
         source_rate: source words per minute, for lag in milliseconds.
         resegment: how a talk's output is cut into the references: `mwer`, the default, or `soft`.
+        accept: the doubts about the corpus that are meant, as `data.accept`.
         overwrite: replace a run that was made with other settings.
         wandb: its `mode`, `project`, `entity` and `group`.
         **settings: `Settings` in place of the translator's.
@@ -85,6 +90,9 @@ def evaluate(
     setup = translator.setup.varied(own.source_lang, own.target_lang, own.prompt)
     setup = setup.with_default_fields(own.fields or {})
     corpus = Corpus.of(sources, references, columns=columns)
+    check_in_step(corpus, accept := accepted(accept))
+    for text in translator.setup.warnings:
+        warn(text)
     if not segmenter.keeps_lines:
         corpus = join_lines(corpus, setup.request.source, setup.request.target)
     config, digests = config_of(translator, setup, own, segmenter)
@@ -100,6 +108,8 @@ def evaluate(
         inputs=[Path(one).expanduser() for one in files],
         digests=digests,
         ranks=join_ranks(),
+        policy=own.policy or WaitK(),
+        accept=accept,
     )
     run = job.run(lambda setup: translator.twin(setup, own), overwrite=overwrite)
     job.tell_of_failures(run)
@@ -121,6 +131,8 @@ class Evaluation:
     inputs: Collection[Path] = ()
     digests: Mapping[str, str] = field(default_factory=dict)  # of what `config` cannot name
     ranks: Ranks = field(default_factory=Ranks)
+    policy: Policy = field(default_factory=WaitK)
+    accept: Sequence[str] = ()
     translate: Translate | None = None  # for a corpus that is not text
     translated: int = 0  # sentences that `run` had left to do; with none, no model loads
 
@@ -130,14 +142,19 @@ class Evaluation:
         self.path = self.ranks.from_leader(self.path)  # by default it is named by the clock
         require_writable_folder(self.path)
         folder, leads = RunFolder(self.path, self.inputs, long_form), self.ranks.leads
-        if not overwrite:
-            self.setup = prompted_as_stored(self.setup, folder.record())
+        for text in self.setup.warnings:  # its model may have been loaded for an earlier run
+            warn(text)
+        stored = {} if overwrite else folder.record()
+        self.setup = prompted_as_stored(self.setup, stored)
         request = self.setup.request
         self.corpus = self.corpus.with_default_languages(request.source, request.target)
         check_corpus(self.corpus, self.setup, self.segmenter)
-        if leads:
-            warn_of_doubts(self.corpus, request.source, request.target)
-        identity = run_identity(self.config, self.setup, self.corpus, self.segmenter, self.digests)
+        check_sides(self.corpus, request.source, request.target, self.accept)
+        check_scorable(self.corpus, self.accept)
+        handed = (name for name in stored.get("digests", ()) if name.startswith(HANDED_FILE))
+        names = [name.removeprefix(f"{HANDED_FILE} ") for name in handed]
+        digests = {**self.digests, **handed_files(self.setup.card, self.policy, names)}
+        identity = run_identity(self.config, self.setup, self.corpus, self.segmenter, digests)
         with crashes_logged(self.tracking if leads else TrackingOptions(), self.path, self.config):
             self._complete(RunWriter(folder), identity, partial(load, self.setup), overwrite)
 
@@ -149,12 +166,11 @@ class Evaluation:
         return run or folder.load(source_rate=rate)
 
     def tell_of_failures(self, run: Run) -> None:
-        if failed := sum(bool(one.error) for one in run.logged):
+        if any(one.error for one in run.logged):
             first = self._first_failure(run.logged)
             if _all_failed(run.logged):
                 raise InputError(f"every sentence failed; {first}")
-            again = "and are tried again on a rerun"
-            warnings.warn(f"{failed} sentence(s) failed, {again}; {first}", stacklevel=1)
+            print(f"A rerun tries the failed sentences again; {first}", file=sys.stderr)
 
     def _complete(
         self, writer: RunWriter, identity: Identity, load: Callable[[], Translator], overwrite: bool
@@ -172,10 +188,16 @@ class Evaluation:
                 todo = writer.missing(len(self.corpus.sources))
             writer, todo = ranks.from_leader((writer, todo))
             if todo:
+                asked = set(self.setup.card.asked_files)
                 self._translate(translator or load(), writer, identity, todo)
+                # A policy may keep `find`, and call it only while it decodes.
+                later = handed_files(
+                    self.setup.card, self.policy, self.setup.card.asked_files - asked
+                )
+                identity = replace(identity, digests=later | dict(identity.digests))
             self.translated = len(todo)
             if ranks.leads:
-                writer.finish()
+                writer.finish(identity.to_record() | self._cautions(writer))
             if ranks.leads and writer.folder.path != outputs.path:
                 if _all_failed(logged := read_instances(writer.folder.path / LOG)):
                     first = self._first_failure(logged)
@@ -187,7 +209,8 @@ class Evaluation:
     ) -> None:
         ranks, total = self.ranks, len(self.corpus.sources)
         if ranks.leads:
-            writer.start(self._record(translator) | identity.to_record() | self._notes)
+            record = self._record(translator) | identity.to_record() | self._notes
+            writer.start(record | self._cautions(writer))
             if len(todo) < total:
                 print(f"Resuming: {len(todo)} of {total} sentences are left", file=sys.stderr)
         ranks.wait_for_all()
@@ -198,6 +221,11 @@ class Evaluation:
         bar = tqdm(instances, total=len(own), unit=" lines", leave=False, disable=is_hidden)
         writer.append(bar, ranks.rank)
         ranks.wait_for_all()
+
+    def _cautions(self, writer: RunWriter) -> dict[str, list[str]]:
+        """The warnings of every start of the run, and the doubts that were accepted."""
+        warnings = [*writer.folder.record().get("warnings", ()), *collected_warnings()]
+        return {"warnings": list(dict.fromkeys(warnings)), "accept": list(self.accept)}
 
     def _first_failure(self, logged: Sequence[Instance]) -> str:
         """Names it. If a user's code raised it, their traceback is printed."""

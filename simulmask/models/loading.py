@@ -1,11 +1,9 @@
 """Fetching a model from the hub or a folder: first its description, later its weights."""
 
-import hashlib
 import json
-import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -29,10 +27,10 @@ from simulmask.models.admission import Admission, admit
 from simulmask.models.architecture import auto_class, is_remote, text_config
 from simulmask.models.checkpoint import OVERRIDABLE, RECORD_FILE, RUN_FILE, TrainingRecord
 from simulmask.models.hardware import choose_device, choose_dtype
-from simulmask.models.weights import BITS_AND_BYTES, Weights, choose_weights, pack_weights
-from simulmask.policies.learned import DECISION_FILE
+from simulmask.models.weights import BITS_AND_BYTES, Weights, choose_weights, pack_layers
 from simulmask.text.languages import Language
 from simulmask.text.vocabulary import Vocabulary
+from simulmask.warning import collected_warnings, collecting_warnings, warn
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,7 @@ class ModelCard:
     override: Collection[str] = ()  # settings that may contradict the record
     kind: type[PreTrainedModel] | None = None  # the model's class, if it is loaded already
     name: str | None = None  # if it was loaded by one
+    warnings: Sequence[str] = ()  # from loading it
 
     @classmethod
     def of(cls, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> "ModelCard":
@@ -60,6 +59,7 @@ class ModelCard:
         return cls(model.config, model.generation_config, tokenizer, kind=kind)
 
     @classmethod
+    @collecting_warnings()
     def load(
         cls,
         name: str | Path,
@@ -101,7 +101,8 @@ class ModelCard:
         except OSError:
             generation = GenerationConfig.from_model_config(config)
         trained = TrainingRecord.read(record) if record else None
-        return cls(config, generation, tokenizer, trained, base, tuple(override), name=str(name))
+        card = cls(config, generation, tokenizer, trained, base, tuple(override))
+        return replace(card, name=str(name), warnings=tuple(collected_warnings()))
 
     def languages(self, source: str | None, target: str | None) -> tuple[Language, Language]:
         """As given, else those that it was trained on. The source falls back to English."""
@@ -115,7 +116,18 @@ class ModelCard:
     def file(self) -> Callable[[str], Path | None]:
         """Finds a file beside the weights by its name, and asks the hub only once."""
         name = self.name and (Path(self.name).absolute() if Path(self.name).is_dir() else self.name)
-        return cache(lambda file: optional_file(name, file) if name else None)
+        look_up = cache(lambda file: optional_file(name, file) if name else None)
+
+        def find(file: str) -> Path | None:
+            self.asked_files.add(file)
+            return look_up(file)
+
+        return find
+
+    @cached_property
+    def asked_files(self) -> set[str]:
+        """The names that `file` has been called with."""
+        return set()
 
     @cached_property
     def admission(self) -> Admission:
@@ -185,7 +197,7 @@ def load_weights(
         model = adapted.get_base_model() if is_quantised else adapted.merge_and_unload()
     if "device_map" not in options:
         model.to(device)
-    pack_weights(model.eval(), Weights.STOCK if is_quantised else weights)
+    pack_layers(model.eval(), Weights.STOCK if is_quantised else weights)
     return model
 
 
@@ -224,7 +236,7 @@ def _load_config(name: str | Path, trust_remote_code: bool) -> PreTrainedConfig:
     if "auto_map" in settings and not (is_known or trust_remote_code):
         raise InputError(f"{name} brings its own code: model.trust_remote_code=true lets it run")
     if "auto_map" in settings and is_known and trust_remote_code:
-        warnings.warn(f"transformers' code is used for {name}, not the model's own", stacklevel=1)
+        warn(f"transformers' code is used for {name}, not the model's own")
     return AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code and not is_known)
 
 
@@ -232,10 +244,7 @@ def _warn_of_ignoring(path: Path) -> None:
     stored = "all that it stores"
     with suppress(InputError):  # a damaged record is one reason to ignore it
         stored = TrainingRecord.read(path).summary
-    warnings.warn(
-        f"ignore_checkpoint drops {stored}; model.override=[NAME] changes one setting alone",
-        stacklevel=1,
-    )
+    warn(f"ignore_checkpoint drops {stored}; model.override=[NAME] changes one setting alone")
 
 
 def optional_file(name: str | Path, file: str) -> Path | None:
@@ -252,33 +261,3 @@ def explained(name: str | Path) -> Iterator[None]:
     except Exception as error:  # the hub, safetensors and tokenizers each have their own kinds
         where = "" if Path(name).is_dir() else ", which is no folder here, from the hub"
         raise InputError(f"cannot load model '{name}'{where}: {first_line(error)}") from error
-
-
-_FILES = ("*.safetensors", "*model*.bin", "*config.json", RECORD_FILE, DECISION_FILE)
-_TOKENIZER_FILES = ("tokenizer.json", "vocab.*", "merges.txt", "*.model", "*.spm", "*.jinja")
-_SAMPLES, _SAMPLE_BYTES = 256, 1 << 14  # of each file
-
-
-def fingerprint(name: str | Path, patterns: Sequence[str] = _FILES) -> str:
-    """Changes when a model is trained again or its hub page moves on; not when it is copied."""
-    if not Path(name).is_dir():
-        file = optional_file(name, "config.json") or optional_file(name, "adapter_config.json")
-        return f"{name}@{file.parent.name[:12] if file else ''}"  # the snapshot's commit
-    digest = hashlib.sha256()
-    for path in sorted(path for pattern in patterns for path in Path(name).glob(pattern)):
-        size = path.stat().st_size
-        with path.open("rb") as content:
-            for start in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
-                content.seek(start)
-                digest.update(content.read(_SAMPLE_BYTES))
-    return digest.hexdigest()[:12]
-
-
-def part_fingerprints(name: str | Path, card: ModelCard) -> dict[str, str]:
-    """Of what `fingerprint` leaves out."""
-    parts = {"the tokenizer": fingerprint(name, _TOKENIZER_FILES)}
-    if is_remote(card.config):
-        parts["the model's code"] = fingerprint(card.base or name, ["*.py"])
-    if card.base:
-        parts["the adapter's base"] = fingerprint(card.base, _FILES + _TOKENIZER_FILES)
-    return parts

@@ -1,7 +1,6 @@
 """A model and a language pair, settled before any weights load."""
 
-import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from simulmask.models.loading import ModelCard
 from simulmask.text.prompt import EDITION, PromptText, Wording
 from simulmask.text.source import Source
 from simulmask.text.vocabulary import Vocabulary
+from simulmask.warning import collected_warnings, collecting_warnings, warn
 
 if TYPE_CHECKING:
     from simulmask.training.methods import Method
@@ -33,8 +33,10 @@ class Setup:
     vocabulary: Vocabulary
     request: Request
     plan: Plan
+    warnings: Sequence[str] = ()  # from resolving it
 
     @classmethod
+    @collecting_warnings()
     def resolve(
         cls,
         card: ModelCard,
@@ -102,8 +104,8 @@ class Setup:
         used = {"positions": request.positions, "position_offset": setup._offset}
         for name, value in asked.items():
             if value not in (None, used[name]):
-                warnings.warn(f"{name}={value} has no effect with {setup.summary}", stacklevel=1)
-        return setup
+                warn(f"{name}={value} has no effect with {setup.summary}")
+        return replace(setup, warnings=(*card.warnings, *collected_warnings()))
 
     @classmethod
     def _planned(cls, card: ModelCard, request: Request) -> "Setup":

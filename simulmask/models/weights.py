@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from simulmask.data.description import arrays_hash
 from simulmask.errors import InputError
 from simulmask.models.hardware import call_allocator
 from simulmask.models.kernels import (
@@ -59,13 +60,21 @@ def choose_weights(name: str, device: torch.device, dtype: torch.dtype) -> Weigh
     return Weights(name)
 
 
-@torch.no_grad()
 def pack_weights(model: nn.Module, weights: str = "auto") -> None:
     """Make a model decode faster, in place. It can then no longer be trained, saved or moved.
 
     Args:
         weights: `packed`, `int8`, `stock` for no change, or `auto` to pack where that pays.
     """
+    # A packed layer's numbers can no longer be read, and a run's identity needs them.
+    whole = getattr(model, "hash_before_packing", "") + arrays_hash(model.state_dict().values())
+    if pack_layers(model, weights):
+        vars(model)["hash_before_packing"] = whole
+
+
+@torch.no_grad()
+def pack_layers(model: nn.Module, weights: str) -> bool:
+    """`pack_weights` for a model that is known by its files. False if it stays as it is."""
     first = next(model.parameters())
     kind = choose_weights(weights, first.device, first.dtype)
     if kind in BITS_AND_BYTES:
@@ -79,6 +88,7 @@ def pack_weights(model: nn.Module, weights: str = "auto") -> None:
             if type(norm).__name__ in _PLAIN_NORMS:
                 _fuse_norm(norm)
         call_allocator("malloc_trim", 0)  # or the freed weights would stay with the process
+    return kind is not Weights.STOCK
 
 
 def decoding_mode(model: nn.Module) -> Callable[[], AbstractContextManager[object]]:

@@ -17,6 +17,8 @@ from typing import Any
 
 import torch
 
+from simulmask.warning import warn
+
 _log = logging.getLogger(__name__)
 _FLAGS = ["-O3", "-march=native", "-fno-math-errno", "-fno-trapping-math", "-fopenmp", "-fPIC"]
 _TYPES: dict[str, Any] = {"n": ctypes.c_long, "x": ctypes.c_double, "s": ctypes.c_char_p}
@@ -99,7 +101,7 @@ def _build(name: str, signature: str, **constants: int) -> Function | None:
 
 @cache
 def _warn_once() -> None:
-    _log.warning(
+    warn(
         "decoding will be slower: the CPU kernels could not be built. "
         "Install gcc 10 or newer, or set SIMULMASK_NATIVE=0 to do without them"
     )

@@ -33,6 +33,15 @@ class Comparison:
         return scores.statistics[metric].value * (1 if scores.higher_is_better[metric] else -1)
 
     @property
+    def warnings(self) -> dict[str, list[str]]:
+        """Each, with the names of the runs that it concerns."""
+        names: dict[str, list[str]] = {}
+        for point in self.points:
+            for text in point.run.scores.warnings:
+                names.setdefault(text, []).append(point.name)
+        return names
+
+    @property
     def has_repeats(self) -> bool:
         return any(one.run.repeats for one in self.points)
 

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from rich.text import Text
 
 from simulmask.report.comparison import Comparison
 from simulmask.report.lettering import Label, fonts_for, place_labels
+from simulmask.warning import warn
 
 # Okabe and Ito's colours. With the markers they stay apart in grey, and for 56 systems.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
@@ -83,10 +83,9 @@ def save_figures(comparison: Comparison, folder: Path, suffix: str) -> None:
     names = {"quality": 1} | ({"quality_and_cost": 2} if _has_cost(comparison) else {})
     with _style(comparison) as undrawable:
         if undrawable:
-            warnings.warn(
+            warn(
                 f"no installed font has {min(undrawable)!r}, so the PDF and PNG figures number "
-                "such systems, in the table's order",
-                stacklevel=1,
+                "such systems, in the table's order"
             )
         for name, count in names.items():
             figure = whole_figure(comparison, count, undrawable)

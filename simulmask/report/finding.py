@@ -12,6 +12,7 @@ from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.run import Run
 from simulmask.scoring.run_folder import LOG, RunFolder
 from simulmask.text.languages import Language, language_by_script
+from simulmask.warning import warn
 
 
 @dataclass(frozen=True)
@@ -20,20 +21,26 @@ class Finder:
     source_rate: float | None
     long_form: LongForm
 
-    def read(self, given: Sequence[Run | str | Path]) -> tuple[list[Run], list[str]]:
-        """The runs, each once, and a line for each that was left out or read in another way."""
+    def read(self, given: Sequence[Run | str | Path]) -> list[Run]:
+        """The runs, each once. Those that cannot be scored are left out, with a warning."""
         runs = {one.path.resolve(): one for one in given if isinstance(one, Run)}
         named = (one for one in given if not isinstance(one, Run))
         folders = {one.path.resolve(): one for name in named for one in self._folders(name)}
-        notes, problems = list[str](), []
+        problems = []
         for path in (path for path in folders if path not in runs):
             try:
-                runs[path] = self._load(folders[path], notes)
+                runs[path] = self._load(folders[path])
             except InputError as error:
                 problems.append(str(error))
         if not runs:
             raise InputError(problems[0])
-        return list(runs.values()), [*(f"Left out: {one}" for one in problems), *notes]
+        for problem in problems:
+            warn(f"Left out: {problem}")
+        if self.long_form.references and not any(run.took_references for run in runs.values()):
+            warn("data.reference has no effect: it applies to logs that lack references")
+        if self.long_form.resegment and not any(run.scores["documents"] for run in runs.values()):
+            warn("resegment has no effect: no run has a talk to cut")
+        return list(runs.values())
 
     def _folders(self, name: str | Path) -> Iterator[RunFolder]:
         root = RunFolder.at(name, self.long_form)
@@ -46,7 +53,7 @@ class Finder:
             raise InputError(f"there is no {LOG} in or under {root.path}")
         yield from (RunFolder.at(log, self.long_form) for log in logs)
 
-    def _load(self, folder: RunFolder, notes: list[str]) -> Run:
+    def _load(self, folder: RunFolder) -> Run:
         """One language cannot be true of logs in several scripts."""
         folder.check_record(record := folder.record())
         target = next(iter(self.targets), None)
@@ -54,5 +61,5 @@ class Finder:
             with suppress(InputError):  # loading names the damage
                 target = language_by_script(written_sample(folder.log), self.targets)
             if not target:
-                notes.append(f"target_lang is not applied to {folder.log}: it is in another script")
+                warn(f"target_lang is not applied to {folder.log}: it is in another script")
         return folder.load(target.code if target else None, self.source_rate)

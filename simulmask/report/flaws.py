@@ -26,8 +26,6 @@ def flaw_of(run: Run, everyone: Sequence[Run]) -> Flaw | None:
     longer = (one.test_lines for one in everyone if len(one.instances) > len(lines))
     if whole := next((one for one in longer if one[: len(lines)] == lines), None):
         return Flaw(f"stops after {len(lines)} of {len(whole)} sentences", True)
-    if (span := run.logged[-1].index - run.logged[0].index + 1) > logged:
-        return Flaw(f"{span - logged} of {span} indices are missing", True)
     if (empty := totals["empty_outputs"] or 0) > _MOST_EMPTY * len(lines):
         return Flaw(f"{empty:g} of {len(lines)} outputs are empty", True)
     if (run.path / SIMULEVAL).exists() and not any(

@@ -68,6 +68,7 @@ def _mean(runs: Sequence[Run], fixed: dict[str, Any]) -> Run:
             mean = Recorded(fmean(values), resampled, own.per_sentence)
             scores.add(name, mean, first.scores.higher_is_better[name], None)
             spread[name] = stdev(values)
+    scores.warnings = list(dict.fromkeys(text for one in every for text in one.warnings))
     scores.totals = {name: _mean_total(name, every) for name in scores.totals}
     name = _common_name([run.record["config"]["model"]["name"] for run in runs])
     settings = {key: one for key, one in fixed.items() if not key.startswith("training.")}

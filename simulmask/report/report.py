@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from simulmask import __version__
 from simulmask.data.files import require_writable_folder, write_whole
+from simulmask.data.identity import RECORDINGS
 from simulmask.data.options import listed
 from simulmask.data.outputs import OutputFolder
 from simulmask.errors import InputError, require_count
@@ -22,13 +23,20 @@ from simulmask.report.figures import page_figure, save_figures
 from simulmask.report.finding import Finder
 from simulmask.report.flaws import flaw_of
 from simulmask.report.repeats import SEEDS, averaged, check_over
-from simulmask.report.systems import Point, as_points, check_join, source_pace
+from simulmask.report.systems import (
+    Point,
+    as_points,
+    check_join,
+    source_pace,
+    with_whole_fingerprints,
+)
 from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import as_metrics
 from simulmask.scoring.run import Run
 from simulmask.scoring.run_folder import RunFolder
 from simulmask.scoring.scores import check_source_rate
 from simulmask.text.languages import Language
+from simulmask.warning import accepted, collected_warnings, collecting_warnings
 
 Section = dict[str, Any]  # what the page shows of one test set
 PAGE, FILES = "report.html", "report"
@@ -69,6 +77,7 @@ class Report:
         )
 
 
+@collecting_warnings()
 def make_report(
     runs: Any,
     output_dir: str | Path | None = None,
@@ -86,6 +95,7 @@ def make_report(
     segments: str | Path | None = None,
     references: str | Path | Sequence[str | Path] = (),
     resegment: str | None = None,
+    accept: Sequence[str] = (),
     browse: int = 2000,
 ) -> Report:
     """Compare runs in a page, figures and tables, as `simulmask report` does.
@@ -100,12 +110,13 @@ def make_report(
         over: runs that differ only in these settings are shown as their mean and spread.
         join: patterns such as `mine-*`. The runs whose folders match one form a curve.
         target_lang: of other systems' logs. Each takes the first in whose script it is written.
-        source_rate, segments, references, resegment: as for `load_run`.
+        source_rate, resegment, accept: as for `load_run`.
+        segments, references: likewise, for the logs that lack them.
         browse: how many sentences the page holds per test set.
     """
     check_source_rate(source_rate)
     targets = list(map(Language.from_code, listed(target_lang)))
-    finder = Finder(targets, source_rate, LongForm(segments, listed(references), resegment))
+    long_form = LongForm(segments, listed(references), resegment, accepted(accept), fills_in=True)
     require_count("browse", browse, least=0)
     own, over = as_metrics(metrics), [over] if isinstance(over, str) else over
     if not (given := [runs] if isinstance(runs, Run | str | Path) else list(runs)):
@@ -113,16 +124,15 @@ def make_report(
     folder = Path(output_dir).expanduser() if output_dir else _home(given[0])
     require_writable_folder(folder)
 
-    found, notes = finder.read(given)
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
+    found = Finder(targets, source_rate, long_form).read(given)
+    found = with_whole_fingerprints(found)
     for run in found:
         run.measure(own)
     check_over(found, over)
     check_join(found, join := listed(join))
     tested_against = _folder(baseline) if baseline else None
     writer = _Writer(title, quality, latency, at, tested_against, browse, over, join)
-    return Report(folder / PAGE, found, writer.write(found, folder, notes))
+    return Report(folder / PAGE, found, writer.write(found, folder))
 
 
 def _home(run: Run | str | Path) -> Path:
@@ -146,21 +156,21 @@ class _Writer:
     over: Sequence[str]
     join: Sequence[str]
 
-    def write(self, runs: Sequence[Run], folder: Path, notes: Sequence[str]) -> list[Section]:
+    def write(self, runs: Sequence[Run], folder: Path) -> list[Section]:
         comparisons = self._comparisons(runs)
         for point in (one for comparison in comparisons for one in comparison.points):
             if point.flaw and point.flaw.is_grave:
                 cause = f"{point.run.path}: {point.flaw.text}"
                 if self._is_baseline(point.run):
                     raise InputError(f"the baseline cannot be {cause}")
-                warnings.warn(f"Not compared: {cause}", stacklevel=3)
+                warnings.warn(f"Not compared: {cause}", stacklevel=1)  # its section says so
         outputs = OutputFolder(folder, "report", _released_files)
         outputs.check([PAGE])
         with outputs.locked(), outputs.drafting(removing=outputs.written()) as draft:
-            return self._write(comparisons, draft, notes)
+            return self._write(comparisons, draft, runs)
 
     def _write(
-        self, comparisons: Sequence[Comparison], folder: Path, notes: Sequence[str]
+        self, comparisons: Sequence[Comparison], folder: Path, runs: Sequence[Run]
     ) -> list[Section]:
         (folder / FILES).mkdir()
         sections = [
@@ -170,6 +180,8 @@ class _Writer:
         templates = Environment(
             loader=PackageLoader(__package__, "page"), autoescape=True, undefined=StrictUndefined
         )
+        of_runs = {text for run in runs for text in run.scores.warnings}
+        notes = [text for text in collected_warnings() if text not in of_runs]
         page = templates.get_template(PAGE).generate(
             title=self.title, sections=sections, notes=notes, version=__version__
         )
@@ -190,7 +202,8 @@ class _Writer:
             alike[run.test_set, source_pace(run) if latency.endswith("_ms") else ""].append(run)
         return [
             Comparison(self._points(same, runs), quality, latency, pace)
-            for (_, pace), same in alike.items()
+            for (_, pace), group in alike.items()
+            for same in _by_recordings(group)
         ]
 
     def _points(self, runs: Sequence[Run], everyone: Sequence[Run]) -> list[Point]:
@@ -237,6 +250,14 @@ class _Writer:
             "signatures": list(dict.fromkeys(signatures)),
             "browser": browser_data(comparison, self.browse),
         }
+
+
+def _by_recordings(runs: Sequence[Run]) -> list[Sequence[Run]]:
+    """Only runs of ours know the content of theirs. The others join them, if those all agree."""
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run.record.get("digests", {}).get(RECORDINGS)].append(run)
+    return list(groups.values()) if len(groups.keys() - {None}) > 1 else [runs]
 
 
 def _released_files(folder: Path) -> Iterator[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from shutil import which
 from tempfile import TemporaryDirectory
 
+from simulmask.data.corpus import Corpus
 from simulmask.data.files import read_text
 from simulmask.errors import InputError
 from simulmask.scoring.instances import Instance
@@ -20,6 +21,7 @@ class Comet:
     model: str | None = None  # such as Unbabel/wmt22-comet-da, or a .ckpt file
     command: str = "comet-score"
     gpus: int = 0
+    source: str | None = None  # a file with each sentence's source, in place of the log's
 
     def __post_init__(self) -> None:
         if self.model and not which(next(iter(shlex.split(self.command)), "")):
@@ -27,9 +29,21 @@ class Comet:
                 f"COMET needs {self.command!r}: docs/evaluation.md says how to install it"
             )
 
-    def sentence_scores(self, instances: Sequence[Instance]) -> list[float]:
+    def sources(self, instances: Sequence[Instance], *, is_speech: bool) -> list[str]:
+        """That of a recording is what was heard in it."""
+        if self.source:
+            return Corpus("the run", ["scored"] * len(instances)).aligned_lines(self.source)
+        texts = [one.transcript if is_speech else one.source for one in instances]
+        if None in texts or not any(texts):
+            raise InputError(
+                "COMET needs each sentence's source as text, which the log lacks: give it as "
+                "comet.source=FILE; the other scores are saved"
+            )
+        return list(map(str, texts))
+
+    def sentence_scores(self, instances: Sequence[Instance], sources: list[str]) -> list[float]:
         columns = {
-            "sources": [str(one.source or "") for one in instances],
+            "sources": sources,
             "translations": [one.prediction for one in instances],
             "references": [next(iter(one.references), "") for one in instances],
         }

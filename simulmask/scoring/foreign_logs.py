@@ -1,8 +1,7 @@
 """Other systems' logs: what their delays count, and whether they can be true."""
 
 import json
-import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -10,10 +9,12 @@ from typing import NamedTuple
 from simulmask.data.files import stream_lines
 from simulmask.errors import InputError
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.long_form import accumulates, require_spaces, without_accumulation
+from simulmask.scoring.log_doubts import check_indices
+from simulmask.scoring.long_form import require_spaces
 from simulmask.scoring.simulstream_log import read_simulstream_log
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit, count_units
+from simulmask.warning import Doubt
 
 _AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
 # Systems may count an end marker as read, or pad the last segment of sound.
@@ -28,6 +29,7 @@ class ReadLog(NamedTuple):
     is_speech: bool
     unit: Unit | None  # what there is a delay for; None: as in each sentence's language
     signatures: dict[str, str]
+    may_accumulate: bool = False  # its computing times, over a talk
 
 
 def from_simulstream(log: Path, target: Language | None) -> ReadLog:
@@ -39,17 +41,15 @@ def from_simulstream(log: Path, target: Language | None) -> ReadLog:
 
 
 def from_simuleval(
-    log: Path, target: Language | None, *, is_speech: bool, has_talks: bool
+    log: Path, target: Language | None, accept: Collection[str], *, is_speech: bool
 ) -> ReadLog:
     """`is_speech` is what its folder says; the log may show it all the same."""
     instances = read_instances(log)
     is_speech = is_speech or holds_speech(instances)
-    unit, signatures = delay_unit(instances, target, log), {}
+    check_indices(instances, log, accept)
+    unit = delay_unit(instances, target, log, accept)
     check_delays(instances, log, is_speech=is_speech)
-    if has_talks and accumulates(instances):
-        instances = list(map(without_accumulation, instances))
-        signatures["timing"] = "CA:accumulated-in-the-log|corrected-as:omnisteval"
-    return ReadLog(instances, is_speech, unit, signatures)
+    return ReadLog(instances, is_speech, unit, {}, may_accumulate=True)
 
 
 def written_sample(log: Path) -> str:
@@ -72,19 +72,21 @@ def holds_speech(instances: Sequence[Instance]) -> bool:
     )
 
 
-def delay_unit(instances: Sequence[Instance], target: Language | None, log: Path) -> Unit:
+def delay_unit(
+    instances: Sequence[Instance], target: Language | None, log: Path, accept: Collection[str]
+) -> Unit:
     """What there is one delay for. Where both would fit, the language decides."""
     usual = target.unit if target else Unit.WORD
     misfits = {unit: [one for one in instances if not _fits(one, unit)] for unit in (usual, *Unit)}
     unit = next((unit for unit in misfits if not misfits[unit]), usual)
     if misfits[unit]:
         first = min(misfits[unit], key=lambda one: one.line or 0)
-        warnings.warn(
+        problem = (
             f"{log}, line {first.line}: {len(first.delays)} delays for "
             f"{count_units(first.prediction, unit)} {unit}s of output; {len(misfits[unit])} "
-            "line(s) differ so, and their lag counts a word for each delay",
-            stacklevel=1,
+            "line(s) differ so, and their lag would count a word for each delay"
         )
+        Doubt.DELAYS.refuse_unless(accept, problem, f"log a delay for each {unit}")
     if target is None and unit is Unit.CHARACTER:
         raise InputError(f"{log} has a delay per character: set target_lang")
     return unit

@@ -5,14 +5,23 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from simulmask.data.corpus import Segment
+from simulmask.data.doubts import TALK_CHARACTERS
 from simulmask.data.files import stream_lines
 from simulmask.errors import InputError
 from simulmask.scoring.latency import Trace
 from simulmask.text.revisions import Revision
 from simulmask.text.units import Unit
+
+_TALK_MS = 120_000  # far above any sentence
+
+
+class HeardSentence(TypedDict):
+    words: list[str]
+    ends_ms: list[float]
+    written: int
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,8 @@ class Instance:
     segments: list[Segment] | None = None  # of a whole document
     revisions: list[Revision] | None = field(default=None, compare=False)  # if it showed a tail
     transcript: str | None = None  # of a recording
+    # Per sentence that was heard in it: its words, when each ended, and the words written for it.
+    heard: list[HeardSentence] | None = None
     elapsed: list[float] | None = field(default=None, compare=False)  # its delays, with computing
     source_ms: list[float] | None = None  # when each source word arrived, if that was given
     # The sentence's computing time so far, at each read and at each word written.
@@ -58,6 +69,12 @@ class Instance:
     def recording(self) -> str:
         """The path in a speech log."""
         return str(next(iter(self.source), "") if isinstance(self.source, list) else self.source)
+
+    def is_talk(self, *, is_speech: bool) -> bool:
+        """True if it is far longer than any sentence."""
+        if is_speech:
+            return self.source_length > _TALK_MS
+        return len(str(self.source or self.reference or "")) > TALK_CHARACTERS
 
     def to_json(self) -> str:
         record = {key: value for key, value in vars(self).items() if value is not None}

@@ -1,31 +1,33 @@
 """Logs of whole talks, and the reference sentences that they are scored against."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from operator import sub
 from pathlib import Path
 
-from simulmask.data.corpus import Corpus
-from simulmask.data.doubts import likeliest_language
+from simulmask.data.corpus import Corpus, read_lines
+from simulmask.data.doubts import is_another_language, likeliest_language
 from simulmask.data.segment_times import SegmentTimes
 from simulmask.errors import InputError
 from simulmask.scoring.cutters import cutter
 from simulmask.scoring.instances import Instance
+from simulmask.text.languages import Language
 from simulmask.text.units import Unit
+from simulmask.warning import warn
 
-_TALK_MS = 120_000  # far above any sentence
 _ROUNDING_MS = 1e-3
 
 
 @dataclass(frozen=True)
 class LongForm:
-    """What scoring needs beyond a log: `data.segments`, `data.reference` and `resegment`."""
+    """What scoring needs beyond a log: the `data` settings, and `resegment`."""
 
     segments: str | Path | None = None
     references: Sequence[str | Path] = ()
     resegment: str | None = None
+    accept: Collection[str] = ()
+    fills_in: bool = field(default=False, kw_only=True)  # a log that has references keeps them
 
     def __post_init__(self) -> None:
         cutter(self.resegment)
@@ -36,31 +38,44 @@ class LongForm:
     def files(self) -> list[Path]:
         return [Path(one).expanduser() for one in (self.segments, *self.references) if one]
 
+    def applies_to(self, logged: list[Instance], target: Language | None, is_speech: bool) -> bool:
+        if not (self.references and self.fills_in):
+            return bool(self.references)
+        if any(one.segments for one in logged):
+            return False
+        if own := [one.references[0] for one in logged if one.references]:
+            if not (is_speech and self._cuts_up(logged)):
+                return False
+            target = target or likeliest_language(own)
+        if target and is_another_language(read_lines(self.references[0]), target):
+            warn(f"{self.references[0]} is not applied to this run: it is not in {target.name}")
+            return False
+        return True
+
     def referenced(self, logged: list[Instance], log: Path, *, is_speech: bool) -> list[Instance]:
         """The instances, with these references in place of their own."""
-        if self.segments:
-            if not is_speech:
-                raise InputError(f"data.segments gives times, but the delays of {log} count words")
-            times = SegmentTimes.read(self.segments)
+        if self.segments and is_speech:
+            times = SegmentTimes.read(self.segments, self.accept)
             found = times.segments_of([one.recording for one in logged], self.references)
             return [
                 replace(one, segments=own, reference=" ".join(s["references"][0] for s in own))
                 for one, own in zip(logged, found, strict=True)
             ]
-        if self.references:
-            lines = Corpus(str(log), ["logged"] * len(logged))
-            rows = zip(*map(lines.aligned_lines, self.references), strict=True)
-            logged = [
-                replace(one, reference=first, more_references=more or None, segments=None)
-                for one, (first, *more) in zip(logged, rows, strict=True)
-            ]
-        if is_speech and any(one.source_length > _TALK_MS and not one.segments for one in logged):
-            warnings.warn(
-                f"{log} holds whole talks, and scoring each as one sentence misleads: "
-                "add data.segments and data.reference",
-                stacklevel=1,
-            )
-        return logged
+        if self.segments and not self.fills_in:
+            raise InputError(f"data.segments gives times, but the delays of {log} count words")
+        lines = Corpus(str(log), ["logged"] * len(logged))
+        rows = zip(*map(lines.aligned_lines, self.references), strict=True)
+        return [
+            replace(one, reference=first, more_references=more or None, segments=None)
+            for one, (first, *more) in zip(logged, rows, strict=True)
+        ]
+
+    def _cuts_up(self, logged: Sequence[Instance]) -> bool:
+        """True if each instance is a whole recording of the segment file."""
+        recordings = [one.recording for one in logged]
+        if not self.segments or len(set(recordings)) < len(recordings):
+            return False
+        return all(map(SegmentTimes.read(self.segments).names.__contains__, recordings))
 
 
 def require_spaces(texts: Sequence[str], log: Path) -> None:

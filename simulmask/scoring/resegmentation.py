@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
 from operator import itemgetter
 
+import numpy as np
+
 from simulmask.data.doubts import likeliest_language
 from simulmask.scoring import anchors
 from simulmask.scoring.cutters import Block, Cut, least_errors, soft
@@ -62,7 +64,7 @@ class Document:
         whole = self.whole
         written = unit_spans(whole.prediction, self.unit)
         read = _source_words(whole)
-        revisions = self._revisions()
+        revisions, transcripts = self._revisions(), self._transcripts()
         for line, (first, after) in enumerate(self._cuts):
             segment = self._segments[line]
             start, end = segment["span"] or (0, whole.source_length)
@@ -75,8 +77,23 @@ class Document:
             yield Instance(
                 *(0, source, end - start, reference, text, delays),
                 more_references=more or None,
+                transcript=transcripts[line],
                 revisions=None if whole.revisions is None else revisions[line],
             )
+
+    def _transcripts(self) -> Sequence[str | None]:
+        """What was heard during each line. Without spans, it is cut where the output was."""
+        if not (heard := self.whole.heard) or len(self._cuts) == 1:
+            return [self.whole.transcript if len(self._cuts) == 1 else None] * len(self._cuts)
+        words = [word for sentence in heard for word in sentence["words"]]
+        if self._spans:
+            ends = list(accumulate((end for one in heard for end in one["ends_ms"]), max))
+            cuts = [bisect_right(ends, start) for start, _ in self._spans[1:]]
+        else:
+            written = list(accumulate((one["written"] for one in heard), initial=0))
+            read = list(accumulate((len(one["words"]) for one in heard), initial=0))
+            cuts = [round(np.interp(first, written, read)) for first, _ in self._cuts[1:]]
+        return ["".join(words[a:b]).strip() for a, b in pairwise([0, *cuts, len(words)])]
 
     def _revisions(self) -> dict[int, list[Revision]]:
         """Each goes with the line in which it began."""

@@ -31,6 +31,7 @@ class Run:
     scores: Scores
     logged: Sequence[Instance]
     own_metrics: list[str] = field(default_factory=list)  # the names of those that a user brought
+    took_references: bool = False  # those that were given, in place of its log's
     # If it is the mean of several runs: their folders, and each metric's standard deviation.
     repeats: Sequence[Path] = ()
     spread: Mapping[str, float] = field(default_factory=dict)
@@ -60,7 +61,7 @@ class Run:
 
     def p_values(self, baseline: "Run") -> dict[str, float]:
         """For each metric that both have, by the paired bootstrap."""
-        if baseline.test_set != self.test_set:
+        if baseline.pairing != self.pairing:
             raise InputError(f"{baseline.path} has other sentences, so it cannot be paired")
         ours, theirs = self.scores.statistics, baseline.scores.statistics
         return {name: one.p_value(theirs[name]) for name, one in ours.items() if name in theirs}
@@ -82,6 +83,17 @@ class Run:
 
     @property
     def test_set(self) -> str:
+        """The same for two runs on the same sources, with the same references."""
+        texts = ("" if self.is_speech else str(one.source or "") for one in self.logged)
+        more = (clean(text) for one in self.instances for text in one.references[1:])
+        return digest([self.pairing, "".join(clean(" ".join(texts)).split()), *more])
+
+    @property
+    def is_speech(self) -> bool:
+        return self.scores.latency_unit == "millisecond"
+
+    @property
+    def pairing(self) -> str:
         """The same for two runs that can be compared sentence by sentence."""
         return digest([self.scores.latency_unit, *self.test_lines])
 

@@ -2,9 +2,8 @@
 
 import json
 import re
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -20,13 +19,15 @@ from simulmask.scoring import own_metrics
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.foreign_logs import ReadLog, from_simuleval, from_simulstream
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.long_form import LongForm
+from simulmask.scoring.log_doubts import check_references, check_talks_are_cut
+from simulmask.scoring.long_form import LongForm, accumulates, without_accumulation
 from simulmask.scoring.metrics import Metric, as_metrics
 from simulmask.scoring.run import Run
 from simulmask.scoring.scores import check_source_rate, score
 from simulmask.scoring.simulstream_log import is_simulstream_log
 from simulmask.scoring.statistics import Statistic
 from simulmask.text.languages import Language
+from simulmask.warning import Doubt, accepted, collected_warnings, collecting_warnings, warn
 
 FORMAT_VERSION = 1
 LOG, RECORD, SIMULEVAL = "instances.log", "run.yaml", "config.yaml"
@@ -75,6 +76,7 @@ class RunFolder:
             raise InputError(f"{self.path} was written by a newer simulmask: upgrade to read it")
         return record
 
+    @collecting_warnings()
     def load(self, target_lang: str | None = None, source_rate: float | None = None) -> Run:
         """Score the log, and write nothing."""
         record = self.record()
@@ -86,16 +88,58 @@ class RunFolder:
         target = Language.from_code(code) if code else None
         rate = source_rate or record.get("source_rate")
         resegment = self.long_form.resegment or record.get("resegment")
-        instances, is_speech, unit, signatures = self._read_log(record, target)
+        accept = [*self.long_form.accept, *record.get("accept", ())]
+        for text in record.get("warnings", ()):
+            warn(text)
+        instances, is_speech, unit, signatures, may_accumulate = self._read_log(record, target)
         self._check_finished(instances, record)
-        instances = self.long_form.referenced(instances, self.log, is_speech=is_speech)
-        if self.long_form.resegment and not any(one.segments for one in instances):
-            warnings.warn(f"resegment has no effect: {self.log} has no talk to cut", stacklevel=1)
-        scores = score(instances, target, rate, is_speech=is_speech, unit=unit, resegment=resegment)
+        if takes_references := self.long_form.applies_to(instances, target, is_speech):
+            long_form = replace(self.long_form, accept=accept)
+            instances = long_form.referenced(instances, self.log, is_speech=is_speech)
+            signatures["references"] = "|".join(path.name for path in long_form.files)
+        if may_accumulate and any(one.segments for one in instances) and accumulates(instances):
+            instances = list(map(without_accumulation, instances))
+            signatures["timing"] = "CA:accumulated-in-the-log|corrected-as:omnisteval"
+        self._check_doubts(instances, record, target, accept, is_speech, takes_references)
+        scores = score(
+            instances,
+            target,
+            rate,
+            is_speech=is_speech,
+            unit=unit,
+            resegment=resegment,
+            accept=accept,
+        )
         scores.signatures |= signatures
-        run = Run(self.path, record, scores.lines, scores, instances)
+        scores.warnings = collected_warnings()
+        run = Run(self.path, record, scores.lines, scores, instances, [], takes_references)
         self._add_stored(run)
         return run
+
+    def _check_doubts(
+        self,
+        logged: Sequence[Instance],
+        record: Mapping[str, Any],
+        target: Language | None,
+        accept: Collection[str],
+        is_speech: bool,
+        has_new_references: bool,
+    ) -> None:
+        """`eval` has checked its own runs. Those of an earlier release open, with warnings."""
+        is_ours, form = "settings" in record, self.long_form
+        if not is_ours or has_new_references:
+            check_talks_are_cut(logged, self.log, accept, is_speech=is_speech)
+        if has_new_references or "accept" not in record:
+            source = Language.from_code(record["source_lang"]) if is_ours else None
+            accept = list(Doubt) if is_ours and not has_new_references else accept
+            check_references(logged, self.log, (source, target), accept, is_speech=is_speech)
+        if form.resegment and not (form.fills_in or any(one.segments for one in logged)):
+            warn(f"resegment has no effect: {self.log} has no talk to cut")
+        if failed := [one for one in logged if one.error]:
+            warn(
+                f"{len(failed)} sentence(s) failed and count with what they had written, "
+                f"the first being index {failed[0].index}: {failed[0].error}"
+            )
 
     def score(
         self,
@@ -118,15 +162,21 @@ class RunFolder:
             if metrics:
                 run.measure(metrics)
                 into._write_scores(run)
-            is_known = comet and run.scores.signatures.get("COMET") == f"model:{comet.model}"
-            if comet and wants_comet and not is_known:
-                stored = {"model": comet.model, "outputs": _outputs_digest(run)}
-                values = comet.sentence_scores(run.instances)
-                with outputs.drafting() as draft:
-                    write_json(draft / COMET, stored | {"scores": values})
-                into._add_stored(run)
-                into._write_scores(run)
+            if comet and wants_comet:
+                into._measure_comet(run, comet)
         return run
+
+    def _measure_comet(self, run: Run, comet: Comet) -> None:
+        sources = comet.sources(run.instances, is_speech=run.is_speech)
+        stored: dict[str, Any] = {"model": comet.model, "outputs": _outputs_digest(run)}
+        if comet.source or run.is_speech:
+            stored["source"] = f"file-{digest(sources)}" if comet.source else "transcript"
+        if run.scores.signatures.get("COMET") != _comet_signature(stored):
+            stored["scores"] = comet.sentence_scores(run.instances, sources)
+            with self.outputs.drafting() as draft:
+                write_json(draft / COMET, stored)
+            self._add_stored(run)
+            self._write_scores(run)
 
     def check_record(self, record: Mapping[str, Any], keys: Iterable[str] = _RECORDED) -> None:
         """Of a record of ours. Another system may have a file of that name."""
@@ -152,9 +202,7 @@ class RunFolder:
         if is_simulstream_log(self.log):
             return from_simulstream(self.log, target)
         is_speech = self._read_yaml(SIMULEVAL).get("source_type") == "speech"
-        return from_simuleval(
-            self.log, target, is_speech=is_speech, has_talks=bool(self.long_form.segments)
-        )
+        return from_simuleval(self.log, target, self.long_form.accept, is_speech=is_speech)
 
     def _add_stored(self, run: Run) -> None:
         written = self.outputs.written()
@@ -168,9 +216,12 @@ class RunFolder:
         path = self.path / COMET
         try:
             stored = json.loads(read_text(path))
-            if stored["outputs"] == _outputs_digest(run):
+            # Releases before 0.3.0 gave COMET a recording's name for its source.
+            if stored["outputs"] == _outputs_digest(run) and (
+                "source" in stored or not run.is_speech
+            ):
                 values = [one for one, _ in zip(stored["scores"], run.instances, strict=True)]
-                run.scores.add("COMET", Statistic.mean_of(values), True, f"model:{stored['model']}")
+                run.scores.add("COMET", Statistic.mean_of(values), True, _comet_signature(stored))
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged: remove it, and score again") from error
 
@@ -206,6 +257,7 @@ def load_run(
     segments: str | Path | None = None,
     references: str | Path | Sequence[str | Path] = (),
     resegment: str | None = None,
+    accept: Sequence[str] = (),
     save: bool = False,
 ) -> Run:
     """A finished run folder, or another system's SimulEval or simulstream log, with its scores.
@@ -216,10 +268,11 @@ def load_run(
         source_rate: source words per minute, for lag in milliseconds.
         segments, references: for a log of whole talks, a MuST-C file and a line for each entry.
         resegment: how a talk's output is cut into those lines: `mwer`, the default, or `soft`.
+        accept: the doubts that are meant, as `data.accept`.
         save: write the scores into the folder, as `simulmask score` does.
     """
     check_source_rate(source_rate)
-    folder = RunFolder.at(path, LongForm(segments, listed(references), resegment))
+    folder = RunFolder.at(path, LongForm(segments, listed(references), resegment, accepted(accept)))
     own = as_metrics(metrics)
     if save:
         return folder.score(target_lang, source_rate, metrics=own)
@@ -253,10 +306,14 @@ def _tsv_line(cells: Sequence[Any]) -> str:
     return "\t".join(map(shown, cells)) + "\n"
 
 
+def _comet_signature(stored: Mapping[str, Any]) -> str:
+    return "|".join(f"{key}:{stored[key]}" for key in ("model", "source") if key in stored)
+
+
 def _path_digest(run: Run) -> str:
     """Of all that a user's metric may look at."""
     return digest(map(repr, run.scores.outputs))
 
 
 def _outputs_digest(run: Run) -> str:
-    return digest([run.test_set, *(one.prediction for one in run.instances)])
+    return digest([run.pairing, *(one.prediction for one in run.instances)])

@@ -59,10 +59,11 @@ class RunWriter:
         return [index for index in range(sentences) if index not in done]
 
     def start(self, record: Mapping[str, Any]) -> None:
-        self._gather(record)
+        """More is to come, so failures and scores go."""
+        self._gather(record, is_finished=False)
 
-    def finish(self) -> None:
-        self._gather(None)
+    def finish(self, changes: Mapping[str, Any]) -> None:
+        self._gather({**self.folder.record(), **changes}, is_finished=True)
 
     def append(self, instances: Iterable[Instance], rank: int = 0) -> None:
         hidden = self.folder.outputs.hidden
@@ -71,14 +72,12 @@ class RunWriter:
             for instance in instances:
                 file.write(f"{instance.to_json()}\n")
 
-    def _gather(self, record: Mapping[str, Any] | None) -> None:
-        """With a record more is to come, so failures and scores go."""
-        lines = {one.index: line for one, line in self._lines() if not (record and one.error)}
+    def _gather(self, record: Mapping[str, Any], *, is_finished: bool) -> None:
+        lines = {one.index: line for one, line in self._lines() if is_finished or not one.error}
         others = self._rank_logs()
-        with self.folder.outputs.drafting(removing=_SCORE_FILES if record else ()) as draft:
+        with self.folder.outputs.drafting(removing=() if is_finished else _SCORE_FILES) as draft:
             write_whole(draft / files.LOG, (lines[index] for index in sorted(lines)))
-            if record:
-                files.write_record(draft, record)
+            files.write_record(draft, record)
         for log in others:
             log.unlink()
 

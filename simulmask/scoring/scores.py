@@ -1,6 +1,6 @@
 """A corpus's scores."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
 from math import isnan
@@ -20,8 +20,13 @@ from simulmask.scoring.statistics import RESAMPLES, SEED, Statistic
 from simulmask.scoring.timing import TIMED_METRICS, arrival_times, timed_traces, word_times
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit
+from simulmask.warning import Doubt, warn
 
 ERASURE = "erasure"
+_OVER_WHOLE_TALKS = (
+    "lag over a whole talk misleads: give references that are aligned with the source, or add "
+    f"data.accept=[{Doubt.WHOLE_TALKS}]"
+)
 _LATENCY_VERSION = 1  # of the formulas in docs/evaluation.md
 
 
@@ -32,6 +37,7 @@ class Scores(Mapping[str, Any]):
     Attributes:
         intervals: per metric, the bounds of its 95% interval.
         signatures: the settings that a figure depends on.
+        warnings: all that were given about the run, with each doubt that its user accepted.
     """
 
     latency_unit: str
@@ -41,6 +47,7 @@ class Scores(Mapping[str, Any]):
     null_reasons: dict[str, str] = field(default_factory=dict)
     totals: dict[str, float | None] = field(default_factory=dict)
     higher_is_better: dict[str, bool] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list, compare=False)
     statistics: dict[str, Statistic] = field(default_factory=dict, compare=False)
     lines: list[Instance] = field(default_factory=list, compare=False)  # a row of statistics each
     outputs: list[Output] = field(default_factory=list, compare=False)  # the same, for metrics
@@ -66,9 +73,9 @@ class Scores(Mapping[str, Any]):
             )
             for name, one in self.statistics.items()
         )
-        return (
-            f"<table><tr><th></th><th>score</th><th>95% interval</th></tr>{''.join(rows)}</table>"
-        )
+        head = "<tr><th></th><th>score</th><th>95% interval</th></tr>"
+        warnings = "".join(f"<p>Warning: {escape(text)}</p>" for text in self.warnings)
+        return f"<table>{head}{''.join(rows)}</table>{warnings}"
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
@@ -84,6 +91,7 @@ class Scores(Mapping[str, Any]):
             "signatures": self.signatures,
             "left_out": self.left_out,
             "null_reasons": self.null_reasons,
+            "warnings": self.warnings,
         } | ({"by_language": by_language} if (by_language := self.by_language()) else {})
 
     def by_language(self) -> dict[str, dict[str, float | None]]:
@@ -143,6 +151,7 @@ def score(
     is_speech: bool = False,
     unit: Unit | None = None,
     resegment: str | None = None,
+    accept: Collection[str] = (),
 ) -> Scores:
     """`source_rate`, in words per minute, stands in for the instances' own arrival times.
 
@@ -174,6 +183,10 @@ def score(
             scores.omit(name, "no references")
 
     lag = _Lag(scores, documents)
+    if not lag.has_spans and any(one.is_talk(is_speech=is_speech) for one in instances):
+        lag.refusal = _OVER_WHOLE_TALKS if Doubt.WHOLE_TALKS not in accept else None
+        if not lag.refusal:
+            warn(f"lag is measured over whole talks (accepted as {Doubt.WHOLE_TALKS})")
     traces = [one.whole.trace(one.unit) for one in documents]
     lag.add(traces, list(LATENCY_METRICS))
     if is_speech or lag.has_spans:
@@ -211,6 +224,7 @@ class _Lag:
 
     scores: Scores
     documents: list[Document]
+    refusal: str | None = None  # why there is no lag to give
 
     @property
     def has_spans(self) -> bool:
@@ -244,6 +258,9 @@ class _Lag:
 
     def _add(self, metric: Latency, outputs: list[Output]) -> None:
         scores, name = self.scores, metric.name
+        if self.refusal:
+            scores.omit(name, self.refusal)
+            return
         scores.measure(metric, outputs)
         values = scores.statistics[name].per_sentence if name in scores.statistics else ()
         known = sum(not isnan(one) for one in values)

@@ -1,6 +1,5 @@
 """One pass of Whisper over a window, going on from the words already committed."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -28,6 +27,7 @@ from simulmask.speech.word_times import TICK, Word, timed_by_attention, timed_by
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit
 from simulmask.text.vocabulary import PARTIAL_CHARACTER
+from simulmask.warning import warn
 
 _NO_SPEECH, _LOW_LOG_PROBABILITY = 0.6, -1.0  # Whisper's own thresholds; silence needs both
 _TOKENS_PER_SECOND = 15  # above any speaker's rate; it ends a loop
@@ -81,10 +81,7 @@ class Whisper:
         tokenizer, most = self._processor.tokenizer, self._room // 2 - 1
         plain = text.replace("<|", "< |")  # or it could name a control token
         if len(ids := tokenizer.encode(f" {plain}", add_special_tokens=False)) > most:
-            warnings.warn(
-                f"Whisper takes only the first {most} tokens of its prompt and glossary",
-                stacklevel=1,
-            )
+            warn(f"Whisper takes only the first {most} tokens of its prompt and glossary")
         return [tokenizer.convert_tokens_to_ids("<|startofprev|>"), *ids[:most]]
 
     @torch.no_grad()

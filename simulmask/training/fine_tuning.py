@@ -8,6 +8,7 @@ from typing import Any
 
 from simulmask.data.corpus import Corpus, Texts
 from simulmask.data.description import describe
+from simulmask.data.doubts import check_in_step
 from simulmask.errors import InputError
 from simulmask.models.checkpoint import read_training
 from simulmask.models.loading import (
@@ -21,6 +22,7 @@ from simulmask.training.losses import CROSS_ENTROPY, LossFunction
 from simulmask.training.methods import METHODS, Method
 from simulmask.training.options import DecisionOptions, LoraOptions, TrainOptions
 from simulmask.training.schedules import Schedule, WaitKSchedule
+from simulmask.warning import accepted, collecting_warnings
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Checkpoint:
     __str__ = __fspath__
 
 
+@collecting_warnings()
 def fine_tune(
     model: str | Path | Checkpoint,
     sources: Texts,
@@ -67,6 +70,7 @@ def fine_tune(
     device: str = "auto",
     dtype: str = "auto",
     trust_remote_code: bool = False,
+    accept: Sequence[str] = (),
     overwrite: bool = False,
     wandb: Mapping[str, str] | None = None,
     **train: Any,
@@ -89,6 +93,7 @@ def fine_tune(
         policy: for streaming those; by default wait-3.
         lora: its `rank`, and any more of the `lora` settings.
         decision: its `label`, and any more of the `decision` settings, for `Learned`.
+        accept: the doubts about the data that are meant, as `data.accept`.
         wandb: its `mode`, `project`, `entity` and `group`.
         **train: the `train` settings, such as `max_steps`, `learning_rate` and `seed`.
     """
@@ -100,6 +105,9 @@ def fine_tune(
     schedule, prompt = schedule or WaitKSchedule(), prompt or Wording()
     options, adapter = TrainOptions(**train), LoraOptions(**lora or {})
     corpus = Corpus.of(sources, references, alignments, columns).with_columns(docids, weights)
+    held_out, accept = Corpus.of(*validation) if validation else None, accepted(accept)
+    for one in filter(None, (corpus, held_out)):
+        check_in_step(one, accept)
     learning = DecisionOptions(**decision or {})
     task = {"source_lang": source_lang, "target_lang": target_lang, "fields": dict(fields or {})}
     task |= {"positions": positions, "position_offset": position_offset}  # type: ignore[dict-item]
@@ -130,7 +138,7 @@ def fine_tune(
         card=ModelCard.load(name, trust_remote_code=trust_remote_code),
         task=task | {"prompt": prompt},
         corpus=corpus,
-        held_out=Corpus.of(*validation) if validation else None,
+        held_out=held_out,
         method=method,
         schedule=schedule,
         loss=loss,
@@ -142,6 +150,7 @@ def fine_tune(
         tracking=TrackingOptions(**wandb or {}),
         inputs=[Path(one).expanduser() for one in files],
         digests=digests,
+        accept=accept,
     )
     job.run(overwrite=overwrite)
     return Checkpoint(job.path)

@@ -11,19 +11,14 @@ from transformers import PreTrainedModel, TrainingArguments
 
 from simulmask.data.corpus import Corpus
 from simulmask.data.description import describe
-from simulmask.data.doubts import warn_of_doubts
+from simulmask.data.doubts import check_sides
 from simulmask.data.identity import Identity, code_digests, digest, flatten
 from simulmask.decoding.settings import Settings, watched_layers
 from simulmask.errors import InputError, require_count, require_number
 from simulmask.models.checkpoint import RECORD_FILE, TrainingRecord, read_training
+from simulmask.models.fingerprints import fingerprint, handed_files, part_fingerprints
 from simulmask.models.hardware import choose_device, choose_dtype
-from simulmask.models.loading import (
-    ModelCard,
-    fingerprint,
-    load_weights,
-    part_fingerprints,
-    without_weights,
-)
+from simulmask.models.loading import ModelCard, load_weights, without_weights
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy
 from simulmask.tracking import TrackingOptions, track
@@ -69,6 +64,7 @@ class FineTuning:
     tracking: TrackingOptions
     inputs: Collection[Path] = ()
     digests: Mapping[str, str] = field(default_factory=dict)  # of what `config` cannot name
+    accept: Collection[str] = ()
 
     def run(self, *, overwrite: bool = False) -> None:
         self._check()
@@ -86,8 +82,8 @@ class FineTuning:
 
         def examples(corpus: Corpus, context: int = 0) -> Examples:
             pairs = Pairs(corpus, setup, self.options.max_length)
+            check_sides(pairs.corpus, setup.request.source, setup.request.target, self.accept)
             if is_main:
-                warn_of_doubts(pairs.corpus, setup.request.source, setup.request.target)
                 print(f"{corpus.name}: {pairs.summary()}", flush=True)
             made = Examples(pairs, self.method, self.schedule, context)
             made.draw(0, "")  # a faulty schedule raises
@@ -96,7 +92,7 @@ class FineTuning:
         streams = self.options.validate_streaming
         loop = Loop(
             examples(self.corpus, self.options.context or 0),
-            Validation(examples(self.held_out), self.policy if streams else None)
+            Validation(examples(self.held_out), self.policy if streams else None, self.accept)
             if self.held_out
             else None,
             *(batch_size, self.options, self.lora, arguments, folder, identity, self.loss),
@@ -178,6 +174,7 @@ class FineTuning:
             settings["train.validate_every"] = self.options.validate_every
             settings["data.validation"] = self.held_out.digest()
             settings |= flatten({"policy": describe(self.policy, digests)})
+            digests |= handed_files(self.card, self.policy)
         return Identity(settings, digests | dict(self.digests))
 
     def _setup(self, state: Path | None) -> Setup:

@@ -1,8 +1,7 @@
 """The steps of a training, validated by real streaming."""
 
 import sys
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from math import isfinite
@@ -41,12 +40,16 @@ from simulmask.training.trainer import (
     with_lora,
 )
 from simulmask.translator import Translator
+from simulmask.warning import Doubt, collected_warnings, warn
+
+_STREAMING_SCORES = "BLEU", "chrF", "LAAL"
 
 
 @dataclass(frozen=True)
 class Validation:
     examples: Examples
     policy: Policy | None  # None: for the loss alone
+    accept: Collection[str] = ()
 
     @torch.no_grad()
     def run(self, model: PreTrainedModel, batch_size: int) -> dict[str, float | None]:
@@ -63,10 +66,17 @@ class Validation:
             return {"loss": loss / tokens}
         translator = Translator(model, pairs.setup, policy=self.policy)
         instances = list(translate_corpus(translator, pairs.corpus.subset(pairs.lines)))
-        if failed := [one.error for one in instances if one.error]:
-            warnings.warn(f"{len(failed)} validation sentence(s) failed: {failed[0]}", stacklevel=1)
         metrics = score(instances, pairs.setup.request.target).metrics
-        return {"loss": loss / tokens, **{one: metrics[one] for one in ("BLEU", "chrF", "LAAL")}}
+        found = {"loss": loss / tokens, **{one: metrics[one] for one in _STREAMING_SCORES}}
+        if not (failed := [one.error for one in instances if one.error]):
+            return found
+        problem = f"{len(failed)} validation sentence(s) failed ({failed[0]})"
+        try:
+            Doubt.FAILED.refuse_unless(self.accept, problem, "mend that to get a BLEU and a lag")
+        except InputError as refusal:  # of these scores: to stop would lose the steps since a save
+            warn(str(refusal))
+            found |= dict.fromkeys(_STREAMING_SCORES)
+        return found | {"failed": len(failed)}
 
 
 def best_step(history: Sequence[Mapping[str, Any]], name: str | None) -> int | None:
@@ -148,16 +158,21 @@ class Loop:
         with closing(steps):
             trainer.train(resume_from_checkpoint=str(state) if state else None)
         history = trainer.state.log_history
-        run["steps"] = best_step(history, self.options.keep_best) or trainer.state.global_step
-        if is_main and self.options.keep_best:
-            print(f"Keeping step {run['steps']}, which has the best {self.options.keep_best}")
+        best = best_step(history, name := self.options.keep_best)
+        run["steps"] = best or trainer.state.global_step
+        if is_main and best:
+            print(f"Keeping step {best}, which has the best {name}")
+        elif is_main and name:
+            warn(f"no validation gave a {name}, so the last step is kept")
         trainer.save_model()
         if self.decision.label:
             with whole_weights(trainer.model_wrapped):
                 self._learn_decision(model, folder)
         wait_for_all()
         if is_main:
-            folder.publish_model({**run, "history": history}, self.record)
+            folder.publish_model(
+                run | {"history": history, "warnings": collected_warnings()}, self.record
+            )
 
     def _learn_decision(self, model: PreTrainedModel, folder: TrainingFolder) -> None:
         """From the pairs that would have come next, which the model is least likely to know."""

@@ -37,7 +37,7 @@ def reading_order_mask(example: Example, *, source_sees_target: bool) -> tuple[l
     return order, mask[order][:, order]
 
 
-def draw_mask(example: Example, setup: Setup, path: Path) -> None:
+def draw_mask(example: Example, setup: Setup, path: Path, *, overwrite: bool = False) -> None:
     order, mask = reading_order_mask(example, source_sees_target=setup.plan.source_sees_target)
     groups = torch.tensor(example.groups)[order]
     tokenizer = setup.vocabulary.tokenizer
@@ -54,6 +54,7 @@ def draw_mask(example: Example, setup: Setup, path: Path) -> None:
     axes.set(xlabel="is seen", ylabel="sees", aspect="equal")
     axes.invert_yaxis()
     axes.legend(handles=[Patch(color=_COLOURS[group], label=group.name.lower()) for group in Group])
-    with warnings.catch_warnings(), output_file(path) as file:
+    overwrite = overwrite or is_mask_picture(path)
+    with warnings.catch_warnings(), output_file(path, overwrite=overwrite) as file:
         warnings.filterwarnings("ignore", "Glyph")  # a script that the font lacks shows as boxes
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=110, metadata={"Creator": _MARK})

@@ -1,0 +1,42 @@
+"""Hashes of whole files. A large file is read once for each version of it."""
+
+import hashlib
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from simulmask.data.files import write_whole
+
+_SMALL_BYTES = 1 << 24
+_SETTLED_SECONDS = 2  # a file system's clock is coarse: a younger file may change unnoticed
+
+
+def file_version(path: Path) -> str:
+    """Changes with every write to the file, also one that restores its size and date."""
+    status = path.stat()
+    facts = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return f"{path.resolve()} {facts}"
+
+
+def file_hash(file: str | Path) -> str:
+    """SHA-256, remembered in the user's cache folder."""
+    path = Path(file)
+    status = path.stat()
+    if status.st_size < _SMALL_BYTES or time.time() - status.st_ctime < _SETTLED_SECONDS:
+        return _read_and_hash(path)
+    key = hashlib.sha256(file_version(path).encode(errors="replace")).hexdigest()
+    memo = user_cache_path("simulmask") / "hashes" / key
+    with suppress(OSError):
+        return memo.read_text("ascii")
+    value = _read_and_hash(path)
+    with suppress(OSError):  # a home folder may be read-only
+        memo.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(memo, [value])
+    return value
+
+
+def _read_and_hash(path: Path) -> str:
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -1,0 +1,88 @@
+"""What tells one model from another: its files, or the numbers that it holds in memory."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from torch import nn
+
+from simulmask.data.description import arrays_hash, arrays_sample
+from simulmask.data.hashing import file_hash, file_version
+from simulmask.data.identity import HANDED_FILE, digest
+from simulmask.models.architecture import is_remote
+from simulmask.models.checkpoint import RECORD_FILE
+from simulmask.models.loading import ModelCard, optional_file
+from simulmask.policies import Policy
+from simulmask.policies.learned import DECISION_FILE
+
+_FILES = ("*.safetensors", "*model*.bin", "*config.json", RECORD_FILE, DECISION_FILE)
+_TOKENIZER_FILES = ("tokenizer.json", "vocab.*", "merges.txt", "*.model", "*.spm", "*.jinja")
+_UNSAMPLED = "*.index.json", "*tokens*.json", "chat_template.json", "*.tiktoken"
+_SAMPLES, _SAMPLE_BYTES = 256, 1 << 14  # of each file
+
+
+def fingerprint(name: str | Path, patterns: Sequence[str] = _FILES) -> str:
+    """Changes with any byte of a model's folder, or when its hub page moves on; not with a copy.
+
+    A folder's is `sample+hash`. Runs of releases before 0.3.0 hold the sample alone.
+    """
+    if not Path(name).is_dir():
+        file = optional_file(name, "config.json") or optional_file(name, "adapter_config.json")
+        return f"{name}@{file.parent.name[:12] if file else ''}"  # the snapshot's commit
+    hashes = (f"{path.name} {file_hash(path)}" for path in _files(name, *patterns, *_UNSAMPLED))
+    return f"{_sample(_files(name, *patterns))}+{digest(hashes)}"
+
+
+def part_fingerprints(name: str | Path, card: ModelCard) -> dict[str, str]:
+    """Of what `fingerprint` leaves out."""
+    parts = {"the tokenizer": fingerprint(name, _TOKENIZER_FILES)}
+    if is_remote(card.config):
+        parts["the model's code"] = fingerprint(card.base or name, ["*.py"])
+    if card.base:
+        parts["the adapter's base"] = fingerprint(card.base, _FILES + _TOKENIZER_FILES)
+    return parts
+
+
+def handed_files(card: ModelCard, policy: Policy, also: Iterable[str] = ()) -> dict[str, str]:
+    """Of each file that the policy asks the model's folder for, and of those named in `also`."""
+    asked = list(also)
+
+    def find(file: str) -> Path | None:
+        asked.append(file)
+        return card.file(file)
+
+    policy.for_checkpoint(find)
+    found = {file: card.file(file) for file in asked}
+    return {
+        f"{HANDED_FILE} {file}": file_hash(path)[:12] if path else ""
+        for file, path in found.items()
+    }
+
+
+def memory_fingerprint(model: nn.Module) -> str:
+    """As `fingerprint`, for a model that no files stand for."""
+    tensors = model.state_dict().values()
+    packed = getattr(model, "hash_before_packing", "")
+    return f"{arrays_sample(tensors)}+{digest([arrays_hash(tensors), packed])}"
+
+
+def loaded_state(model: nn.Module, *folders: str | None) -> str:
+    """Quick to take. While it stays the same, the folders' files still stand for the model."""
+    files = (path for folder in filter(None, folders) for path in _files(folder, *_FILES))
+    weights = (one for one in model.parameters() if one.element_size() > 1 and not one.is_meta)
+    return digest([*map(file_version, files), *(str(one.sum().item()) for one in weights)])
+
+
+def _files(folder: str | Path, *patterns: str) -> list[Path]:
+    return sorted(path for pattern in patterns for path in Path(folder).glob(pattern))
+
+
+def _sample(files: Iterable[Path]) -> str:
+    state = hashlib.sha256()
+    for path in files:
+        size = path.stat().st_size
+        with path.open("rb") as content:
+            for start in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
+                content.seek(start)
+                state.update(content.read(_SAMPLE_BYTES))
+    return state.hexdigest()[:12]
