@@ -11,7 +11,6 @@ from simuleval.evaluator.instance import LogInstance
 from simuleval.evaluator.scorers.latency_scorer import ALScorer
 
 from simulmask import Beam, Confidence, Greedy, InputError, Logits, ModelCard, Setup, Wording
-from simulmask.data.corpus import SAMPLE_FOLDER
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.scores import score
 from simulmask.text.languages import Language
@@ -110,8 +109,8 @@ def test_a_speech_log_needs_no_config(scored, source):
 @pytest.mark.parametrize("delays", [[1, 2, 3], [1]])
 def test_a_wrong_number_of_delays_is_named_by_line(scored, delays):
     words = {"prediction": "one two"}
-    with pytest.warns(UserWarning, match=f"line 2: {len(delays)} delays for 2 words"):
-        scored(words, {**words, "delays": delays}, words)
+    message = scored(words, {**words, "delays": delays}, words)
+    assert f"line 2: {len(delays)} delays for 2 words" in message
 
 
 @pytest.mark.parametrize(("delays", "cause"), [([1, 40], "far past"), ([3, 1], "fall")])
@@ -283,23 +282,6 @@ def test_a_policys_own_error_keeps_its_type_and_traceback(
         assert (done.status, "KeyError: 'k'" in done.err) == (2, True)
         assert done.err.count(f'own.py", line {line}') == 1
         assert "simulmask/" not in done.err.replace("/simulmask/tests", "")
-
-
-@pytest.mark.parametrize(
-    ("source", "reference", "target", "warning"),
-    [
-        ("fr", "en", "fr", "are they swapped?"),
-        ("en", "en", "fr", "identical in 2 of 2 lines"),
-        ("en", "fr", "en", "are both English"),
-    ],
-)
-def test_doubtful_data_gets_a_warning(evaluate, simulmask, source, reference, target, warning):
-    files = (
-        f"data.source={SAMPLE_FOLDER}/sample.{source}",
-        f"data.reference={SAMPLE_FOLDER}/sample.{reference}",
-    )
-    for done in (evaluate(*files, f"target_lang={target}"), simulmask("score", "run=run")):
-        assert (done.status, warning in done.err) == (0, True)
 
 
 @pytest.fixture

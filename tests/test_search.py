@@ -32,7 +32,13 @@ def test_one_beam_is_greedy(name, policy, cache):
 
 @pytest.mark.parametrize(
     ("name", "length_penalty"),
-    [*((name, 1.0) for name in ("llama", "gemma2", "gpt2", "bloom", *ENCODER_DECODER)), ("llama", 0.0), ("llama", 2.0), ("t5", 0.6), ("m2m", -1.0)],
+    [
+        *((name, 1.0) for name in ("llama", "gemma2", "gpt2", "bloom", *ENCODER_DECODER)),
+        ("llama", 0.0),
+        ("llama", 2.0),
+        ("t5", 0.6),
+        ("m2m", -1.0),
+    ],
 )
 def test_offline_beam_search_equals_generate(name, length_penalty):
     model = tiny(name).wordy
