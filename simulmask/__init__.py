@@ -67,7 +67,7 @@ if TYPE_CHECKING:
     )
     from simulmask.translator import Translator
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that scoring and --help never wait for torch.
 _HOMES = {

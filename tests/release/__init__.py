@@ -1,1 +1,4 @@
-"""What release 0.1.0 promised. These tests use the public interface alone, and pass on it too."""
+"""What the releases promised: all that their manuals show, and the data that they stored.
+
+Nothing here imports or pins anything else of simulmask.
+"""

@@ -1,113 +1,50 @@
-"""Records what the simulmask on the path offers and stores: python -m tests.release.record FOLDER
+"""Records what release 0.2.0 shows and stores: python -m tests.release.record
 
-Run it on a release, once. What it has written for an earlier release is never made again.
+It ran once, with a checkout of that release first on the path. What it wrote is never made again;
+for a later release, give it other names to record.
 """
 
+import io
 import json
 import os
+import re
 import shutil
 import sys
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
+from runpy import run_module
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import LlamaConfig, PreTrainedTokenizerFast
+import numpy as np
+import torch
 
 import simulmask
-from tests.release import stored
-from tests.release.interface import command, members, settings
+from tests.release import manual, stored
 
-COMMANDS = ("eval", "translate", "serve", "score", "report", "train", "verify")
+ROOT, FOLDER = Path(simulmask.__file__).parents[1], stored.RELEASES[-1]
 GROUPS = {
-    "eval": ("model", "policy", "search", "segment", "launcher"),
-    "train": ("method", "schedule", "parallel", "experiment"),
+    "eval": ("model", "policy", "search", "segment", "recogniser", "launcher"),
+    "train": ("method", "schedule", "loss", "parallel", "experiment"),
+    "align": ("aligner",),
 }
-FOR_SUBCLASSES = [
-    *("decoding.search.Search", "decoding.search.OnePath", "decoding.search.Forced"),
-    *("decoding.branch.Choice", "decoding.round.Shape", "models.family.Cache"),
-    *("text.segmenter.Segmenter", "text.segmenter.Cutter", "text.segmenter.End"),
-    *("training.methods.Method", "training.schedules.Schedule", "training.pairs.Pair"),
-]
-# Model-written.
-PAIRS = [
-    ("The cat sleeps on the bed.", "le chat dort sur le lit"),
-    ("We eat bread.", "nous mangeons du pain"),
-    ("The house is very small.", "la maison est petite"),
-    ("She reads a book in the garden.", "elle lit un livre dans le jardin"),
-    ("It rains.", "il pleut"),
-    ("The dog is in the house.", "le chien est dans la maison"),
-]
-POLICY = """from simulmask import Action, Policy
+# Hydra's marks, and values that no page gives.
+INTERNAL = re.compile(r"\$\{|\?\?\?|fsdp\.|=-1000")
+WEIGHTS = "*.safetensors", "*.bin", "*.npz", "*.pt", "*.pth"
 
 
-class Lagging(Policy):
-    def __init__(self, words):
-        self.words = words
-
-    def decide(self, progress):
-        return Action.READ if progress.lag < self.words else Action.WRITE
-"""
-
-
-def record_interface(folder):
-    conf = Path(simulmask.__file__).parents[1] / "conf"
-    found = {name: settings(name) for name in COMMANDS}
-    for name, groups in GROUPS.items():
-        for path in sorted(path for group in groups for path in (conf / group).iterdir()):
-            choice = f"{path.parent.name}={path.stem}"
-            own = settings(name, choice).items()
-            found[f"{name} {choice}"] = {
-                key: value for key, value in own if (key, value) not in found[name].items()
-            }
-    targets = {
-        value for one in found.values() for key, value in one.items() if key.endswith("._target_")
-    }
-    names = [f"simulmask.{name}" for name in (*simulmask.__all__, *FOR_SUBCLASSES)]
-    save(folder / "settings.json", found)
-    save(folder / "names.json", {one: members(one) for one in (*names, *sorted(targets - {"???"}))})
+def command(*arguments):
+    """What it prints."""
+    with (
+        patch.object(sys, "argv", ["simulmask", *arguments]),
+        redirect_stdout(io.StringIO()) as out,
+    ):
+        run_module("simulmask", run_name="__main__")
+    return out.getvalue()
 
 
-def make_base():
-    words = sorted({f"Ġ{word}" for _, target in PAIRS for word in target.split()})
-    pieces = ["</s>", *sorted(pre_tokenizers.ByteLevel.alphabet()), *words]
-    vocabulary = {piece: number for number, piece in enumerate(pieces)}
-    backend = Tokenizer(models.BPE(vocabulary, [], ignore_merges=True))
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    backend.decoder = decoders.ByteLevel()
-    PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="</s>").save_pretrained("base")
-    Tokenizer.from_file("base/tokenizer.json").save("base/tokenizer.json", pretty=False)
-    sizes = {"hidden_size": stored.WIDTH, "intermediate_size": stored.WIDTH}
-    sizes |= {"num_hidden_layers": stored.LAYERS, "num_attention_heads": 4}
-    LlamaConfig(vocab_size=len(pieces), eos_token_id=0, **sizes).save_pretrained("base")
-    stored.write_weights(Path("base"))
-
-
-def record_runs():
-    outputs = {}
-    for name, more in stored.RUNS.items():
-        command("eval", *stored.BASE, *stored.DATA, *stored.DECODING, *more, f"output_dir={name}")
-        outputs[name] = stored.outputs(name)
-    # As two processes leave it when they are killed.
-    lines = Path("half/instances.log").read_text().splitlines(keepends=True)
-    Path("half/instances.log").write_text(lines[2] + lines[0])
-    Path("half/instances.1.log").write_text(lines[3] + lines[1][:40])
-    for name in ("scores.json", "scores.tsv", "sentences.tsv"):
-        Path("half", name).unlink()
-    return outputs
-
-
-def record_checkpoints():
-    outputs = {}
-    for name, more in stored.CHECKPOINTS.items():
-        command("train", *stored.TRAINING, *more, f"output_dir={name}")
-        stored.write_weights(Path(name))
-        command("eval", f"model.name={name}", *stored.DATA, *stored.DECODING, "output_dir=run")
-        outputs[name] = stored.outputs("run")
-        shutil.rmtree("run")
-        Path(name, "tokenizer.json").unlink()  # the base's serves
-    adapter = Path("lora/adapter_config.json")
-    adapter.write_text(adapter.read_text().replace(str(Path("base").resolve()), "base"))
-    return outputs
+def new(names):
+    return [name for name in names if name.startswith("v2/")]
 
 
 def save(path, content):
@@ -115,19 +52,114 @@ def save(path, content):
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def main(folder):
-    folder.mkdir()
-    record_interface(folder)
+def record_manual():
+    (FOLDER / "programs").mkdir(exist_ok=True)
+    for name, code in manual.programs(ROOT).items():
+        (FOLDER / f"programs/{name}.txt").write_text(code, "utf-8")  # or ruff would change them
+    (FOLDER / "commands.txt").write_text("\n".join(manual.commands(ROOT)) + "\n")
+
+    text = "".join(manual.pages(ROOT).values())
+    shown = set(re.findall(r"[\w-]+", " ".join(re.findall(r"```.*?```|`.*?`", text, re.DOTALL))))
+
+    def settings(*arguments):
+        every = manual.settings(command(*arguments, "--cfg", "job"))
+        return {
+            key: value
+            for key, value in every.items()
+            if {*key.split(".")} <= shown - {"_target_", "output_dir"}
+            and not INTERNAL.search(f"{key}={value}")
+        }
+
+    names = re.findall(r"^\| `simulmask (\w+)", manual.pages(ROOT)["configuration"], re.MULTILINE)
+    found = {name: settings(name) for name in names}
+    for name, groups in GROUPS.items():
+        for path in sorted(path for one in groups for path in ROOT.glob(f"conf/{one}/*.yaml")):
+            own = settings(name, choice := f"{path.parent.name}={path.stem}").items()
+            found[f"{name} {choice}"] = dict(one for one in own if one not in found[name].items())
+    save(FOLDER / "settings.json", found)
+
+
+def decision_layout():
+    with np.load("v2/learned/decision.npz") as file:
+        layout = [(name, one.dtype, one.shape) for name, one in file.items()]
+        return layout, int(file["format_version"]), int(file["layer"])
+
+
+def seed(name):
+    """Before any run of it, so that a run's fingerprints are those of the seeded files."""
+    stored.complete(Path(name), Path("base"))
+    for adapter in Path(name).glob("adapter_config.json"):
+        adapter.write_text(adapter.read_text().replace(str(Path("base").resolve()), "base"))
+
+
+def record_checkpoints():
+    for name in new(stored.CHECKPOINTS):
+        command("train", *stored.CHECKPOINTS[name], f"output_dir={name}")
+    trained = decision_layout()
+    for name in new(stored.CHECKPOINTS):
+        seed(name)
+        command("eval", f"model.name={name}", *stored.DATA, *stored.DECODING, "output_dir=run")
+        yield name, stored.outputs("run")
+        shutil.rmtree("run")
+    assert decision_layout() == trained
+
+
+def record_runs():
+    shutil.copytree("base", "v2/wide")
+    config = stored.read("base/config.json") | {"intermediate_size": 8192}
+    Path("v2/wide/config.json").write_text(json.dumps(config, indent=2) + "\n")
+    seed("v2/wide")
+    for name in new(stored.RUNS):
+        command(*stored.evaluation(name))
+    stored.evaluate_loaded()
+    yield from ((name, stored.outputs(name)) for name in new([*stored.RUNS, stored.LOADED]))
+
+    # As two processes leave it when they are killed.
+    half, scores = Path("v2/half"), ("scores.json", "scores.tsv", "sentences.tsv")
+    lines = (half / "instances.log").read_text().splitlines(keepends=True)
+    (half / "instances.log").write_text(lines[2] + lines[0])
+    (half / ".simulmask/instances.1.log").write_text(lines[3] + lines[1][:40])
+    listed = stored.read(half / ".simulmask/run.json")
+    for name in scores:
+        (half / name).unlink()
+        listed["files"].remove(name)
+    (half / ".simulmask/run.json").write_text(json.dumps(listed, indent=2) + "\n")
+
+    command("report", "runs=[finished,v2/finished]", f"output_dir={stored.REPORT}")
+    for name in stored.read(f"{stored.REPORT}/.simulmask/report.json")["files"]:
+        Path(stored.REPORT, name).unlink()
+
+
+def record_unfinished():
+    Path("interrupt").touch()
+    with suppress(SystemExit):
+        command(*stored.RESUMING)
+    Path("interrupt").unlink()
+    optimizer, scheduler = (
+        torch.load(f"{stored.STATE}/{name}.pt") for name in ("optimizer", "scheduler")
+    )
+    kept = {"param_groups": optimizer["param_groups"], "scheduler": scheduler}
+    save(Path(stored.STATE, "state.json"), kept)
+    seed(stored.STATE)
+    save(Path(stored.STATE, "state.json"), kept)
+
+
+def main():
+    record_manual()
     with TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for code, lines in zip(("en", "fr"), zip(*PAIRS, strict=True), strict=True):
-            Path(f"test.{code}").write_text("\n".join(lines) + "\n")
-        Path("released_policy.py").write_text(POLICY)
-        make_base()
-        save(folder / "outputs.json", record_runs() | record_checkpoints())
-        left_out = shutil.ignore_patterns("*.safetensors", "*.bin", "*.md", ".*", "__pycache__")
-        shutil.copytree(".", folder / "stored", ignore=left_out)
+        for release in stored.RELEASES:
+            shutil.copytree(release / "stored", ".", dirs_exist_ok=True)
+        stored.write_weights(Path("base"))
+        outputs = dict(record_checkpoints()) | dict(record_runs())
+        record_unfinished()
+        left_out = shutil.ignore_patterns(*WEIGHTS, "tokenizer.json", ".lock")
+        shutil.copytree("v2", FOLDER / "stored/v2", ignore=left_out)
+        command(*stored.RESUMING)
+        save(
+            FOLDER / "outputs.json", outputs | {stored.UNFINISHED: stored.losses(stored.UNFINISHED)}
+        )
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main()

@@ -1,44 +1,45 @@
-"""Programs and subclasses, written as the release's manual has them."""
+"""What the manual says in prose and tables, as programs."""
 
-import json
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoTokenizer
 
+import simulmask as public
 from simulmask import (
     Action,
     Adaptive,
-    Beam,
     Finished,
     InputError,
     Logits,
-    ModelCard,
+    Method,
     Policy,
+    Question,
     Read,
-    Setup,
+    Schedule,
     Talk,
     Translator,
     WaitK,
     Written,
-    pack_weights,
 )
-from simulmask.decoding.branch import Choice
-from simulmask.decoding.round import Shape
-from simulmask.decoding.search import Forced, OnePath, Search
-from simulmask.models.family import Cache
-from simulmask.text.segmenter import Cutter, End, Segmenter
-from simulmask.training.methods import Method
-from simulmask.training.schedules import Schedule
-from tests.release.stored import BASE, DATA, DECODING, TRAINING, expected, outputs
+from tests.release.stored import (
+    BASE,
+    DATA,
+    DECODING,
+    TRAINING,
+    expected,
+    loaded_translator,
+    losses,
+    outputs,
+    read,
+)
 
 pytestmark = [
     pytest.mark.usefixtures("stored"),
     pytest.mark.filterwarnings("ignore:the translation was cut off"),
 ]
 SENTENCE = "The cat sleeps on the bed."
-TEXT, DELAYS = expected("outputs")["finished"][0]
+TEXT, DELAYS = expected("finished")[0]
 
 
 def load(**options):
@@ -46,9 +47,21 @@ def load(**options):
     return Translator.from_pretrained("base", dtype="float32", device="cpu", **usual | options)
 
 
-def translate(translator):
-    (result,) = translator.translate([SENTENCE])
+def translate(translator, **settings):
+    (result,) = translator.translate([SENTENCE], **settings)
     return result.text, result.delays
+
+
+def assert_has(thing, names):
+    assert [name for name in names.split() if not hasattr(thing, name)] == []
+
+
+def test_the_names():
+    assert_has(public, "Settings Translation Chunk Tentative Lines Sample Answer Output Batch")
+    assert_has(public, "Checkpoint Run Report Recogniser Listener SimulEvalAgent align export")
+    assert_has(public, "ReadWrite Offline Confidence HoldN LocalAgreement Ralcp AlignAtt Learned")
+    assert_has(public, "Lsg Taf LanguageModel Retranslate")
+    assert_has(public, "ReadWriteSchedule UnevenSchedule AlignmentSchedule")
 
 
 def test_the_batch_calls_and_stream():
@@ -58,43 +71,16 @@ def test_the_batch_calls_and_stream():
     assert list(translator.translations([SENTENCE], keep_going=True)) == [result]
     assert list(translator.completions([(7, SENTENCE)])) == [(7, result)]
     assert list(translator.stream(SENTENCE.split())) == result.chunks
-    assert len(result.timing.writes) == len(DELAYS)
-    translator.restart(2)
-    assert translator.has_room
-    assert translate(translator) == (TEXT, DELAYS)
+    assert (result.source_length, result.capped) == (6, True)
+    assert_has(result, "unwritable_tokens computed_tokens reencoded_tokens backtracked_tokens")
+    assert_has(result, "hypotheses timing error revisions last_changes")
     with pytest.raises(InputError):
         translator.translate(["word " * 5000])
-    assert issubclass(InputError, ValueError)
-
-
-def test_live_sentences():
-    translator = load(policy=WaitK(5))
-    live, dropped = translator.open(policy=WaitK(2)), translator.open()
-    assert not translator.step()
-    live.source.feed(SENTENCE[:10])
-    assert translator.step()
-    while translator.step():
-        pass
-    assert ([chunk.delay for chunk in live.chunks], live.is_finished) == ([2], False)
-    dropped.cancel()
-    live.source.feed(SENTENCE[10:])
-    live.source.close()
-    while translator.step():
-        pass
-    assert (live.is_finished, live.error, dropped.is_finished) == (True, None, True)
-    assert "".join(chunk.text for chunk in live.chunks) == live.result().text == TEXT
 
 
 def test_a_model_that_is_already_loaded():
-    model = AutoModelForCausalLM.from_pretrained("base")
-    card = ModelCard.of(model, AutoTokenizer.from_pretrained("base"))
-    pack_weights(model)
-    setup = Setup.resolve(card, target_lang="fr", cache="keep")
-    translator = Translator(model, setup, max_target_tokens=12)
-    translator.policy = WaitK(2)
-    assert translate(translator) == (TEXT, DELAYS)
-    assert (translator.model, translator.setup) == (model, setup)
-    assert (setup.request.target.code, setup.request.cache) == ("fr", "keep")
+    translator = loaded_translator(public.pack_weights)
+    assert translate(translator, policy=WaitK(2)) == (TEXT, DELAYS)
 
 
 def test_a_talk_by_hand_and_followed():
@@ -102,7 +88,7 @@ def test_a_talk_by_hand_and_followed():
     talk, events = Talk(translator), []
     talk.feed(SENTENCE)
     talk.end_sentence()
-    while not talk.is_idle:
+    while not any(isinstance(event, Finished) for event in events):
         events += talk.advance()
         translator.step()
     assert events == list(Talk(translator).follow([SENTENCE]))
@@ -124,14 +110,24 @@ class Drafting(Counting):
     def horizon(self, progress):
         return 2
 
+    def questions(self, progress):
+        return [Question(words=progress.words_read, guess=" now", chunks=1)]
+
     def select(self, progress, drafts):
-        chunk = drafts[0][0]
+        chunk, (answer,) = drafts[0][0], progress.answers
         assert 0 < chunk.probability <= 1
-        assert 0 <= chunk.attended_word < progress.words_read
+        assert 0 <= chunk.attended_word < progress.words_read == len(chunk.attention)
+        assert chunk.distribution.divergence(answer.distribution) > 0
+        assert_has(progress, "lag source target source_lang target_lang fields")
+        assert_has(chunk, "text ids entropy alternatives hidden")
+        assert_has(chunk.distribution, "log_probabilities best")
         return drafts[0][:1]
 
     def attention_layer(self, layers):
         return layers - 1
+
+    def hidden_layer(self, layers):
+        return layers
 
 
 class Trusting(Adaptive):
@@ -144,31 +140,8 @@ def test_policies(policy):
     assert translate(load(policy=policy)) == (TEXT, DELAYS)
 
 
-class Best(OnePath):
-    def choose(self, scores, branches):
-        for branch in branches:
-            assert branch.words_read <= len(branch.source.words)
-            assert len(branch.target_ids) == branch.tape.written
-        return scores.argmax(-1).tolist()
-
-
-class TwoBeams(Search):
-    shape = Shape(beams=2, to_the_end=True)
-
-    def prepare(self, logits):
-        return logits.log_softmax(-1)
-
-    def propose(self, scores, branches):
-        best = scores.topk(4)
-        rows = zip(best.indices.tolist(), best.values.tolist(), strict=True)
-        return [list(map(Choice, tokens, values)) for tokens, values in rows]
-
-
-def test_searches_and_logits_processors():
-    assert translate(load(search=Best())) == (TEXT, DELAYS)
-    assert translate(load(search=TwoBeams())) == translate(load(search=Beam(2)))
-    ids = AutoTokenizer.from_pretrained("base").encode(" il pleut")
-    assert translate(load(search=Forced({SENTENCE: [*ids, 0]}))) == ("il pleut", [2, 3])
+def test_a_logits_processor():
+    ids = AutoTokenizer.from_pretrained("base").encode(" il")
 
     def only_il(input_ids, scores):
         scores[:, ids[0]] += 100
@@ -177,34 +150,20 @@ def test_searches_and_logits_processors():
     assert set(translate(load(logits=Logits(processors=[only_il])))[0].split()) == {"il"}
 
 
-class Pairwise(Cutter):
-    def __init__(self):
-        self.count = 0
+def test_what_a_metric_and_a_loss_are_given():
+    def length(output):
+        assert_has(output, "source prediction delays reference references source_length fields")
+        return len(output.words)
 
-    def feed(self, text):
-        items = []
-        for word in text.split():
-            self.count += 1
-            items += [f" {word}", *[End()] * (self.count % 2 == 0)]
-        return items
+    def loss(batch):
+        assert_has(batch, "labels chunk words_read source_length sentence pairs")
+        return batch.logits[:, 0] * 0 + 7
 
-    def end(self):
-        return [End()] * (self.count % 2)
-
-
-@dataclass(frozen=True, kw_only=True)
-class TwoWords(Segmenter):
-    def cutter(self, language):
-        assert language.code == "en"
-        return Pairwise()
-
-
-def test_a_segmenter(simulmask):
-    events = Talk(load(), TwoWords(context=1)).follow(["a b c"])
-    assert [event.source for event in events if isinstance(event, Finished)] == ["a b", "c"]
-    own = "segment=lines", f"segment._target_={__name__}.TwoWords", "output_dir=run"
-    assert simulmask("eval", *BASE, *DATA, *DECODING, *own).status == 0
-    assert outputs("run")[0][1][0] == 2
+    run = public.evaluate(load(), [SENTENCE], [TEXT], metrics=[length])
+    assert run.scores["length"] == len(DELAYS)
+    training = {"target_lang": "fr", "max_steps": 1, "output_dir": "own"}
+    public.fine_tune("base", [SENTENCE], [TEXT], loss=loss, **training)
+    assert losses("own") == pytest.approx([7])
 
 
 class WholeSource(Schedule):
@@ -214,24 +173,31 @@ class WholeSource(Schedule):
 
 class Scheduled(Method):
     name = "scheduled"
-    cache = Cache.RECOMPUTE
+    cache = "recompute"
 
     def reads(self, pair, schedule, random):
         return schedule.reads(pair, random)
 
 
 def test_a_method_and_a_schedule(simulmask):
-    own = f"method._target_={__name__}.Scheduled", f"schedule._target_={__name__}.WholeSource"
-    assert simulmask("train", *TRAINING, *own, "~schedule.k", "output_dir=own").status == 0
+    own = "method=custom", f"method._target_={__name__}.Scheduled"
+    own += "schedule=custom", f"schedule._target_={__name__}.WholeSource"
+    assert simulmask("train", *TRAINING, *own, "output_dir=own").status == 0
     assert simulmask("train", *TRAINING, "method=offline", "output_dir=stock").status == 0
-    own, stock = (json.loads(Path(one, "training.json").read_text()) for one in ("own", "stock"))
-    assert own["history"][0]["loss"] == stock["history"][0]["loss"]
-    assert json.loads(Path("own/simulmask.json").read_text())["method"] == "scheduled"
+    assert losses("own")[0] == losses("stock")[0]
+    assert read("own/simulmask.json")["method"] == "scheduled"
+
+
+def test_export_and_trace(simulmask):
+    assert simulmask("export", "model.name=v2/lora", "output_dir=whole").status == 0
+    assert simulmask("eval", "model.name=whole", *DATA, *DECODING, "output_dir=run").status == 0
+    assert outputs("run") == expected("v2/lora")
+    assert "WRITE" in simulmask("trace", "run=v2/finished", "sentence=1").out
 
 
 def test_translate_verify_and_a_sweep(simulmask):
     settings = *BASE, *DECODING, "cache=keep"
-    lines = [text for text, _ in expected("outputs")["finished"]]
+    lines = [text for text, _ in expected("finished")]
     done = simulmask("translate", *settings, "policy.k=2", stdin=Path("test.en").read_bytes())
     assert done.out.splitlines() == lines
     for again in ([], ["overwrite=true"]):

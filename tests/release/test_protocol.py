@@ -1,15 +1,12 @@
 """The routes, and the messages of protocol 1, from a server in a process of its own."""
 
 import json
-import re
-import subprocess
-import sys
 from urllib.request import urlopen
 
 import pytest
 from websockets.sync.client import connect
 
-from tests.release.stored import BASE, DECODING, expected, unpack
+from tests.release.stored import expected
 
 PATIENCE = 300
 NUMBER, TEXT_OR_NULL = int | float, str | None
@@ -23,18 +20,6 @@ FIELDS = {
     "error": {"code": str, "message": str, "fatal": bool},
     "done": {},
 }
-
-
-@pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    unpack(folder := tmp_path_factory.mktemp("served"))
-    settings = *BASE, *DECODING, "cache=keep", "port=0", "token=secret", "limits.message_bytes=500"
-    command = [sys.executable, "-m", "simulmask", "serve", *settings]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield re.search(r"127\.0\.0\.1:\d+", server.stdout.readline())[0]
-        finally:
-            server.kill()
 
 
 def exchange(address, path, *messages):
@@ -75,7 +60,7 @@ def test_routes_and_messages(address):
         {"type": "end"},
     )
     of = {kind: [one for one in replies if one["type"] == kind] for kind in FIELDS}
-    (first, delays), (second, later) = expected("outputs")["finished"][:2]
+    (first, delays), (second, later) = expected("finished")[:2]
     assert (replies[0]["protocol"], replies[-1]["type"], close) == (1, "done", 1000)
     assert [(one["code"], one["fatal"]) for one in of["error"]] == [("bad_message", False)]
     assert [(one["sentence"], one["text"]) for one in of["sentence"]] == [(0, first), (1, second)]
