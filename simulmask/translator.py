@@ -181,8 +181,6 @@ class Translator:
         watched_layers(own, self.setup)
         return self._rulebook[own].with_fields(own.fields)
 
-    decoder = property(rules)  # the default rules, by their name in 0.1.0
-
     @takes_settings
     def open(
         self,

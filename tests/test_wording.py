@@ -1,6 +1,5 @@
 """Answers, examples, fields, stop strings, chat templates and presets."""
 
-import json
 from copy import deepcopy
 from datetime import date
 from pathlib import Path
@@ -170,12 +169,11 @@ def test_a_chat_run_of_the_release_resumes_with_its_prompt_and_date(simulmask, t
     assert yaml.safe_load(Path("run/run.yaml").read_text())["prompt"] == prompt
 
 
-def test_a_checkpoint_keeps_its_examples_and_needs_format_2(simulmask, llama_folder):
+def test_a_checkpoint_keeps_its_examples(simulmask, llama_folder):
     Path("shots.tsv").write_text("en\tfr\nGood day\tBonjour\n")
-    for folder, more, version in [("a", [], 1), ("b", ["prompt.examples=shots.tsv"], 2)]:
-        train = "train", f"model.name={llama_folder}", "target_lang=fr", "train.max_steps=1"
-        assert simulmask(*train, "data.source=shots.tsv", *more, f"output_dir={folder}").status == 0
-        assert json.loads(Path(folder, "simulmask.json").read_text())["format_version"] == version
+    train = "train", f"model.name={llama_folder}", "target_lang=fr", "train.max_steps=1"
+    shots = "data.source=shots.tsv", "prompt.examples=shots.tsv"
+    assert simulmask(*train, *shots, "output_dir=b").status == 0
     setup = Setup.resolve(ModelCard.load("b"))
     assert "Good day\nFrench: Bonjour" in setup.vocabulary.decode(setup.plan.prompt.prefix)
 

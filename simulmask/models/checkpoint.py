@@ -16,7 +16,6 @@ RECORD_FILE = "simulmask.json"
 RUN_FILE = "training.json"  # there from the start of a run; the record comes at its end
 FORMAT_VERSION = 2
 OVERRIDABLE = ("source_lang", "target_lang", "prompt", "positions", "position_offset")
-_ADDED_WORDING = "answer", "examples", "stop", "chat_args", "part_args"  # in format 2
 
 
 def read_training(folder: Path) -> dict[str, Any] | None:
@@ -70,18 +69,7 @@ class TrainingRecord:
         return f"{', '.join(told)} and its prompt"
 
     def write(self, folder: Path) -> None:
-        """As format 1 if that holds it all, so that release 0.1.0 can read it too."""
-        fields = asdict(self)
-        added = [(fields["prompt"], "stop"), *((fields["wording"], key) for key in _ADDED_WORDING)]
-        added.append((fields, "language_pairs"))
-        is_first = self.prompt_edition == 1 and not any(
-            part[key] not in (None, ()) for part, key in added
-        )
-        if is_first := is_first and not self.wording.field_names:
-            for part, key in [*added, (fields, "prompt_edition")]:
-                del part[key]
-        version = 1 if is_first else FORMAT_VERSION
-        write_json(folder / RECORD_FILE, {"format_version": version, **fields})
+        write_json(folder / RECORD_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})
 
     @classmethod
     def read(cls, path: Path) -> "TrainingRecord":

@@ -198,7 +198,6 @@ class Setup:
         """What a model trained under this setup has to remember."""
         request, plan = self.request, self.plan
         bare = self._planned(self.card, replace(request, fields={})).plan.prompt
-        is_as_ever = request.prompt is None and self.prompted(1).plan.prompt == plan.prompt
         return TrainingRecord(
             method=method,
             cache=str(request.cache),
@@ -211,7 +210,7 @@ class Setup:
             position_offset=self._offset,
             source_sees_target=plan.source_sees_target,
             load_in_4bit=load_in_4bit,
-            prompt_edition=1 if is_as_ever else request.edition,
+            prompt_edition=request.edition,
         )
 
     def new_source(self, context_tokens: int = 0) -> Source:
