@@ -170,6 +170,7 @@ def test_a_training_is_known_as_finished_or_goes_on(simulmask, succeed, name):
     assert "unfinished" in simulmask("eval", f"model.name={name}").err
     succeed(*train)
     assert_holds(read(record), released, but=("format_version", "prompt_edition"))
+    succeed(*train, "overwrite=true")
 
 
 def test_an_unfinished_training_resumes_from_its_state(succeed):
