@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from simulmask.alignment import align
     from simulmask.data.corpus import sample_sentences
     from simulmask.decoding.results import Chunk, Finished, Read, Tentative, Translation, Written
-    from simulmask.decoding.search import Beam, Greedy, Sample
+    from simulmask.decoding.search import Beam, Greedy, Sample, Search
     from simulmask.decoding.settings import Settings
     from simulmask.evaluation.run import evaluate
     from simulmask.models.language_model import LanguageModel
@@ -76,7 +76,7 @@ _HOMES = {
     "cli.simuleval_agent": ["SimulEvalAgent"],  # needs SimulEval, so not in __all__
     "cli.simulstream_processor": ["SimulstreamProcessor"],  # likewise
     "decoding.results": ["Chunk", "Finished", "Read", "Tentative", "Translation", "Written"],
-    "decoding.search": ["Beam", "Greedy", "Sample"],
+    "decoding.search": ["Beam", "Greedy", "Sample", "Search"],
     "decoding.settings": ["Settings"],
     "evaluation.run": ["evaluate"],
     "models.language_model": ["LanguageModel"],
@@ -163,6 +163,7 @@ __all__ = [
     "Sample",
     "Schedule",
     "Scores",
+    "Search",
     "Settings",
     "Setup",
     "StopTokenCriteria",

@@ -190,7 +190,7 @@ def test_markup_with_several_references_another_encoding_or_a_gap(read):
     assert corpus.more_references == [[*FRENCH[:2], ""]]
     assert read("a.tmx", TMX.encode("utf-16")).references == FRENCH
     with pytest.warns(UserWarning, match="1 unit"):
-        assert read("a.tmx", TMX.replace("FR-fr", "it", 1)).sources == ENGLISH[1:]
+        assert read("a.tmx", TMX.replace("FR-fr", "it", 1), accept="missing").sources == ENGLISH[1:]
     with pytest.raises(InputError, match="no French: set target_lang to de"):
         read("a.xml", wmt(("ref", "de", "A", FRENCH)))
     Path("fr.xml").write_text(iwslt("refset", FRENCH).replace('id="2"', 'id="3"'))
@@ -303,7 +303,7 @@ def test_what_is_unclear_is_named(read, name, text, options, message):
 
 def test_errors_give_the_line_in_the_file(read):
     corpus = read("a.csv", "Title\n\nen,fr\na,b\n\nc,\n")
-    assert (corpus.label(1), corpus.half_empty_lines()) == ("line 6 of a.csv", [6])
+    assert corpus.label(1) == "line 6 of a.csv"
 
 
 def test_a_cut_or_huge_gzip_file_is_refused(read, monkeypatch):

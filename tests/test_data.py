@@ -50,9 +50,9 @@ def test_unequal_files_are_refused_with_both_counts_whatever_the_limit(write):
         Corpus.read(write("a\n" * 100), write("b\n" * 99, "references"), limit=5)
 
 
-def test_lines_with_one_empty_side_stay_aligned_and_are_listed(write):
+def test_lines_with_one_empty_side_stay_aligned(write):
     corpus = Corpus.read(write("a\nb\n\n"), write("\nc\nd\n", "references"))
-    assert (corpus.sources, corpus.half_empty_lines()) == (["a", "b", ""], [1, 3])
+    assert (corpus.sources, corpus.references) == (["a", "b", ""], ["", "c", "d"])
 
 
 @pytest.mark.parametrize(

@@ -161,8 +161,7 @@ def test_docids_part_the_talks(simulmask, talk):
 
 def test_running_text_needs_no_aligned_lines(simulmask, talk):
     Path("prose").write_text(" ".join(ENGLISH[:4]))
-    with pytest.warns(UserWarning, match="over the whole text"):
-        assert simulmask(*talk, "data.source=prose").status == 0
+    assert simulmask(*talk, "data.source=prose", "data.accept=unequal_lines").status == 0
     scores = json.loads(Path("run/scores.json").read_text())
     assert (scores["sentences"], scores["StreamLAAL"]) == (4, None)
     assert scores["LAAL"] is not None

@@ -83,6 +83,7 @@ def test_a_shift_is_found_near_its_start_and_only_if_there_is_one(seed):
     sources, targets = lines_of_many_lengths(300, seed)
     assert find_shifts(sources, targets) == []
     assert find_shifts(sources[:7] * 40, targets[:7] * 40) == []  # which fits at 7 too
+    assert find_shifts(sources, lines_of_many_lengths(300, seed + 100)[1]) == []
     draw = random.Random(seed)
     start, offset = draw.randrange(200), draw.choice([-9, -2, -1, 1, 2, 9])
     shifted = targets[:start] + ["les"] * offset + targets[start - min(offset, 0) :]
@@ -135,7 +136,7 @@ def test_a_doubtful_corpus_in_training_in_python_and_in_a_log(simulmask, llama_f
 
 def test_a_few_shifted_lines_in_a_large_corpus_are_only_warned_of(simulmask):
     sources, targets = lines_of_many_lengths(8000)
-    targets[100:130] = targets[101:131]
+    targets[100:135] = targets[101:136]
     write_log("run", sources, targets, targets)
     assert "out of step from about line 10" in load_run("run").scores.warnings[0]
 

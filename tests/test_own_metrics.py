@@ -183,7 +183,7 @@ def test_align_finds_a_known_alignment_and_training_takes_it(simulmask, llama_fo
         Path("a.en").write_text("\n".join(sources)),
         Path("a.fr").write_text(".\n".join(targets).replace("\n.\n", "\n\n")),
     )
-    data = "data.source=a.en", "data.reference=a.fr"
+    data = "data.source=a.en", "data.reference=a.fr", "data.accept=few_pairs"
     assert simulmask("align", *data, "output=a.align").status == 0
     lines = Path("a.align").read_text().splitlines()
     assert (len(lines), lines[1]) == (300, "")
@@ -199,7 +199,7 @@ def test_align_finds_a_known_alignment_and_training_takes_it(simulmask, llama_fo
     assert simulmask(*train, *data, "schedule=alignment", "data.alignment=a.align").status == 0
 
     logged("run", targets[2:100], delay=1, sources=sources[2:], references=targets[2:])
-    assert simulmask("align", "run=run", "output=run.align").status == 0
+    assert simulmask("align", "run=run", "output=run.align", data[-1]).status == 0
     assert simulmask("score", "run=run", "alignment=run.align").status == 0
     words = sum(len(line.split()) for line in targets[2:100])
     assert load_run("run").scores["anticipation_rate"] == pytest.approx(

@@ -16,7 +16,7 @@ MOST_LINES = 16  # of an offset
 _SPREAD = 0.15  # of the logarithm of a translation's length, around that of its source
 _SLACK = 0.2  # of the mean length, added to each: short lines vary more
 # Logarithms of the odds that are needed, beyond those that searching many places gives by chance.
-_AGAINST_IN_PLACE, _AGAINST_UNRELATED = 10.0, 2.0
+_SURE, _LIKELY = 10.0, 2.0
 
 
 class Shift(NamedTuple):
@@ -41,7 +41,8 @@ def find_shifts(sources: Sequence[str], targets: Sequence[str]) -> list[Shift]:
         rivals = in_place[first:after], _fit(gaps, unrelated_spread)
         start, end = _best_stretch(fit - np.logaddexp(*rivals) + log(2))
         odds = [(fit - rival)[start:end].sum() - chance for rival in rivals]
-        if odds[0] > _AGAINST_IN_PLACE and odds[1] > _AGAINST_UNRELATED:
+        # That the lines are not in place must be sure. Why, less so, if it holds for most of them.
+        if odds[0] > _SURE and odds[1] > (_LIKELY if 2 * (end - start) > len(source) else _SURE):
             shifts.append(Shift(first + start, end - start, offset))
     return sorted(shifts)
 

@@ -135,7 +135,7 @@ class RunFolder:
             check_references(logged, self.log, (source, target), accept, is_speech=is_speech)
         if form.resegment and not (form.fills_in or any(one.segments for one in logged)):
             warn(f"resegment has no effect: {self.log} has no talk to cut")
-        if failed := [one for one in logged if one.error]:
+        if 0 < len(failed := [one for one in logged if one.error]) < len(logged):  # else, no score
             warn(
                 f"{len(failed)} sentence(s) failed and count with what they had written, "
                 f"the first being index {failed[0].index}: {failed[0].error}"
