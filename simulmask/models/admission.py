@@ -88,6 +88,7 @@ class Admission:
         return replace(plan, new_tape=lambda: plan.new_tape().uncached()) if self.obstacle else plan
 
     def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
+        self.family.check_weights(model)
         if self.obstacle:
             return StockRunner(model, batches=self.batches)
         is_packed = any(isinstance(one, PackedLinear) for one in model.modules())

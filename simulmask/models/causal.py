@@ -26,6 +26,7 @@ from simulmask.text.prompt import Prompt
 from simulmask.text.vocabulary import Vocabulary
 
 DEFAULT_OFFSET = 1024
+_LEAST_OFFSET = 256  # for a prompt and a sentence
 MAX_SIDE_TOKENS = 4096  # a sentence's source, or its target, however long the model's context
 MAX_SPAN_TOKENS = 256  # a longer backlog goes in parts: a mask is its length times the tape's
 ROTARY_SCHEMES = ("group", "contiguous", "arrival")
@@ -66,7 +67,7 @@ class Causal(Family):
         context = self.context_length(config)
         split = context // 2
         if request.positions == "group":
-            split = request.position_offset or min(DEFAULT_OFFSET, split)
+            split = request.position_offset or min(self._offset(config, request.edition), split)
         tape: type[Tape] = KeptTape if request.cache is Cache.KEEP else RecomputedTape
         source_room = split - len(prompt.prefix)
         if request.turns:
@@ -77,6 +78,7 @@ class Causal(Family):
             raise InputError(
                 f"no room for a sentence: the prompt's {len(prompt.prefix)} tokens and the source "
                 f"must fit below position {split}, and the target from there to {context}"
+                + ("; position_offset moves that border" if request.positions == "group" else "")
             )
         return Plan(
             prompt=prompt,
@@ -87,6 +89,12 @@ class Causal(Family):
             max_target_tokens=min(target_room, MAX_SIDE_TOKENS),
             source_sees_target=request.turns,
         )
+
+    def _offset(self, config: PreTrainedConfig, edition: int) -> int:
+        """A layer with a window has never met a distance beyond it, so both sides share it."""
+        slides = edition > 2 and any(layer.window for layer in self.options.values())
+        half = (getattr(text_config(config), "sliding_window", None) or 0) // 2
+        return half if slides and _LEAST_OFFSET <= half < DEFAULT_OFFSET else DEFAULT_OFFSET
 
     def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
         whole = WholeStep.of(model, self.ropes, self.options) if self.takes_whole_steps else None

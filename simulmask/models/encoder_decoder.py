@@ -36,7 +36,9 @@ _REPLACED = ("position_bias",)  # that of a one-token sequence
 class EncoderDecoder(Family):
     """A subclass says how its models are prompted and, to be packed, how they count positions."""
 
-    template = SOURCE
+    def template(self, vocabulary: Vocabulary, request: Request) -> str:
+        """For a request that brings none."""
+        return SOURCE
 
     def decoder_layers(self, config: PreTrainedConfig) -> int:
         return getattr(config, "decoder_layers", None) or super().decoder_layers(config)
@@ -45,7 +47,8 @@ class EncoderDecoder(Family):
         wording = request.wording
         if wording.chat or wording.system or wording.add_bos is not None:
             raise InputError(f"{config.model_type} models take no prompt.chat, .system or .add_bos")
-        asking = replace(wording, answer=None).or_else(template=self.template)
+        template = wording.template or self.template(vocabulary, request)
+        asking = replace(wording, template=template, answer=None)
         text = PromptText(asking.plain(request.source, request.target), stop=wording.stop or ())
         values = wording.values(request.fields)
         own = Prompt.from_text(text, vocabulary, values)

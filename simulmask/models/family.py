@@ -70,6 +70,9 @@ class Family(ABC):
     def context_length(self, config: PreTrainedConfig) -> int:
         return int(getattr(text_config(config), "max_position_embeddings", None) or USUAL_CONTEXT)
 
+    def check_weights(self, model: PreTrainedModel) -> None:  # noqa: B027
+        """Raises InputError if transformers has loaded them wrongly."""
+
     def fitted(self, miniature: PreTrainedModel) -> Self:
         """One that knows what can only be measured."""
         return self

@@ -173,6 +173,7 @@ def load_weights(
         )
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}")
+    card.admission.family.check_weights(model)  # packing hides what is tied
     for layer in model.modules() if is_quantised else ():
         # On first use in evaluation, bitsandbytes would repack them in a form that cannot train.
         if hasattr(layer, "support_avx512bf16_for_cpu"):

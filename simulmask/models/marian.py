@@ -25,7 +25,9 @@ class Marian(EncoderDecoder):
             for piece, token in tokenizer.get_vocab().items()
             if (match := _TARGET_MARK.fullmatch(piece))
         }
-        mark = request.target.match(marks)
+        # A bare `cmn` or `zho` leaves the script open, and `por` the country.
+        variety = request.target.match_variety(marks) if request.edition > 2 else None
+        mark = variety or request.target.match(marks)
         knows_target = mark if marks else _fits(request.target, tokenizer, "target_lang")
         if not (knows_target and _fits(request.source, tokenizer, "source_lang")):
             pair = f"{request.source.base_code}-{request.target.base_code}"

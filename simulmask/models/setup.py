@@ -168,8 +168,8 @@ class Setup:
             turns=request.turns,
             fields=request.fields,
         )
-        defaults = {"edition": request.edition, "is_tuned": request.is_tuned}
-        return self._planned(self.card, replace(setup.request, **defaults))  # type: ignore[arg-type]
+        kept = {name: vars(request)[name] for name in ("edition", "is_tuned", "position_offset")}
+        return self._planned(self.card, replace(setup.request, **kept))
 
     def in_languages(self, source: str, target: str) -> "Setup":
         """As `varied`, by codes, and settled only once for each pair."""
@@ -196,7 +196,8 @@ class Setup:
         """What a model trained under this setup has to remember."""
         request, plan = self.request, self.plan
         bare = self._planned(self.card, replace(request, fields={})).plan.prompt
-        is_as_ever = request.prompt is None and self.prompted(1).plan.prompt == plan.prompt
+        first = self.prompted(1) if request.prompt is None else None
+        is_as_ever = first and (first.plan.prompt, first._offset) == (plan.prompt, self._offset)
         return TrainingRecord(
             method=method,
             cache=str(request.cache),

@@ -4,20 +4,32 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import transformers
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from simulmask.errors import InputError
 from simulmask.models.encoder_decoder import EncoderDecoder
 from simulmask.models.family import Request
-from simulmask.text.prompt import Prompt
+from simulmask.text.prompt import SOURCE, Prompt
 from simulmask.text.vocabulary import Vocabulary
 
 _TRAINED_LENGTH = 512
+_SCALES = "scale_decoder_outputs"
+_TARGET_MARK = re.compile(r"<2([a-z]{2,3}(?:_[A-Z][A-Za-z]+)*)>")  # MADLAD's, as `<2zh_Hant>`
 
 
 class T5(EncoderDecoder):
-    template = "translate {source_lang} to {target_lang}: {source}"
+    def template(self, vocabulary: Vocabulary, request: Request) -> str:
+        tokenizer, target = vocabulary.tokenizer, request.target
+        has_marks = tokenizer.convert_tokens_to_ids("<2en>") not in (None, tokenizer.unk_token_id)
+        if not (has_marks and request.edition > 2):
+            return "translate {source_lang} to {target_lang}: {source}"
+        codes = sorted(one[1] for one in map(_TARGET_MARK.fullmatch, tokenizer.get_vocab()) if one)
+        exact = target.code.replace("-", "_")
+        if not (code := exact if exact in codes else target.match(codes)):
+            raise InputError(f"this model does not know {target.name} ({target.code})")
+        return f"<2{code}> {SOURCE}"
 
     def decoder_layers(self, config: PreTrainedConfig) -> int:
         return int(config.num_decoder_layers)
@@ -33,6 +45,23 @@ class T5(EncoderDecoder):
                 "or set prompt.template if it was tuned for that pair"
             )
         return super().frame(config, vocabulary, request)
+
+    def check_weights(self, model: PreTrainedModel) -> None:
+        """transformers 5.17 mishandles an output layer that is not the embeddings.
+
+        Where the files lack `shared`, as MADLAD's do, it takes that layer for one stack's
+        embeddings. And it scales umT5's logits as if they were tied.
+        """
+        if (head := getattr(model.get_output_embeddings(), "weight", None)) is None:
+            return
+        stacks = model.get_encoder(), model.get_decoder()
+        tied = [stack.get_input_embeddings().weight is head for stack in stacks]
+        is_scaled = model.config.model_type == "umt5" and not hasattr(model.config, _SCALES)
+        if not all(tied) and (any(tied) or is_scaled):
+            raise InputError(
+                f"transformers {transformers.__version__} loads this model's output layer "
+                "wrongly: pip install 'transformers>=5.27'"
+            )
 
     def context_length(self, config: PreTrainedConfig) -> int:
         return getattr(config, "n_positions", _TRAINED_LENGTH)
@@ -52,6 +81,6 @@ class T5(EncoderDecoder):
         return bias
 
     def logits(self, model: PreTrainedModel, hidden: Tensor) -> Tensor:
-        if getattr(model.config, "scale_decoder_outputs", False):
+        if getattr(model.config, _SCALES, False):
             hidden = hidden * model.config.d_model**-0.5
         return super().logits(model, hidden)

@@ -25,6 +25,7 @@ class Chat:
     vocabulary: Vocabulary
     arguments: Mapping[str, Any]  # variables of the template
     part_arguments: Mapping[str, Any]  # if any, a user's text goes in as a part that has them
+    shows_empty_system: bool = False
 
     def __post_init__(self) -> None:
         own = inspect.signature(self.vocabulary.tokenizer.apply_chat_template).parameters
@@ -34,13 +35,21 @@ class Chat:
                 raise InputError(f"prompt.chat_args: this chat template has no variable {name!r}")
 
     @property
-    def is_spoken(self) -> bool:
+    def ends_turns(self) -> bool:
         """False for a base model that only carries its sibling's template: it ends no turn."""
         with suppress(InputError, IndexError):
             ids = self.vocabulary.encode_markup(self.between_turns())
             marks = set(filter(self.vocabulary.is_silent, ids))
             return not marks or bool(marks & self.vocabulary.end_ids)
         return True
+
+    @property
+    def ends_last_turn(self) -> bool:
+        """True if an end token closes the last answer. gpt-oss has another for earlier ones."""
+        with suppress(InputError):
+            ids = self.vocabulary.encode_markup(self._answered().partition(_REPLY)[2])
+            return next(filter(self.vocabulary.is_silent, ids), None) in self.vocabulary.end_ids
+        return False
 
     def opening(self, system: str, turns: Sequence[Turn]) -> str:
         """Up to where the model answers the last turn."""
@@ -57,8 +66,7 @@ class Chat:
         if match := _OPEN_THOUGHT.search(asking):
             return f"{match[2]}</{match[1]}>\n\n"
         with suppress(InputError):  # an answer may have a channel of its own
-            answered = self._render([("user", _ASKED), ("assistant", _REPLY)], is_open=False)
-            lead = answered.partition(_ASKED)[2].partition(_REPLY)[0]
+            lead = self._answered().partition(_ASKED)[2].partition(_REPLY)[0]
             return lead[len(asking) :] if lead.startswith(asking) else ""
         return ""
 
@@ -67,9 +75,14 @@ class Chat:
         text = self._render([("user", _ASKED), ("assistant", _REPLY), ("user", _ASKED_AGAIN)])
         return text.split(_REPLY)[1].split(_ASKED_AGAIN)[0]
 
+    def _answered(self) -> str:
+        return self._render([("user", _ASKED), ("assistant", _REPLY)], is_open=False)
+
     def _render(self, turns: Sequence[Turn], *, is_open: bool = True) -> str:
         messages: Any = [
-            {"role": role, "content": self._content(role, text)} for role, text in turns if text
+            {"role": role, "content": self._content(role, text)}
+            for role, text in turns
+            if text or self.shows_empty_system
         ]
         tokenizer = self.vocabulary.tokenizer
         variables = {"enable_thinking": False, "add_generation_prompt": is_open, **self.arguments}

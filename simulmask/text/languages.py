@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -23,6 +23,7 @@ _SAME_LANGUAGE_DISTANCE = 5
 _TELLING_LETTERS = {"Hans": "Hani", "Hant": "Hani", "Jpan": "Hira", "Kore": "Hang"}
 _LEAST_SHARE_OF_LETTERS = 0.15
 _OWN_CODES = {"ns": "nso"}  # M2M-100's
+_OWN_VARIETIES = {"pob": "pt-BR"}  # OPUS's
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,7 @@ class Language:
 
     def match(self, codes: Iterable[str]) -> str | None:
         """The one of a model's own codes that means this language, if any. A guess is warned of."""
-        named = {code: _OWN_CODES.get(code, code) for code in codes}
-        tags = {
-            _parse(tag).to_tag(): code for code, tag in named.items() if langcodes.tag_is_valid(tag)
-        }
+        tags = _by_tag(codes, _OWN_CODES)
         known = {tag: Language.from_code(tag) for tag in tags}
         in_script = [tag for tag in tags if _is_same_script(known[tag].script, self.script)]
         if same := [tag for tag in in_script if known[tag].base_code == self.base_code]:
@@ -70,6 +68,12 @@ class Language:
             )
         return tags[best] if best else None
 
+    def match_variety(self, codes: Iterable[str]) -> str | None:
+        """The one of a model's own codes that also names this language's region or script."""
+        tags = _by_tag(codes, _OWN_VARIETIES)
+        wanted = self.code, f"{self.base_code}-{self.script}"
+        return next((tags[tag] for tag in wanted if "-" in tag and tag in tags), None)
+
 
 def language_by_script(text: str, candidates: Sequence[Language]) -> Language | None:
     """The first in whose script the text is. Japanese goes before Chinese, which it includes."""
@@ -79,6 +83,13 @@ def language_by_script(text: str, candidates: Sequence[Language]) -> Language | 
         if len(regex.findall(rf"\p{{sc={script}}}", text)) >= _LEAST_SHARE_OF_LETTERS * letters:
             return language
     return None
+
+
+def _by_tag(codes: Iterable[str], meanings: Mapping[str, str]) -> dict[str, str]:
+    named = {code: meanings.get(code, code) for code in codes}
+    return {
+        _parse(tag).to_tag(): code for code, tag in named.items() if langcodes.tag_is_valid(tag)
+    }
 
 
 def _is_same_script(one: str, other: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
+from pathlib import Path
 from typing import Any, cast
 
 from simulmask.errors import InputError
@@ -22,7 +23,10 @@ CHAT_SYSTEM = "You are a translator. Reply with the {target_lang} translation on
 STEERING_TEMPLATE = "Translate from {source_lang} to {target_lang}.\n{source_lang}: {source}"
 STEERING_ANSWER = "{target_lang}:"
 # Of the defaults. What was stored under an earlier one goes on being prompted as it was then.
-EDITION = 2
+# 2: the forced answer and the stop. 3: marks, system turns and offsets as each model was trained.
+EDITION = 3
+# Nothing in their files says that they were trained without a system turn, or with an empty one.
+_NO_SYSTEM, _EMPTY_SYSTEM = "towerinstruct", "eurollm"
 _LANGUAGE_CODES = {"source_lang_code": "{source_code}", "target_lang_code": "{target_code}"}
 _BUILT_IN = ("source", "source_lang", "target_lang", "source_code", "target_code")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^\W\d]\w*)\}")  # `{5}` and `${x}` are text
@@ -168,11 +172,15 @@ class Wording:
             own = own.or_else(template=SOURCE, system="", part_args=_LANGUAGE_CODES)
         is_steered = own.template is None and edition > 1 and not (is_tuned or turns)
         own = own.or_else(stop=["\n"] if is_steered or own.examples else [])
-        chat = Chat(
-            vocabulary, *(_filled(one, source, target) for one in (own.chat_args, own.part_args))
+        name = Path(tokenizer.name_or_path).name.lower() if edition > 2 and not is_tuned else ""
+        arguments, parts = (_filled(one, source, target) for one in (own.chat_args, own.part_args))
+        chat = Chat(vocabulary, arguments, parts, shows_empty_system=_EMPTY_SYSTEM in name)
+        is_chat = tokenizer.chat_template and (
+            self.chat or edition == 1 or chat.ends_turns or (edition > 2 and chat.ends_last_turn)
         )
-        is_chat = tokenizer.chat_template and (self.chat or edition == 1 or chat.is_spoken)
         if is_chat and self.chat is not False:
+            if _NO_SYSTEM in name or _EMPTY_SYSTEM in name:
+                own = own.or_else(system="")
             if is_steered:
                 own = own.or_else(template=STEERING_TEMPLATE, answer=STEERING_ANSWER)
             own = own.or_else(template=CHAT_TEMPLATE, system=CHAT_SYSTEM)
