@@ -4,15 +4,18 @@ import re
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+import torch
 from simuleval.agents import TextToTextAgent
 from simuleval.agents.actions import ReadAction, WriteAction
 
 from simulmask.cli import build
 from simulmask.cli.embedded import embedded_config
 from simulmask.cli.main import errors_in_a_line
+from simulmask.cli.schema import TranslateConfig
 from simulmask.decoding.results import Event, Written
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
+from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.text.units import Unit
 
 
@@ -24,15 +27,30 @@ class SimulEvalAgent(TextToTextAgent):
             config = embedded_config(args.settings, "SimulEval")
             if config.segment or config.tail is not None:
                 raise InputError("SimulEval takes final sentences: leave out segment and tail")
+            _take_flags(config, args)
             self.translator = build.translator(config, build.setup(config, config.cache))
         self._stream: Stream = self.translator.open()
         super().__init__(args)
+        self.device = str(self.translator.device)
 
     @staticmethod
     def add_args(parser: ArgumentParser) -> None:
         parser.add_argument(
             "--settings", nargs="*", default=[], metavar="KEY=VALUE", help="of simulmask translate"
         )
+        parser.set_defaults(device="auto")  # or `--device cpu` could not be told from no flag
+
+    def to(self, device: str, fp16: bool = False) -> None:
+        """The model stays as it was loaded, so anything else is refused."""
+        # With --system-dir, SimulEval passes its own default whatever the agent was built with.
+        is_default = device == "auto" or (device == "cpu" and vars(self.args).get("system_dir"))
+        own, dtype = self.translator.device, self.translator.model.dtype
+        with errors_in_a_line("translate"):
+            if not (is_default or choose_device(device) == own) or (fp16 and dtype != torch.half):
+                raise InputError(
+                    f"the model is loaded on {own} as {dtype}, and cannot be moved: "
+                    "build the agent with --device and --dtype"
+                )
 
     def reset(self) -> None:
         super().reset()
@@ -63,3 +81,19 @@ class SimulEvalAgent(TextToTextAgent):
         if text.strip() or states.source_finished:
             return WriteAction(text.strip(), finished=states.source_finished)
         return ReadAction()
+
+
+def _take_flags(config: TranslateConfig, args: Namespace) -> None:
+    """SimulEval calls `to` only once the model has loaded, and with defaults for absent flags."""
+    flags, model = vars(args), config.model
+    if (device := flags.get("device", "auto")) != "auto":
+        if model.device_map:
+            raise InputError("--device contradicts model.device_map: leave one out")
+        if config.device != "auto" and choose_device(config.device) != choose_device(device):
+            raise InputError(f"--device {device} contradicts device={config.device}")
+        config.device = device
+    if dtype := "fp16" if flags.get("fp16") else flags.get("dtype"):
+        place = choose_device(config.device)
+        if model.dtype != "auto" and choose_dtype(model.dtype, place) != choose_dtype(dtype, place):
+            raise InputError(f"SimulEval's {dtype} contradicts model.dtype={model.dtype}")
+        model.dtype = dtype

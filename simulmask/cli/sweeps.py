@@ -29,6 +29,7 @@ _UNNAMED = (
 )
 _PLAIN = re.compile(r"[\w.+-]{1,40}")
 _MAX_NAME_BYTES = 160
+_GPUS, _SWEEPS_GPUS = "CUDA_VISIBLE_DEVICES", "SIMULMASK_SWEEP_GPUS"
 
 
 def prepare(arguments: list[str]) -> tuple[list[str], set[str]]:
@@ -40,6 +41,8 @@ def prepare(arguments: list[str]) -> tuple[list[str], set[str]]:
     # A Ray instance that the sweep starts stays on loopback, and reports to nobody.
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if _GPUS in os.environ:
+        os.environ[_SWEEPS_GPUS] = os.environ[_GPUS]
     return flags + overrides, {one.key_or_group for one in parsed if one.is_sweep_override()}
 
 
@@ -71,6 +74,8 @@ def enter_setting(config: DictConfig, swept: Collection[str]) -> None:
         if one.key_or_group in swept or not one.key_or_group.startswith(_UNNAMED)
     }
     os.chdir(hydra.runtime.cwd)  # a remote worker may start elsewhere
+    if hydra.launcher._target_.endswith(".LocalLauncher") and hydra.launcher.gpus_per_node is None:
+        _see_the_sweeps_gpus()
     parent = Path(config.output_dir).expanduser()
     if "model.name" not in swept and parent.is_relative_to(config.model.name):
         parts.pop("model.name", None)  # the folder is the model's own
@@ -80,6 +85,13 @@ def enter_setting(config: DictConfig, swept: Collection[str]) -> None:
         name = f"{varying.encode()[:_MAX_NAME_BYTES].decode(errors='ignore')}~{digest([name])[:6]}"
     config.wandb.group = config.wandb.group or parent.resolve().name
     config.output_dir = str(parent / name)
+
+
+def _see_the_sweeps_gpus() -> None:
+    """submitit hides them all. `gpus_per_node` would show the machine's first, whoever has it."""
+    os.environ.pop(_GPUS, None)
+    if _SWEEPS_GPUS in os.environ:
+        os.environ[_GPUS] = os.environ[_SWEEPS_GPUS]
 
 
 def _short(value: str) -> str:
