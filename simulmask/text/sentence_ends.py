@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
-from importlib import import_module
 
 import regex
 
@@ -154,14 +153,13 @@ class _WordLists:
 @cache
 def _word_lists(code: str) -> _WordLists:
     from sacremoses.corpus import NonbreakingPrefixes
-    from yasbd import get_supported_langs
+    from yasbd.rules import Rules, get_supported_langs, load_rule
 
     moses = NonbreakingPrefixes()
     codes = {code, "en"} & set(moses.available_langs)
     entries = [entry.split() for one in codes for entry in moses.words(one)]
-    name = code if code in get_supported_langs() else "base"
-    module = import_module(f"yasbd.rules.{name}")
-    rules = getattr(module, f"{code.title()}Rules", module.Rules)
+    # The lists are those that yasbd asks of a language pack.
+    rules = load_rule(code, ext_registry={}) if code in get_supported_langs() else Rules
     numeric = {entry[0].lower() for entry in entries if len(entry) > 1}
     short = rules.TITLE_ABBRVS | rules.CORP_ENTITY_ABBRVS | rules.INLINE_ONLY_ABBRVS
     return _WordLists(
