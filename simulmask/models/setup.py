@@ -170,8 +170,8 @@ class Setup:
             turns=request.turns,
             fields=request.fields,
         )
-        defaults = {"edition": request.edition, "is_tuned": request.is_tuned}
-        return self._planned(self.card, replace(setup.request, **defaults))  # type: ignore[arg-type]
+        kept = {name: vars(request)[name] for name in ("edition", "is_tuned", "position_offset")}
+        return self._planned(self.card, replace(setup.request, **kept))
 
     def in_languages(self, source: str, target: str) -> "Setup":
         """As `varied`, by codes, and settled only once for each pair."""

@@ -66,7 +66,7 @@ def saving() -> Iterator[None]:
         raise
     except Exception as error:  # torch, safetensors and tokenizers each hide a full disk their way
         raise InputError(
-            f"cannot save ({first_line(error)}): is the disk full? The same command resumes"
+            f"cannot save ({first_line(error)}): if the disk is full, the same command resumes"
         ) from error
 
 

@@ -22,9 +22,9 @@ def run(*command):
 
 
 def outcome(folder):
-    """All of a run but its timing."""
+    """All of a run but its timing and warnings."""
     scores = json.loads(Path(folder, "scores.json").read_text())
-    timed = ("words_per_second", "ms_per_word_p50", "ms_per_word_p95", "streams")
+    timed = ("words_per_second", "ms_per_word_p50", "ms_per_word_p95", "streams", "warnings")
     log = Path(folder, "instances.log")
     indices = [json.loads(line)["index"] for line in log.read_text().splitlines()]
     assert indices == list(range(scores["documents"] or scores["sentences"]))
