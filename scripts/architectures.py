@@ -23,7 +23,7 @@ from bench.workload import train_tokenizer
 from transformers.models.auto import modeling_auto as auto
 
 from simulmask import InputError, ModelCard, Setup, WaitK, Wording
-from simulmask.data.corpus import SAMPLE_FOLDER, Corpus
+from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
 from simulmask.errors import summary
 from simulmask.models.architecture import miniature, text_config
 from simulmask.training.examples import replay

@@ -9,7 +9,7 @@ import argparse
 from time import perf_counter
 
 from simulmask import HoldN, LocalAgreement, Policy, Translator, WaitK
-from simulmask.data.corpus import Corpus
+from simulmask.corpora.corpus import Corpus
 from simulmask.decoding.guesses import MOST_GUESSES
 from simulmask.models.runner import StepInput, StepOutput
 

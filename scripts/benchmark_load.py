@@ -16,7 +16,7 @@ from time import perf_counter
 import numpy as np
 from websockets.asyncio.client import connect
 
-from simulmask.data.corpus import SAMPLE_FOLDER, read_lines
+from simulmask.corpora.corpus import SAMPLE_FOLDER, read_lines
 
 
 async def speak(url: str, words: list[str], gap: float, offset: float) -> list[tuple[float, float]]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
-from simulmask.data.corpus import SAMPLE_FOLDER, Corpus
+from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
 
 # In a process of its own, since a child starts out with its parent's peak memory.
 MAKE_MODEL = """

@@ -9,8 +9,8 @@ import argparse
 from itertools import accumulate
 from pathlib import Path
 
-from simulmask.data.corpus import read_lines
-from simulmask.data.documents import document_lines
+from simulmask.corpora.corpus import read_lines
+from simulmask.corpora.documents import document_lines
 from simulmask.text.languages import Language
 from simulmask.text.segmenter import Auto, End
 from simulmask.text.units import Unit, count_units

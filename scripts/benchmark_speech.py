@@ -17,7 +17,7 @@ import transformers
 
 from simulmask import load_run
 from simulmask.cli.overrides import quoted
-from simulmask.data.audio import RATE, audio_blocks
+from simulmask.media.audio import RATE, audio_blocks
 from simulmask.speech.options import Commit, SpeechOptions
 
 

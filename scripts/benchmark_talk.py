@@ -10,7 +10,7 @@ import transformers
 from bench.machine import watching_memory
 
 from simulmask import Auto, Talk, Translator, Written
-from simulmask.data.corpus import SAMPLE_FOLDER, read_lines
+from simulmask.corpora.corpus import SAMPLE_FOLDER, read_lines
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ from bench.workload import Pair, Workload
 from torch import Tensor
 
 from simulmask import Setup, Translator, pack_weights
-from simulmask.data.corpus import SAMPLE_FOLDER
+from simulmask.corpora.corpus import SAMPLE_FOLDER
 from simulmask.decoding.engine import Engine
 from simulmask.decoding.search import Forced
 from simulmask.models.architecture import miniature

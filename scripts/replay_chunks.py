@@ -9,7 +9,7 @@ from pathlib import Path
 from transformers import AutoTokenizer
 
 from simulmask import StopTokenCriteria
-from simulmask.data.files import read_text, split_lines
+from simulmask.files import read_text, split_lines
 from simulmask.text.chunker import split_chunks
 from simulmask.text.languages import Language
 

@@ -31,7 +31,7 @@ from simulmask.policies import (
 
 if TYPE_CHECKING:
     from simulmask.alignment import align
-    from simulmask.data.corpus import sample_sentences
+    from simulmask.corpora.corpus import sample_sentences
     from simulmask.decoding.results import Chunk, Finished, Read, Tentative, Translation, Written
     from simulmask.decoding.search import Beam, Greedy, Sample, Search
     from simulmask.decoding.settings import Settings
@@ -41,9 +41,9 @@ if TYPE_CHECKING:
     from simulmask.models.setup import Setup
     from simulmask.models.weights import pack_weights
     from simulmask.report.report import Report, make_report
+    from simulmask.runs.folder import load_run
+    from simulmask.runs.run import Run
     from simulmask.scoring.metrics import Metric, Output, metric
-    from simulmask.scoring.run import Run
-    from simulmask.scoring.run_folder import load_run
     from simulmask.scoring.scores import Scores
     from simulmask.scoring.word_rates import AnticipationRate, HallucinationRate
     from simulmask.speech.recogniser import Listener, Recogniser, Recording
@@ -71,7 +71,7 @@ __version__ = "0.3.0"
 
 # Imported on first use, so that scoring and --help never wait for torch.
 _HOMES = {
-    "data.corpus": ["sample_sentences"],
+    "corpora.corpus": ["sample_sentences"],
     "alignment": ["align"],
     "cli.simuleval_agent": ["SimulEvalAgent"],  # needs SimulEval, so not in __all__
     "cli.simulstream_processor": ["SimulstreamProcessor"],  # likewise
@@ -85,8 +85,8 @@ _HOMES = {
     "models.weights": ["pack_weights"],
     "report.report": ["Report", "make_report"],
     "scoring.metrics": ["Metric", "Output", "metric"],
-    "scoring.run": ["Run"],
-    "scoring.run_folder": ["load_run"],
+    "runs.run": ["Run"],
+    "runs.folder": ["load_run"],
     "scoring.scores": ["Scores"],
     "scoring.word_rates": ["AnticipationRate", "HallucinationRate"],
     "speech.recogniser": ["Listener", "Recogniser", "Recording"],

@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 from typing import ClassVar
 from unicodedata import category, east_asian_width, name
 
-from simulmask.data.alignments import Link, parse_links
-from simulmask.data.outputs import check_output_file, output_file
+from simulmask.corpora.alignments import Link, parse_links
 from simulmask.errors import InputError, first_line, require_count, require_extra
+from simulmask.runs.outputs import check_output_file, output_file
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit, split_units
 from simulmask.warning import Doubt, accepted

@@ -10,12 +10,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from simulmask.data.files import read_text
-from simulmask.data.identity import digest
 from simulmask.errors import InputError, first_line
+from simulmask.files import read_text
+from simulmask.hashing import digest
 
 if TYPE_CHECKING:
-    from simulmask.scoring.run import Run
+    from simulmask.runs.run import Run
 
 MODES = ("disabled", "offline", "online")
 

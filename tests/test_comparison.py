@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from simulmask.data.corpus import SAMPLE_FOLDER
+from simulmask.corpora.corpus import SAMPLE_FOLDER
 
 
 @pytest.mark.slow

@@ -13,13 +13,12 @@ from xml.sax.saxutils import escape, unescape
 
 import pytest
 
-from simulmask import InputError, TimedWords
-from simulmask.data import files
-from simulmask.data.files import read_text
-from simulmask.data.glossary import read_glossary
-from simulmask.data.options import DataOptions
-from simulmask.data.segment_times import SegmentTimes
-from simulmask.data.subtitles import parse_cues
+from simulmask import InputError, TimedWords, files
+from simulmask.corpora.glossary import read_glossary
+from simulmask.corpora.options import DataOptions
+from simulmask.corpora.segment_times import SegmentTimes
+from simulmask.files import read_text
+from simulmask.media.subtitles import parse_cues
 from simulmask.text.languages import Language
 from tests.test_subtitles import ASS, SRT, VTT
 

@@ -5,11 +5,10 @@ from collections import deque
 
 import pytest
 
-from simulmask import InputError
+from simulmask import InputError, files
 from simulmask.cli.terminal import edit_words
-from simulmask.data import files
-from simulmask.data.corpus import Corpus
-from simulmask.data.live import fragments
+from simulmask.corpora.corpus import Corpus
+from simulmask.media.live import fragments
 from simulmask.text.units import Unit
 
 LINES = ["Un café noir", "", "deux mots"]

@@ -19,7 +19,7 @@ from simulmask import (
     make_report,
 )
 from simulmask import sample_sentences as sample
-from simulmask.data.shift import find_shifts
+from simulmask.corpora.shift import find_shifts
 from tests.support.models import tiny
 from tests.support.training import history
 

@@ -7,7 +7,7 @@ import torch
 import transformers as stock
 
 from simulmask import Beam, Bias, HoldN, InputError, Logits, Offline, Sample, WaitK
-from simulmask.data.glossary import read_glossary
+from simulmask.corpora.glossary import read_glossary
 from simulmask.text.languages import Language
 from tests.support import oracles
 from tests.support.models import tiny

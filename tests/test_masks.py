@@ -9,7 +9,7 @@ import torch
 
 from simulmask import InputError, ReadWrite, WaitK, Wording
 from simulmask.attention.tape import Group, KeptTape
-from simulmask.data.corpus import Corpus
+from simulmask.corpora.corpus import Corpus
 from simulmask.models import causal
 from simulmask.text.chunker import Piece
 from simulmask.text.prompt import Prompt

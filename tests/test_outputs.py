@@ -16,7 +16,7 @@ import pytest
 from filelock import FileLock
 
 from simulmask import InputError, Translator
-from simulmask.data.outputs import OutputFolder
+from simulmask.runs.outputs import OutputFolder
 from tests.support.runs import COMMAND, PATIENCE, outcome
 from tests.test_report import write_log
 from tests.test_training import arguments
@@ -297,7 +297,7 @@ def test_a_full_disk_in_training_gets_one_line_and_loses_nothing(train, more):
     old = contents("ck")
     with full_disk(50_000):
         done = train("overwrite=true", *more)
-    assert (done.status, "is the disk full?" in done.err.splitlines()[-1]) == (2, True)
+    assert (done.status, "if the disk is full" in done.err.splitlines()[-1]) == (2, True)
     assert contents("ck") == old
     assert train("overwrite=true", *more).status == 0
     modes = {stat.S_IMODE(one.stat().st_mode) for one in Path("ck").glob("[!.]*")}

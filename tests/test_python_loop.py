@@ -32,7 +32,7 @@ from simulmask import (
     make_report,
     trace,
 )
-from simulmask.data.corpus import SAMPLE_FOLDER, Corpus
+from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
 from simulmask.training.examples import replay
 from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.pairs import Pairs

@@ -13,7 +13,7 @@ import pytest
 import torch
 from filelock import FileLock
 
-from simulmask.data.corpus import SAMPLE_FOLDER
+from simulmask.corpora.corpus import SAMPLE_FOLDER
 from simulmask.models import loading
 from simulmask.models.causal import CausalRunner
 from simulmask.scoring.instances import read_instances

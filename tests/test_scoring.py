@@ -13,10 +13,10 @@ from simuleval.evaluator.instance import LogInstance, TextInputInstance
 from simuleval.evaluator.scorers.latency_scorer import LATENCY_SCORERS_DICT
 
 from simulmask import InputError
+from simulmask.runs.folder import RunFolder
+from simulmask.runs.writer import RunWriter
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.latency import LATENCY_METRICS, Trace
-from simulmask.scoring.run_folder import RunFolder
-from simulmask.scoring.run_writer import RunWriter
 from simulmask.scoring.scores import score
 from simulmask.text.languages import Language
 from tests.support.tokenizers import FRENCH

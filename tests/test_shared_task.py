@@ -19,7 +19,7 @@ from simulstream.metrics.stats import NormalizedErasure
 from tokenizers.pre_tokenizers import ByteLevel
 
 from simulmask import InputError, Listener, Recogniser, TimedText, TimedWords, load_run
-from simulmask.data.segment_times import SegmentTimes
+from simulmask.corpora.segment_times import SegmentTimes
 from simulmask.scoring.instances import read_instances
 from tests.support.runs import outcome
 

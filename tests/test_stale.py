@@ -8,8 +8,16 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from simulmask import InputError, ModelCard, Setup, Translator, WaitK, evaluate, pack_weights
-from simulmask.data import hashing
+from simulmask import (
+    InputError,
+    ModelCard,
+    Setup,
+    Translator,
+    WaitK,
+    evaluate,
+    hashing,
+    pack_weights,
+)
 from simulmask.models import fingerprints
 from tests.support.models import tiny
 

@@ -12,7 +12,7 @@ import sacrebleu
 from sacrebleu.significance import PairedTest
 
 from simulmask import InputError
-from simulmask.data.timestamps import parse_timestamps
+from simulmask.corpora.timestamps import parse_timestamps
 from simulmask.decoding import engine
 from simulmask.scoring import quality
 from simulmask.scoring.instances import Instance

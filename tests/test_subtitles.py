@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from simulmask import InputError
-from simulmask.data.cues import CueFormatter
-from simulmask.data.subtitles import parse_cues, stand_apart, timed_words
+from simulmask.media.cues import CueFormatter
+from simulmask.media.subtitles import parse_cues, stand_apart, timed_words
 from simulmask.text.languages import Language
 from simulmask.text.timed import Moment, TimedText
 from simulmask.text.units import Unit

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from simulmask import InputError, ModelCard, Setup, Translator, UnevenSchedule, WaitK, WaitKSchedule
-from simulmask.data.corpus import SAMPLE_FOLDER, Corpus
+from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
 from simulmask.decoding.context import Context
 from simulmask.text.units import Unit, split_units
 from simulmask.training.examples import Examples, RunDataset, blank_tape, replay

@@ -12,7 +12,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from simulmask import ModelCard, Setup, StopTokenCriteria
-from simulmask.data.corpus import SAMPLE_FOLDER, Corpus
+from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import load_weights
 

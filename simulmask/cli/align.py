@@ -9,10 +9,10 @@ from omegaconf import DictConfig, OmegaConf
 from simulmask.alignment import Aligner, align
 from simulmask.cli import build
 from simulmask.cli.schema import AlignConfig
-from simulmask.data.outputs import check_output_file
 from simulmask.errors import InputError, NoTargetLanguage
+from simulmask.runs.folder import LOG, RunFolder
+from simulmask.runs.outputs import check_output_file
 from simulmask.scoring.long_form import LongForm
-from simulmask.scoring.run_folder import LOG, RunFolder
 from simulmask.text.languages import Language
 
 

@@ -12,14 +12,14 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from simulmask.cli.schema import DecodingConfig, ModelConfig, PresetConfig, PromptConfig, TaskConfig
-from simulmask.data.glossary import read_glossary
-from simulmask.data.identity import leaves
-from simulmask.data.options import listed
+from simulmask.corpora.glossary import read_glossary
+from simulmask.corpora.options import listed
 from simulmask.errors import InputError, require_count, summary, users_traceback
+from simulmask.nested import leaves
 from simulmask.policies import Policy
+from simulmask.runs.folder import RunFolder
+from simulmask.runs.own_metrics import check_names
 from simulmask.scoring.metrics import Metric, as_metrics
-from simulmask.scoring.own_metrics import check_names
-from simulmask.scoring.run_folder import RunFolder
 from simulmask.speech.options import SpeechOptions
 from simulmask.speech.recogniser import Recogniser
 from simulmask.text.languages import Language

@@ -8,8 +8,8 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from simulmask.cli.conf_folder import CONFIG_DIR, options
-from simulmask.data.identity import flatten
 from simulmask.errors import InputError
+from simulmask.nested import flatten
 
 FLAGS = {"-sc", "--shell-completion"}
 # With nothing offered, bash completes a file's name.

@@ -10,9 +10,9 @@ from omegaconf import DictConfig, OmegaConf
 from simulmask.cli import build
 from simulmask.cli.output import print_scores
 from simulmask.cli.schema import EvalConfig
-from simulmask.data.corpus import Corpus
-from simulmask.data.files import require_writable_folder
+from simulmask.corpora.corpus import Corpus
 from simulmask.errors import InputError
+from simulmask.files import require_writable_folder
 from simulmask.scoring.cutters import cutter
 from simulmask.scoring.scores import check_source_rate
 from simulmask.speech.recogniser import Recording

@@ -16,9 +16,9 @@ from omegaconf.errors import MissingMandatoryValue
 
 from simulmask.cli.conf_folder import options
 from simulmask.cli.schema import COMMAND_LINES
-from simulmask.data.identity import flatten
-from simulmask.data.options import ONE_OR_MORE
+from simulmask.corpora.options import ONE_OR_MORE
 from simulmask.errors import InputError, first_line
+from simulmask.nested import flatten
 
 _MOST_COMMAS = 40  # in a path
 _ONE_OR_MORE = str | list[str]

@@ -7,7 +7,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
 from simulmask.cli.schema import ReportConfig
-from simulmask.data.options import listed
+from simulmask.corpora.options import listed
 from simulmask.report.report import FILES, make_report
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from omegaconf import MISSING
 
-from simulmask.data.evaluation_data import EvaluationData
-from simulmask.data.options import ONE_OR_MORE, DataOptions
+from simulmask.corpora.evaluation_data import EvaluationData
+from simulmask.corpora.options import ONE_OR_MORE, DataOptions
 from simulmask.decoding.logits.options import Logits
 from simulmask.scoring.comet import Comet
 from simulmask.serving.limits import Limits

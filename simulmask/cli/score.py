@@ -8,9 +8,9 @@ from omegaconf import DictConfig, OmegaConf
 from simulmask.cli import build
 from simulmask.cli.output import print_comparison, print_scores
 from simulmask.cli.schema import ScoreConfig
-from simulmask.data.options import listed
+from simulmask.corpora.options import listed
+from simulmask.runs.folder import RunFolder
 from simulmask.scoring.long_form import LongForm
-from simulmask.scoring.run_folder import RunFolder
 from simulmask.scoring.scores import check_source_rate
 from simulmask.scoring.word_rates import AnticipationRate, HallucinationRate
 from simulmask.warning import accepted

@@ -14,10 +14,10 @@ from simulmask.cli.embedded import embedded_config
 from simulmask.cli.main import errors_in_a_line
 from simulmask.cli.output import complain
 from simulmask.cli.schema import TranslateConfig
-from simulmask.data.audio import RATE, Samples
 from simulmask.decoding.results import Finished
 from simulmask.errors import InputError, summary
 from simulmask.evaluation.hearing import Hearing
+from simulmask.media.audio import RATE, Samples
 from simulmask.scoring.simulstream_log import SPACE_MARK
 from simulmask.speech.recogniser import Recogniser, Recording
 from simulmask.talks.talk import Talk

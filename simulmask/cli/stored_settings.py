@@ -11,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from simulmask.cli.overrides import quoted
 from simulmask.errors import InputError
-from simulmask.scoring.run_folder import RECORD, RunFolder
+from simulmask.runs.folder import RECORD, RunFolder
 
 _BUILT = "policy", "search"  # the default one's keys must not mix with the stored one's
 _NOT_REPEATED = "output_dir", "overwrite", "run"

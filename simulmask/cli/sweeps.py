@@ -10,8 +10,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from simulmask.data.identity import digest
-from simulmask.data.outputs import HIDDEN
+from simulmask.hashing import digest
+from simulmask.runs.outputs import HIDDEN
 
 # They say where and how fast a run goes, or what it is run on, and name it only when swept.
 _UNNAMED = (

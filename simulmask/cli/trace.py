@@ -7,11 +7,11 @@ from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
 from simulmask.cli.schema import TraceConfig
-from simulmask.data.files import split_lines
-from simulmask.data.live import decoded_blocks, fragments
 from simulmask.errors import InputError, summary, users_traceback
+from simulmask.files import split_lines
+from simulmask.media.live import decoded_blocks, fragments
+from simulmask.runs.folder import LOG, RunFolder
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.run_folder import LOG, RunFolder
 
 
 def run(settings: DictConfig) -> None:

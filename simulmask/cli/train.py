@@ -15,7 +15,7 @@ from simulmask.cli import build
 from simulmask.cli.overrides import quoted
 from simulmask.cli.schema import EvalConfig, TrainConfig
 from simulmask.cli.training_data import read_corpora
-from simulmask.data.options import listed
+from simulmask.corpora.options import listed
 from simulmask.errors import InputError, require_count
 from simulmask.policies import Policy
 

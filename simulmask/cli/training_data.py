@@ -10,7 +10,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from simulmask.cli import build
 from simulmask.cli.schema import TrainConfig, TrainDataConfig
-from simulmask.data.corpus import Corpus
+from simulmask.corpora.corpus import Corpus
 from simulmask.errors import InputError, first_line, require_number
 from simulmask.text.languages import Language
 

@@ -15,21 +15,21 @@ from simulmask.cli.displays import Display, PlainDisplay, SubtitleDisplay, show
 from simulmask.cli.output import complain
 from simulmask.cli.schema import TranslateConfig
 from simulmask.cli.terminal import TerminalDisplay, keyboard
-from simulmask.data.audio import Samples, audio_blocks, check_recording
-from simulmask.data.corpus import read_lines
-from simulmask.data.cues import CueFormatter
-from simulmask.data.files import read_text, split_lines, suffix_of
-from simulmask.data.live import Inbox, decoded_blocks, fragments
-from simulmask.data.markup import is_markup
-from simulmask.data.outputs import check_output_file, output_file
-from simulmask.data.subtitles import (
+from simulmask.corpora.corpus import read_lines
+from simulmask.corpora.markup import is_markup
+from simulmask.errors import InputError
+from simulmask.files import read_text, split_lines, suffix_of
+from simulmask.media.audio import Samples, audio_blocks, check_recording
+from simulmask.media.cues import CueFormatter
+from simulmask.media.live import Inbox, decoded_blocks, fragments
+from simulmask.media.subtitles import (
     is_subtitle_file,
     parse_cues,
     stand_apart,
     starts_like_subtitles,
     timed_words,
 )
-from simulmask.errors import InputError
+from simulmask.runs.outputs import check_output_file, output_file
 from simulmask.speech.recogniser import Recording
 from simulmask.text.languages import Language
 from simulmask.text.timed import TimedText

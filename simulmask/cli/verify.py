@@ -10,12 +10,12 @@ from omegaconf import DictConfig, OmegaConf
 from simulmask.cli import build
 from simulmask.cli.output import complain
 from simulmask.cli.schema import VerifyConfig
-from simulmask.data.corpus import Corpus
-from simulmask.data.outputs import check_output_file
+from simulmask.corpora.corpus import Corpus
 from simulmask.errors import InputError
 from simulmask.policies import Learned, Policy, WaitK
 from simulmask.policies.base import overrides
 from simulmask.policies.learned import DECISION_FILE
+from simulmask.runs.outputs import check_output_file
 from simulmask.text.languages import Language
 
 _PICTURE_FORMATS = (".png", ".pdf", ".svg")

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from time import perf_counter
 from typing import Any
 
-from simulmask.data.corpus import Corpus
-from simulmask.data.documents import document_lines
-from simulmask.data.timestamps import parse_timestamps
+from simulmask.corpora.corpus import Corpus
+from simulmask.corpora.documents import document_lines
+from simulmask.corpora.timestamps import parse_timestamps
 from simulmask.decoding.results import Translation
 from simulmask.errors import InputError, summary, users_traceback
 from simulmask.models.setup import Setup

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from simulmask.data.audio import Samples
 from simulmask.decoding.results import Event
+from simulmask.media.audio import Samples
 from simulmask.speech.recogniser import Listener
 from simulmask.talks.captions import Captions
 from simulmask.talks.talk import Talk

@@ -6,13 +6,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.corpus import Corpus
-from simulmask.data.description import describe
-from simulmask.data.glossary import read_glossary
-from simulmask.data.hashing import file_hash
-from simulmask.data.identity import CODE, RECORDINGS, Identity, code_digests, digest, flatten
+from simulmask.corpora.corpus import Corpus
+from simulmask.corpora.glossary import read_glossary
 from simulmask.decoding.logits.options import Logits
 from simulmask.decoding.settings import Settings
+from simulmask.hashing import digest, file_hash
 from simulmask.models.checkpoint import read_training
 from simulmask.models.fingerprints import (
     fingerprint,
@@ -23,6 +21,9 @@ from simulmask.models.fingerprints import (
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.setup import Setup
 from simulmask.models.weights import BITS_AND_BYTES, Weights
+from simulmask.nested import flatten
+from simulmask.runs.description import describe
+from simulmask.runs.identity import CODE, RECORDINGS, Identity, code_digests
 from simulmask.speech.options import Commit
 from simulmask.text.prompt import EDITION, SOURCE, PromptText
 from simulmask.text.segmenter import Segmenter

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from time import perf_counter
 
-from simulmask.data.audio import RATE, Samples, audio_blocks
-from simulmask.data.corpus import Corpus
+from simulmask.corpora.corpus import Corpus
 from simulmask.decoding.results import Finished, Written
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import as_instance, lines_to_translate
 from simulmask.evaluation.hearing import Hearing
+from simulmask.media.audio import RATE, Samples, audio_blocks
 from simulmask.scoring.instances import HeardSentence, Instance
 from simulmask.speech.recogniser import Recogniser, Recording
 from simulmask.talks.documents import join_sentences

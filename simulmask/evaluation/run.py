@@ -14,27 +14,27 @@ from typing import Any
 from tqdm import tqdm
 
 from simulmask import __version__
-from simulmask.data.corpus import Corpus, Texts
-from simulmask.data.documents import join_lines
-from simulmask.data.doubts import check_in_step, check_scorable, check_sides
-from simulmask.data.files import require_writable_folder
-from simulmask.data.identity import HANDED_FILE, Identity
+from simulmask.corpora.corpus import Corpus, Texts
+from simulmask.corpora.documents import join_lines
+from simulmask.corpora.doubts import check_in_step, check_scorable, check_sides
 from simulmask.decoding.settings import takes_settings
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import check_corpus, translate_corpus
 from simulmask.evaluation.identity import config_of, prompted_as_stored, run_identity, training_of
 from simulmask.evaluation.ranks import Ranks, join_ranks
+from simulmask.files import require_writable_folder
 from simulmask.models.fingerprints import handed_files
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy, WaitK
+from simulmask.runs.folder import LOG, RunFolder
+from simulmask.runs.identity import HANDED_FILE, Identity
+from simulmask.runs.own_metrics import check_names
+from simulmask.runs.run import Run
+from simulmask.runs.writer import RunWriter
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import Metric, as_metrics
-from simulmask.scoring.own_metrics import check_names
-from simulmask.scoring.run import Run
-from simulmask.scoring.run_folder import LOG, RunFolder
-from simulmask.scoring.run_writer import RunWriter
 from simulmask.scoring.scores import check_source_rate
 from simulmask.text.segmenter import Lines, Segmenter
 from simulmask.tracking import TrackingOptions, crashes_logged, log_evaluation

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.files import read_text, write_json
 from simulmask.errors import InputError, first_line
+from simulmask.files import read_text, write_json
 from simulmask.text.languages import Language
 from simulmask.text.prompt import PromptText, Wording
 

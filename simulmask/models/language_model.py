@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from transformers import GenerationConfig
 
-from simulmask.data.identity import digest
 from simulmask.errors import InputError, require_count
+from simulmask.hashing import digest
 from simulmask.models.architecture import text_config
 from simulmask.models.family import USUAL_CONTEXT
 from simulmask.models.loading import ModelCard, load_weights

@@ -21,8 +21,8 @@ from transformers import (
 )
 from transformers.utils import cached_file
 
-from simulmask.data.files import read_text
 from simulmask.errors import InputError, NoTargetLanguage, first_line, require_extra
+from simulmask.files import read_text
 from simulmask.models.admission import Admission, admit
 from simulmask.models.architecture import auto_class, is_remote, text_config
 from simulmask.models.checkpoint import OVERRIDABLE, RECORD_FILE, RUN_FILE, TrainingRecord

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from simulmask.data.description import arrays_hash
 from simulmask.errors import InputError
+from simulmask.hashing import arrays_hash
 from simulmask.models.hardware import call_allocator
 from simulmask.models.kernels import (
     Kernel,

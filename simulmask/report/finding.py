@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from simulmask.data.outputs import HIDDEN
 from simulmask.errors import InputError
+from simulmask.runs.folder import LOG, RunFolder
+from simulmask.runs.outputs import HIDDEN
+from simulmask.runs.run import Run
 from simulmask.scoring.foreign_logs import written_sample
 from simulmask.scoring.long_form import LongForm
-from simulmask.scoring.run import Run
-from simulmask.scoring.run_folder import LOG, RunFolder
 from simulmask.text.languages import Language, language_by_script
 from simulmask.warning import warn
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simulmask.scoring.run import Run
-from simulmask.scoring.run_folder import SIMULEVAL
+from simulmask.runs.folder import SIMULEVAL
+from simulmask.runs.run import Run
 
 _MOST_FAILED = 0.05  # of the sentences
 _MOST_EMPTY = 0.5  # in another system's log, where a failure shows in no other way

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from simulmask.data.identity import digest
 from simulmask.errors import InputError
-from simulmask.scoring.run import Run
+from simulmask.hashing import digest
+from simulmask.runs.run import Run
 from simulmask.scoring.scores import Scores
 from simulmask.scoring.statistics import Recorded
 

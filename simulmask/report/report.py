@@ -11,11 +11,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from simulmask import __version__
-from simulmask.data.files import require_writable_folder, write_whole
-from simulmask.data.identity import RECORDINGS
-from simulmask.data.options import listed
-from simulmask.data.outputs import OutputFolder
+from simulmask.corpora.options import listed
 from simulmask.errors import InputError, require_count
+from simulmask.files import require_writable_folder, write_whole
 from simulmask.report import tables
 from simulmask.report.browser import browser_data
 from simulmask.report.comparison import Comparison
@@ -30,10 +28,12 @@ from simulmask.report.systems import (
     source_pace,
     with_whole_fingerprints,
 )
+from simulmask.runs.folder import RunFolder
+from simulmask.runs.identity import RECORDINGS
+from simulmask.runs.outputs import OutputFolder
+from simulmask.runs.run import Run
 from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import as_metrics
-from simulmask.scoring.run import Run
-from simulmask.scoring.run_folder import RunFolder
 from simulmask.scoring.scores import check_source_rate
 from simulmask.text.languages import Language
 from simulmask.warning import accepted, collected_warnings, collecting_warnings

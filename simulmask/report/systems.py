@@ -9,11 +9,12 @@ from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.identity import flatten, sample_of
-from simulmask.data.options import listed
+from simulmask.corpora.options import listed
 from simulmask.errors import InputError
+from simulmask.nested import flatten
 from simulmask.report.flaws import Flaw
-from simulmask.scoring.run import Run
+from simulmask.runs.identity import sample_of
+from simulmask.runs.run import Run
 
 # They follow from the model and cache mode, so they tell apart only runs that share those.
 _MODEL_DEFAULTS = ("prompt.", "positions", "model.")

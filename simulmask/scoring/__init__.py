@@ -1,1 +1,1 @@
-"""Metrics and run folders. No torch."""
+"""Metrics, and other systems' logs. No torch."""

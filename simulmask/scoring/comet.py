@@ -9,9 +9,9 @@ from pathlib import Path
 from shutil import which
 from tempfile import TemporaryDirectory
 
-from simulmask.data.corpus import Corpus
-from simulmask.data.files import read_text
+from simulmask.corpora.corpus import Corpus
 from simulmask.errors import InputError
+from simulmask.files import read_text
 from simulmask.scoring.instances import Instance
 from simulmask.text.units import clean
 

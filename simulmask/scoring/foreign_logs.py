@@ -6,8 +6,8 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from simulmask.data.files import stream_lines
 from simulmask.errors import InputError
+from simulmask.files import stream_lines
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.log_doubts import check_indices
 from simulmask.scoring.long_form import require_spaces

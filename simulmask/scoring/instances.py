@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
 
-from simulmask.data.corpus import Segment
-from simulmask.data.doubts import TALK_CHARACTERS
-from simulmask.data.files import stream_lines
+from simulmask.corpora.corpus import Segment
+from simulmask.corpora.doubts import TALK_CHARACTERS
 from simulmask.errors import InputError
+from simulmask.files import stream_lines
 from simulmask.scoring.latency import Trace
 from simulmask.text.revisions import Revision
 from simulmask.text.units import Unit

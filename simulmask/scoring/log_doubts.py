@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from simulmask.data.corpus import Corpus
-from simulmask.data.doubts import check_in_step, check_scorable, check_sides
+from simulmask.corpora.corpus import Corpus
+from simulmask.corpora.doubts import check_in_step, check_scorable, check_sides
 from simulmask.scoring.instances import Instance
 from simulmask.text.languages import Language
 from simulmask.warning import Doubt, warn

@@ -6,9 +6,9 @@ from itertools import accumulate, pairwise
 from operator import sub
 from pathlib import Path
 
-from simulmask.data.corpus import Corpus, read_lines
-from simulmask.data.doubts import is_another_language, likeliest_language
-from simulmask.data.segment_times import SegmentTimes
+from simulmask.corpora.corpus import Corpus, read_lines
+from simulmask.corpora.doubts import is_another_language, likeliest_language
+from simulmask.corpora.segment_times import SegmentTimes
 from simulmask.errors import InputError
 from simulmask.scoring.cutters import cutter
 from simulmask.scoring.instances import Instance

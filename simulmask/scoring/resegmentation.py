@@ -9,7 +9,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from simulmask.data.doubts import likeliest_language
+from simulmask.corpora.doubts import likeliest_language
 from simulmask.scoring import anchors
 from simulmask.scoring.cutters import Block, Cut, least_errors, soft
 from simulmask.scoring.instances import Instance

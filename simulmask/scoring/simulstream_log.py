@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.files import stream_lines
 from simulmask.errors import InputError, require_number
+from simulmask.files import stream_lines
 from simulmask.scoring.instances import Instance
 from simulmask.text.revisions import Revision
 from simulmask.text.units import Unit, count_units, unit_chunks

@@ -4,9 +4,9 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from simulmask.data.alignments import Link, parse_links
-from simulmask.data.files import read_text, split_lines
+from simulmask.corpora.alignments import Link, parse_links
 from simulmask.errors import InputError
+from simulmask.files import read_text, split_lines
 from simulmask.scoring.metrics import Metric, Output
 from simulmask.scoring.statistics import Statistic
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from simulmask.data.corpus import Corpus
+from simulmask.corpora.corpus import Corpus
 from simulmask.decoding.settings import watched_layers
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup

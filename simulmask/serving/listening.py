@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from simulmask.data.audio import Resampler, Samples
 from simulmask.errors import InputError
+from simulmask.media.audio import Resampler, Samples
 from simulmask.serving.connection import Connection
 from simulmask.serving.limits import Limits
 from simulmask.serving.protocol import VERSION, Close, Fatal, Reply, parse

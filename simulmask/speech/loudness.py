@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from simulmask.data.audio import RATE, Samples
+from simulmask.media.audio import RATE, Samples
 
 _FRAME = RATE // 50
 _SILENT = 10 ** (-60 / 20)  # of full scale

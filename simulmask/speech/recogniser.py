@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from simulmask.data.audio import Samples
+from simulmask.media.audio import Samples
 from simulmask.text.languages import Language
 from simulmask.text.timed import TimedText
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from simulmask.data.files import read_text
 from simulmask.errors import InputError
+from simulmask.files import read_text
 from simulmask.speech.options import Commit, SpeechOptions
 from simulmask.speech.recogniser import Listener, Recogniser, Recording
 from simulmask.speech.transcriber import Transcriber

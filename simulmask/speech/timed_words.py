@@ -4,11 +4,11 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from simulmask.data.audio import RATE, Samples
-from simulmask.data.files import read_text, split_lines
-from simulmask.data.segment_times import RecordingNames
-from simulmask.data.tables import Evidence, Sheet, find_name
+from simulmask.corpora.segment_times import RecordingNames
+from simulmask.corpora.tables import Evidence, Sheet, find_name
 from simulmask.errors import InputError, require_number
+from simulmask.files import read_text, split_lines
+from simulmask.media.audio import RATE, Samples
 from simulmask.speech.recogniser import Listener, Recogniser, Recording
 from simulmask.text.timed import Moment, TimedText
 

@@ -10,7 +10,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from simulmask.data.audio import RATE, Samples
+from simulmask.media.audio import RATE, Samples
 from simulmask.speech.loudness import Loudness
 from simulmask.speech.options import MAX_STEP, Commit, SpeechOptions
 from simulmask.speech.recogniser import Listener

@@ -18,8 +18,8 @@ from transformers import (
     WhisperTimeStampLogitsProcessor,
 )
 
-from simulmask.data.audio import RATE, Samples
 from simulmask.errors import InputError
+from simulmask.media.audio import RATE, Samples
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import explained
 from simulmask.models.weights import pack_weights

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from simulmask.data.live import Inbox
 from simulmask.decoding.context import Context
 from simulmask.decoding.results import Event, Finished, Written
 from simulmask.decoding.settings import takes_settings
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
+from simulmask.media.live import Inbox
 from simulmask.text.segmenter import Auto, End, Item, Segmenter
 from simulmask.text.timed import UNTIMED, Moment, TimedText
 from simulmask.translator import Translator

@@ -76,3 +76,8 @@ class UnitSplitter:
 
 def split_units(text: str, unit: Unit, longest: int | None = None) -> list[str]:
     return UnitSplitter(unit, longest).feed(f"{text} ")
+
+
+def with_bare_ampersands(text: str) -> str:
+    """Escaped, or HTML's rules would read `&notes` as `¬es`."""
+    return re.sub(r"&(?!#\d{1,7};|#[xX][\da-fA-F]{1,6};|[a-zA-Z]\w{1,30};)", "&amp;", text)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.outputs import OutputFolder
 from simulmask.errors import InputError
 from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import ModelCard, explained, load_weights
 from simulmask.policies.learned import DECISION_FILE
+from simulmask.runs.outputs import OutputFolder
 from simulmask.training.fine_tuning import Checkpoint
 from simulmask.training.folder import MODEL_FILES
 from simulmask.training.trainer import saving

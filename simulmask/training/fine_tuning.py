@@ -6,15 +6,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.corpus import Corpus, Texts
-from simulmask.data.description import describe
-from simulmask.data.doubts import check_in_step
+from simulmask.corpora.corpus import Corpus, Texts
+from simulmask.corpora.doubts import check_in_step
 from simulmask.errors import InputError
 from simulmask.models.checkpoint import read_training
 from simulmask.models.loading import (
     ModelCard,
 )
 from simulmask.policies import Policy, WaitK
+from simulmask.runs.description import describe
 from simulmask.text.prompt import Wording
 from simulmask.tracking import TrackingOptions
 from simulmask.training.job import FineTuning

@@ -9,12 +9,12 @@ from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
-from simulmask.data.files import write_json
-from simulmask.data.identity import Identity
-from simulmask.data.outputs import OutputFolder
 from simulmask.errors import InputError
+from simulmask.files import write_json
 from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, TrainingRecord, read_training
 from simulmask.policies.learned import DECISION_FILE
+from simulmask.runs.identity import Identity
+from simulmask.runs.outputs import OutputFolder
 
 FORMAT_VERSION = 1
 _STATES_KEPT = 2  # the older one may be under evaluation

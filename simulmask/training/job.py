@@ -9,18 +9,20 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel, TrainingArguments
 
-from simulmask.data.corpus import Corpus
-from simulmask.data.description import describe
-from simulmask.data.doubts import check_sides
-from simulmask.data.identity import Identity, code_digests, digest, flatten
+from simulmask.corpora.corpus import Corpus
+from simulmask.corpora.doubts import check_sides
 from simulmask.decoding.settings import Settings, watched_layers
 from simulmask.errors import InputError, require_count, require_number
+from simulmask.hashing import digest
 from simulmask.models.checkpoint import RECORD_FILE, TrainingRecord, read_training
 from simulmask.models.fingerprints import fingerprint, handed_files, part_fingerprints
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import ModelCard, load_weights, without_weights
 from simulmask.models.setup import Setup
+from simulmask.nested import flatten
 from simulmask.policies import Policy
+from simulmask.runs.description import describe
+from simulmask.runs.identity import Identity, code_digests
 from simulmask.tracking import TrackingOptions, track
 from simulmask.training.examples import Examples
 from simulmask.training.folder import TrainingFolder

@@ -19,11 +19,11 @@ from transformers import (
     set_seed,
 )
 
-from simulmask.data.identity import Identity
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import translate_corpus
 from simulmask.models.checkpoint import TrainingRecord
 from simulmask.policies import Policy
+from simulmask.runs.identity import Identity
 from simulmask.scoring.scores import score
 from simulmask.tracking import Tracker
 from simulmask.training.decision import learn_decision

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from simulmask.attention.positions import visible
 from simulmask.attention.tape import Group
-from simulmask.data.outputs import output_file
 from simulmask.models.setup import Setup
+from simulmask.runs.outputs import output_file
 from simulmask.training.examples import Example
 
 _COLOURS = ("#9aa5b1", "#0072b2", "#e69f00", "#009e73")  # by Group

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from simulmask.data.alignments import parse_links
-from simulmask.data.corpus import Corpus
-from simulmask.data.documents import document_lines
+from simulmask.corpora.alignments import parse_links
+from simulmask.corpora.corpus import Corpus
+from simulmask.corpora.documents import document_lines
 from simulmask.decoding.context import NO_CONTEXT, Context
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup

@@ -21,7 +21,7 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from simulmask.data.corpus import SAMPLE_FOLDER
+from simulmask.corpora.corpus import SAMPLE_FOLDER
 
 ENGLISH, FRENCH, GERMAN = (
     (SAMPLE_FOLDER / f"sample.{code}").read_text(encoding="utf-8").splitlines()

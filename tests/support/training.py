@@ -5,7 +5,7 @@ from pathlib import Path
 
 from safetensors.torch import load_file
 
-from simulmask.data.corpus import SAMPLE_FOLDER
+from simulmask.corpora.corpus import SAMPLE_FOLDER
 
 DATA = [f"data.source={SAMPLE_FOLDER}/sample.en", f"data.reference={SAMPLE_FOLDER}/sample.de"]
 VALIDATION = [one.replace("data.", "data.validation_") for one in DATA]

@@ -9,7 +9,7 @@ import torch
 import transformers as stock
 from torch import Tensor
 
-from simulmask.data.glossary import read_glossary
+from simulmask.corpora.glossary import read_glossary
 from simulmask.decoding.branch import Branch
 from simulmask.decoding.logits.bias import GlossaryBias, sequence_biases
 from simulmask.decoding.logits.options import Bias, Logits

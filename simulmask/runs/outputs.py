@@ -16,8 +16,8 @@ from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
 
-from simulmask.data.files import read_text, require_writable_folder, write_json
 from simulmask.errors import InputError
+from simulmask.files import read_text, require_writable_folder, write_json
 
 HIDDEN = ".simulmask"
 FORMAT_VERSION = 1

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.files import read_text
 from simulmask.errors import InputError
+from simulmask.files import read_text
 from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS
 from simulmask.scoring.metrics import Metric, name_of
 from simulmask.scoring.quality import QUALITY_METRICS

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from simulmask.data.corpus import Corpus
-from simulmask.data.markup import Place, Side, in_language, is_markup, read_sides
+from simulmask.corpora.corpus import Corpus
+from simulmask.corpora.markup import Place, Side, in_language, is_markup, read_sides
 from simulmask.errors import InputError
 from simulmask.text.languages import Language
 from simulmask.warning import Doubt

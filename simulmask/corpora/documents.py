@@ -6,11 +6,11 @@ from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 
-from simulmask.data.corpus import Corpus, Segment
-from simulmask.data.files import read_text
-from simulmask.data.subtitles import is_subtitle_file, parse_cues, timed_words
-from simulmask.data.timestamps import parse_timestamps
+from simulmask.corpora.corpus import Corpus, Segment
+from simulmask.corpora.timestamps import parse_timestamps
 from simulmask.errors import InputError
+from simulmask.files import read_text
+from simulmask.media.subtitles import is_subtitle_file, parse_cues, timed_words
 from simulmask.text.languages import Language
 from simulmask.text.segmenter import LONGEST_WORD
 from simulmask.text.units import split_units

@@ -8,11 +8,18 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.corpus import Corpus
-from simulmask.data.files import read_text, split_lines, stream_lines
-from simulmask.data.identity import flatten
-from simulmask.data.tables import Evidence, Sheet, find_name, language_names, name_key, usual_names
+from simulmask.corpora.corpus import Corpus
+from simulmask.corpora.tables import (
+    Evidence,
+    Sheet,
+    find_name,
+    language_names,
+    name_key,
+    usual_names,
+)
 from simulmask.errors import InputError
+from simulmask.files import read_text, split_lines, stream_lines
+from simulmask.nested import flatten
 from simulmask.text.languages import Language, names_one_language
 from simulmask.text.units import clean
 

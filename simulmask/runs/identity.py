@@ -1,11 +1,10 @@
 """A run's identity: all that decides its result, as a stored run remembers it."""
 
 import ast
-import hashlib
 import re
 import site
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec
@@ -13,6 +12,8 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
+from simulmask.hashing import digest
+from simulmask.nested import leaves
 from simulmask.warning import warn
 
 LIBRARIES = {"simulmask", "torch", "transformers", *sys.stdlib_module_names}
@@ -69,37 +70,6 @@ def sample_of(value: Any) -> Any:
     """A fingerprint as releases before 0.3.0 took it. Any other value stays as it is."""
     match = _SAMPLE_AND_HASH.fullmatch(value) if isinstance(value, str) else None
     return match[1] if match else value
-
-
-def flatten(settings: Mapping[str, Any], *, without: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Keys that start with one of `without` are left out."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            flat |= {f"{key}.{name}": one for name, one in flatten(value).items()}
-        else:
-            flat[key] = value
-    return {key: value for key, value in flat.items() if not key.startswith(without)}
-
-
-def leaves(settings: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Every plain value, also within lists, with the last key that leads to it."""
-    if isinstance(settings, Mapping):
-        for name, value in settings.items():
-            yield from leaves(value, name)
-    elif isinstance(settings, list | tuple):
-        for value in settings:
-            yield from leaves(value, key)
-    else:
-        yield key, settings
-
-
-def digest(lines: Iterable[str]) -> str:
-    """Stands in for much text among the settings."""
-    state = hashlib.sha256()
-    for line in lines:
-        state.update(f"{line}\n".encode(errors="replace"))
-    return state.hexdigest()[:12]
 
 
 def code_digests(settings: Any) -> dict[str, str]:

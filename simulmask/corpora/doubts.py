@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from simulmask.data.corpus import Corpus
-from simulmask.data.shift import find_shifts
+from simulmask.corpora.corpus import Corpus
+from simulmask.corpora.shift import find_shifts
 from simulmask.text.languages import Language
 from simulmask.warning import Doubt, warn
 

@@ -3,13 +3,11 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simulmask.data.corpus import read_lines
 from simulmask.errors import InputError, require_extra
 from simulmask.text.timed import Moment
 
@@ -17,25 +15,6 @@ Samples = NDArray[np.float32]
 RATE = 16_000
 STANDARD_INPUT = "-"
 _OPPOSED = -0.5  # a correlation
-_LISTS = ".txt", ".list", ".lst", ".scp", ".source", ""
-
-
-def list_recordings(names: list[str]) -> list[str]:
-    """A text file stands for the recordings that it lists, a path per line, as in SimulEval."""
-    paths = []
-    for path in (Path(name).expanduser() for name in names):
-        if path.suffix.lower() in _LISTS:
-            lines = [
-                Path(line.strip('"')).expanduser()
-                for line in read_lines(path, tidy=str.strip)
-                if line
-            ]
-            paths += [one if one.exists() else path.parent / one for one in lines]
-        else:
-            paths.append(path)
-    for path in paths:
-        check_recording(str(path))
-    return list(map(str, paths))
 
 
 def check_recording(name: str) -> None:

@@ -6,9 +6,9 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.identity import digest
 from simulmask.errors import InputError
-from simulmask.scoring import own_metrics
+from simulmask.hashing import digest
+from simulmask.runs import own_metrics
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.metrics import Metric, Output, name_of
 from simulmask.scoring.scores import Scores

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 
-from simulmask.data.corpus import Corpus, read_lines
-from simulmask.data.records import Columns, from_records
+from simulmask.corpora.corpus import Corpus, read_lines
+from simulmask.corpora.records import Columns, from_records
 from simulmask.errors import InputError, first_line
 from simulmask.text.languages import Language
 from simulmask.warning import warn

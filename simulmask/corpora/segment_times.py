@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from simulmask.data.corpus import Corpus, Segment, read_lines
-from simulmask.data.files import read_text
+from simulmask.corpora.corpus import Corpus, Segment, read_lines
 from simulmask.errors import InputError, first_line
+from simulmask.files import read_text
 from simulmask.warning import Doubt
 
 

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
+from pathlib import Path
 
-from simulmask.data.corpus import Corpus, Misaligned
-from simulmask.data.documents import document_lines, join_lines
-from simulmask.data.segment_times import SegmentTimes
+from simulmask.corpora.corpus import Corpus, Misaligned, read_lines
+from simulmask.corpora.documents import document_lines, join_lines
+from simulmask.corpora.segment_times import SegmentTimes
 from simulmask.errors import InputError
+from simulmask.media.audio import check_recording
 from simulmask.text.languages import Language
 from simulmask.text.segmenter import LONGEST_WORD
 from simulmask.text.timed import Moment, spread
 from simulmask.text.units import split_units
+
+_LISTS = ".txt", ".list", ".lst", ".scp", ".source", ""
 
 
 def whole_recordings(recordings: Corpus, times: SegmentTimes, references: Sequence[str]) -> Corpus:
@@ -67,3 +71,21 @@ def spoken_talks(lines: Corpus, source: Language, target: Language) -> Corpus:
         ):
             segment["span_ms"] = span
     return replace(talks, timestamps=stamps)
+
+
+def list_recordings(names: list[str]) -> list[str]:
+    """A text file stands for the recordings that it lists, a path per line, as in SimulEval."""
+    paths = []
+    for path in (Path(name).expanduser() for name in names):
+        if path.suffix.lower() in _LISTS:
+            lines = [
+                Path(line.strip('"')).expanduser()
+                for line in read_lines(path, tidy=str.strip)
+                if line
+            ]
+            paths += [one if one.exists() else path.parent / one for one in lines]
+        else:
+            paths.append(path)
+    for path in paths:
+        check_recording(str(path))
+    return list(map(str, paths))

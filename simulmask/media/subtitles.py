@@ -13,13 +13,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from simulmask.data.files import split_lines, suffix_of
-from simulmask.data.markup import with_bare_ampersands
 from simulmask.errors import InputError, first_line
+from simulmask.files import split_lines, suffix_of
 from simulmask.text.languages import Language
 from simulmask.text.segmenter import LONGEST_WORD
 from simulmask.text.timed import Moment, TimedText, spread
-from simulmask.text.units import Unit, clean, split_units
+from simulmask.text.units import Unit, clean, split_units, with_bare_ampersands
 from simulmask.warning import warn
 
 _TIME = r"(-)?(?:(\d{1,4}):)?(\d{1,4}):(\d\d?)(?:[.,](\d{1,9}))?"

@@ -11,8 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from simulmask.data.files import MAX_FILE_BYTES, read_text, split_lines
 from simulmask.errors import InputError
+from simulmask.files import MAX_FILE_BYTES, read_text, split_lines
 from simulmask.text.languages import Language
 from simulmask.text.units import clean
 

@@ -10,19 +10,20 @@ from typing import Any
 
 import yaml
 
-from simulmask.data.files import read_text, write_json, write_whole
-from simulmask.data.identity import digest, flatten
-from simulmask.data.options import listed
-from simulmask.data.outputs import OutputFolder
+from simulmask.corpora.options import listed
 from simulmask.errors import InputError, first_line
-from simulmask.scoring import own_metrics
+from simulmask.files import read_text, write_json, write_whole
+from simulmask.hashing import digest
+from simulmask.nested import flatten
+from simulmask.runs import own_metrics
+from simulmask.runs.outputs import OutputFolder
+from simulmask.runs.run import Run
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.foreign_logs import ReadLog, from_simuleval, from_simulstream
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.log_doubts import check_references, check_talks_are_cut
 from simulmask.scoring.long_form import LongForm, accumulates, without_accumulation
 from simulmask.scoring.metrics import Metric, as_metrics
-from simulmask.scoring.run import Run
 from simulmask.scoring.scores import check_source_rate, score
 from simulmask.scoring.simulstream_log import is_simulstream_log
 from simulmask.scoring.statistics import Statistic

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from simulmask.data.tables import Evidence, Sheet, find_name, language_names, usual_names
+from simulmask.corpora.tables import Evidence, Sheet, find_name, language_names, usual_names
 from simulmask.errors import InputError
 from simulmask.text.languages import Language
 

@@ -1,16 +1,16 @@
 """Python objects as settings, so that a run made of them has an identity too."""
 
-import hashlib
 import inspect
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
 from types import CodeType
 from typing import Any
 
-from simulmask.data.identity import CODE, LIBRARIES, NUMBERS, digest
+from simulmask.hashing import arrays_hash, arrays_sample, digest
+from simulmask.runs.identity import CODE, LIBRARIES, NUMBERS
 
 
 def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ()) -> Any:
@@ -61,23 +61,6 @@ def _beyond_arguments(kind: Any, held: Mapping[str, Any]) -> list[str]:
         return []
     names = inspect.signature(kind).parameters.keys()
     return [key for key in held if key not in names] if names <= held.keys() else []
-
-
-def arrays_hash(arrays: Iterable[Any]) -> str:
-    """Of every byte of each tensor or numpy array."""
-    state = hashlib.sha256()
-    for flat in (one.reshape(-1) for one in arrays if hasattr(one, "reshape")):
-        if hasattr(flat, "detach"):
-            uint8 = flat[:0].byte().dtype  # this layer does not import torch
-            flat = flat.detach().cpu().contiguous().view(uint8).numpy()
-        state.update(str(flat.tolist()).encode() if flat.dtype.hasobject else flat.tobytes())
-    return state.hexdigest()
-
-
-def arrays_sample(arrays: Iterable[Any]) -> str:
-    """A short name for them, which is all that runs of releases before 0.3.0 hold."""
-    flat = (one.reshape(-1) for one in arrays if hasattr(one, "reshape"))
-    return digest(str(one[:: len(one) // 256 + 1].tolist()) for one in flat)
 
 
 def _importable_name(code: Any) -> str:

@@ -6,11 +6,11 @@ from itertools import accumulate, zip_longest
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, TypeVar
 
-from simulmask.data.files import read_text, split_lines
-from simulmask.data.identity import digest
-from simulmask.data.markup import is_markup, read_sides
-from simulmask.data.tables import find_name
+from simulmask.corpora.markup import is_markup, read_sides
+from simulmask.corpora.tables import find_name
 from simulmask.errors import InputError, require_count, require_number
+from simulmask.files import read_text, split_lines
+from simulmask.hashing import digest
 from simulmask.text.languages import Language
 from simulmask.text.units import clean
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.files import write_whole
-from simulmask.data.identity import Identity
 from simulmask.errors import InputError
-from simulmask.scoring import run_folder as files
+from simulmask.files import write_whole
+from simulmask.runs import folder as files
+from simulmask.runs.folder import RunFolder
+from simulmask.runs.identity import Identity
 from simulmask.scoring.instances import Instance, parse_instances
-from simulmask.scoring.run_folder import RunFolder
 
 _SCORE_FILES = files.SCORES, files.TABLE, files.SENTENCES
 _RANK_LOG = re.compile(r"instances\.[1-9]\d{0,3}\.log")

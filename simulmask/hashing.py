@@ -1,13 +1,15 @@
-"""Hashes of whole files. A large file is read once for each version of it."""
+"""Hashes of text, tensors and files. A large file is read once for each version of it."""
 
 import hashlib
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
-from simulmask.data.files import write_whole
+from simulmask.files import write_whole
 
 _SMALL_BYTES = 1 << 24
 _SETTLED_SECONDS = 2  # a file system's clock is coarse: a younger file may change unnoticed
@@ -40,3 +42,28 @@ def file_hash(file: str | Path) -> str:
 def _read_and_hash(path: Path) -> str:
     with path.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def digest(lines: Iterable[str]) -> str:
+    """Stands in for much text among the settings."""
+    state = hashlib.sha256()
+    for line in lines:
+        state.update(f"{line}\n".encode(errors="replace"))
+    return state.hexdigest()[:12]
+
+
+def arrays_hash(arrays: Iterable[Any]) -> str:
+    """Of every byte of each tensor or numpy array."""
+    state = hashlib.sha256()
+    for flat in (one.reshape(-1) for one in arrays if hasattr(one, "reshape")):
+        if hasattr(flat, "detach"):
+            uint8 = flat[:0].byte().dtype  # this layer does not import torch
+            flat = flat.detach().cpu().contiguous().view(uint8).numpy()
+        state.update(str(flat.tolist()).encode() if flat.dtype.hasobject else flat.tobytes())
+    return state.hexdigest()
+
+
+def arrays_sample(arrays: Iterable[Any]) -> str:
+    """A short name for them, which is all that runs of releases before 0.3.0 hold."""
+    flat = (one.reshape(-1) for one in arrays if hasattr(one, "reshape"))
+    return digest(str(one[:: len(one) // 256 + 1].tolist()) for one in flat)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from queue import Empty, Queue
 from threading import Thread
 
-from simulmask.data.files import not_utf8
+from simulmask.files import not_utf8
 from simulmask.text.timed import TimedText
 
 LINE_END = "\n"

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.collections import read_dataset, read_test_set
-from simulmask.data.corpus import Corpus, read_lines
-from simulmask.data.doubts import check_in_step
-from simulmask.data.files import suffix_of
-from simulmask.data.markup import is_markup
-from simulmask.data.markup_corpus import Languages, read_markup, reference_sides
-from simulmask.data.records import Columns, format_by_content, read_json, read_table
-from simulmask.data.subtitles import is_subtitle_file
+from simulmask.corpora.collections import read_dataset, read_test_set
+from simulmask.corpora.corpus import Corpus, read_lines
+from simulmask.corpora.doubts import check_in_step
+from simulmask.corpora.markup import is_markup
+from simulmask.corpora.markup_corpus import Languages, read_markup, reference_sides
+from simulmask.corpora.records import Columns, format_by_content, read_json, read_table
 from simulmask.errors import InputError, NoTargetLanguage, require_count
+from simulmask.files import suffix_of
+from simulmask.media.subtitles import is_subtitle_file
 from simulmask.text.languages import Language
 from simulmask.warning import accepted
 

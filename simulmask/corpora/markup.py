@@ -8,10 +8,10 @@ from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from simulmask.data.files import read_bytes, read_text, suffix_of
 from simulmask.errors import InputError
+from simulmask.files import read_bytes, read_text, suffix_of
 from simulmask.text.languages import Language
-from simulmask.text.units import clean
+from simulmask.text.units import clean, with_bare_ampersands
 from simulmask.warning import warn
 
 Element = Any  # of lxml
@@ -150,11 +150,6 @@ def _tree(path: Path) -> Element:
                 f"{path}, line {error.lineno}: not well-formed XML: {cause}"
             ) from error
     return _Sgml(etree.Element("sgml"), path).parse()
-
-
-def with_bare_ampersands(text: str) -> str:
-    """Escaped, or HTML's rules would read `&notes` as `¬es`."""
-    return re.sub(r"&(?!#\d{1,7};|#[xX][\da-fA-F]{1,6};|[a-zA-Z]\w{1,30};)", "&amp;", text)
 
 
 class _Sgml(HTMLParser):

@@ -4,15 +4,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from simulmask.data.audio import list_recordings
-from simulmask.data.corpus import Corpus, Misaligned, read_lines
-from simulmask.data.documents import join_lines, read_subtitle_source, with_loose_references
-from simulmask.data.markup_corpus import Languages
-from simulmask.data.options import ONE_OR_MORE, DataOptions, listed
-from simulmask.data.segment_times import SegmentTimes
-from simulmask.data.spoken import clips, spoken_lines, spoken_talks, whole_recordings
-from simulmask.data.subtitles import is_subtitle_file
+from simulmask.corpora.corpus import Corpus, Misaligned, read_lines
+from simulmask.corpora.documents import join_lines, read_subtitle_source, with_loose_references
+from simulmask.corpora.markup_corpus import Languages
+from simulmask.corpora.options import ONE_OR_MORE, DataOptions, listed
+from simulmask.corpora.segment_times import SegmentTimes
+from simulmask.corpora.spoken import (
+    clips,
+    list_recordings,
+    spoken_lines,
+    spoken_talks,
+    whole_recordings,
+)
 from simulmask.errors import InputError, require_count
+from simulmask.media.subtitles import is_subtitle_file
 from simulmask.warning import Doubt, accepted
 
 

@@ -1,0 +1,1 @@
+"""Sentences with their references, from users' files and from datasets. No torch."""

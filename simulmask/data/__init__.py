@@ -1,1 +1,0 @@
-"""Users' text: files, and lines that are still arriving. No torch."""

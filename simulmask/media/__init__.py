@@ -1,0 +1,1 @@
+"""Sound, subtitles, and text that is still arriving. No torch."""

@@ -1,0 +1,27 @@
+"""Nested mappings, such as settings and JSON records."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def flatten(settings: Mapping[str, Any], *, without: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Keys that start with one of `without` are left out."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{name}": one for name, one in flatten(value).items()}
+        else:
+            flat[key] = value
+    return {key: value for key, value in flat.items() if not key.startswith(without)}
+
+
+def leaves(settings: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Every plain value, also within lists, with the last key that leads to it."""
+    if isinstance(settings, Mapping):
+        for name, value in settings.items():
+            yield from leaves(value, name)
+    elif isinstance(settings, list | tuple):
+        for value in settings:
+            yield from leaves(value, key)
+    else:
+        yield key, settings
