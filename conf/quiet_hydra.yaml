@@ -12,12 +12,4 @@ hydra:
     dir: ${sweep_folder:${oc.select:output_dir,null}}
     subdir: .
   help:
-    template: |
-      usage: simulmask ${hydra.job.config_name} [KEY=VALUE ...]
-
-      Groups, chosen as GROUP=NAME:
-
-      ${groups:${hydra.runtime.choices}}
-      Settings, changed as KEY=VALUE or SECTION.KEY=VALUE:
-
-      $CONFIG
+    app_name: simulmask  # marks a multirun.yaml as ours

@@ -1,6 +1,5 @@
 defaults:
-  - verify_schema
-  - task
+  - declared
   - policy: wait_k
   - model: smollm2-135m
   - quiet_hydra
@@ -8,6 +7,3 @@ defaults:
 
 data:
   limit: 8
-tolerance: 1e-3
-picture: null  # a .png, .pdf or .svg file for the first pair's mask
-overwrite: false  # lets the picture replace a file that verify did not draw

@@ -17,8 +17,8 @@ import transformers
 
 from simulmask import load_run
 from simulmask.cli.overrides import quoted
+from simulmask.config.speech import Commit, SpeechOptions
 from simulmask.media.audio import RATE, audio_blocks
-from simulmask.speech.options import Commit, SpeechOptions
 
 
 def word_error_rate(spoken: list[str], heard: list[str]) -> float:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from simulmask.decoding.logits.options import Bias, Logits
+from simulmask.config.logits import Bias, Logits
 from simulmask.errors import InputError
 from simulmask.policies import (
     Action,

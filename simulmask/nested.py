@@ -5,14 +5,15 @@ from typing import Any
 
 
 def flatten(settings: Mapping[str, Any], *, without: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Keys that start with one of `without` are left out."""
+    """By keys such as `data.limit`. The settings and sections in `without` are left out."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}.{name}": one for name, one in flatten(value).items()}
         else:
             flat[key] = value
-    return {key: value for key, value in flat.items() if not key.startswith(without)}
+    sections = tuple(f"{key}." for key in without)
+    return {key: value for key, value in flat.items() if not f"{key}.".startswith(sections)}
 
 
 def leaves(settings: Any, key: str = "") -> Iterator[tuple[str, Any]]:

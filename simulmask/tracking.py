@@ -5,31 +5,15 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from simulmask.config.commands import TrackingOptions
 from simulmask.errors import InputError, first_line
 from simulmask.files import read_text
 from simulmask.hashing import digest
-
-if TYPE_CHECKING:
-    from simulmask.runs.run import Run
-
-MODES = ("disabled", "offline", "online")
-
-
-@dataclass
-class TrackingOptions:
-    mode: str = "disabled"
-    project: str = "simulmask"
-    entity: str | None = None
-    group: str | None = None  # None: in a sweep, its folder's name
-
-    def __post_init__(self) -> None:
-        if self.mode not in MODES:
-            raise InputError(f"wandb.mode must be one of {', '.join(MODES)}")
+from simulmask.runs.run import Run
 
 
 class Tracker:

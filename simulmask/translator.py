@@ -4,12 +4,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import count, islice
 from typing import Any
 
 import torch
 from transformers import PreTrainedModel
 
+from simulmask.config.decoding import DecodingConfig, EngineOptions
+from simulmask.config.task import ModelConfig
+from simulmask.declaring import takes
 from simulmask.decoding.context import NO_CONTEXT, Context
 from simulmask.decoding.engine import Engine
 from simulmask.decoding.results import Chunk, Drafted, Event, Finished, Translation, Written
@@ -22,7 +26,7 @@ from simulmask.decoding.settings import (
     watched_layers,
 )
 from simulmask.decoding.stream import Stream
-from simulmask.errors import InputError, require_count
+from simulmask.errors import InputError
 from simulmask.models.fingerprints import loaded_state
 from simulmask.models.graphs import CudaGraphs
 from simulmask.models.hardware import choose_device, input_device
@@ -32,7 +36,6 @@ from simulmask.policies import Policy, WaitK
 from simulmask.text.source import Source
 from simulmask.warning import warn
 
-DEFAULT_BATCH_SIZE = 64
 Sentence = str | tuple[str, Mapping[str, Any]]  # perhaps with settings of its own
 
 
@@ -42,10 +45,8 @@ class Translator:
     Args:
         model: a transformers model. Between steps it stays usable as it was.
         setup: the model's languages, prompt and cache mode.
-        batch_size: the most sentences in a step.
-        max_cache_tokens: a budget for the KV cache. Past it, sentences wait or are encoded again.
-        cuda_graphs: replay steps as CUDA graphs.
-        **settings: the default `Settings` of every sentence.
+        **settings: the default `Settings` of every sentence; and `batch_size`, `max_cache_tokens`
+            and `cuda_graphs`, as for the commands.
 
     Example:
         >>> sentences = ["Good night", ("Thanks", {"target_lang": "fr"})]
@@ -53,113 +54,70 @@ class Translator:
         ['Gute Nacht', 'Merci']
     """
 
-    @takes_settings
-    def __init__(
-        self,
-        model: PreTrainedModel,
-        setup: Setup,
-        *,
-        batch_size: int = DEFAULT_BATCH_SIZE,
-        max_cache_tokens: int | None = None,
-        cuda_graphs: bool = False,
-        **settings: Any,
-    ) -> None:
-        self.model = model.eval()
+    @takes(EngineOptions, Settings)
+    def __init__(self, model: PreTrainedModel, setup: Setup, **settings: Any) -> None:
+        self.model, self.device, request = model.eval(), input_device(model), setup.request
+        self.config = DecodingConfig(
+            model=ModelConfig(name=model.name_or_path or type(model).__name__),
+            position_offset=request.position_offset,
+            **EngineOptions.take_from(settings),
+        )
+        self.loaded_state: str | None = None  # while it lasts, files stand for the model
         self.settings = DEFAULTS.override(**settings)
-        self.device = input_device(model)
         self._rulebook = Rulebook(setup, self.device)
         self.setup = self._rulebook[self.settings].setup
-        self._options = max_cache_tokens, cuda_graphs
         self._numbers = count()
-        self.origin: Mapping[str, Any] = {}  # what `from_pretrained` was asked for
-        _check_engine(self.setup, self.device, batch_size, *self._options)
-        if cuda_graphs and len(set(getattr(model, "hf_device_map", {}).values())) > 1:
+        _check_graphs(self.config, self.setup, self.device)
+        if self.config.cuda_graphs and len(set(getattr(model, "hf_device_map", {}).values())) > 1:
             raise InputError("cuda_graphs cannot record a model that lies on several devices")
         if obstacle := setup.card.admission.obstacle:
             slow = "it runs on the stock tier, which computes every token again at each step"
             warn(f"{obstacle}; so {slow}")
-        self.engine = self._new_engine(batch_size)
+        self.engine = self._new_engine(self.config.batch_size)
 
     @classmethod
-    @takes_settings
-    def from_pretrained(
-        cls,
-        name: str | os.PathLike[str],
-        *,
-        cache: str = "auto",
-        positions: str | None = None,
-        position_offset: int | None = None,
-        device: str | torch.device = "auto",
-        dtype: str | torch.dtype = "auto",
-        weights: str = "auto",
-        device_map: str | Mapping[str, int | str] | None = None,
-        trust_remote_code: bool = False,
-        ignore_checkpoint: bool = False,
-        override: Sequence[str] = (),
-        batch_size: int = DEFAULT_BATCH_SIZE,
-        max_cache_tokens: int | None = None,
-        cuda_graphs: bool = False,
-        **settings: Any,
-    ) -> "Translator":
+    @takes(Settings, DecodingConfig, ModelConfig)
+    def from_pretrained(cls, name: str | os.PathLike[str], **settings: Any) -> "Translator":
         """Load a model by hub id or folder. Bad settings are refused before its weights load.
 
         Args:
-            cache, positions, position_offset: as for `Setup.resolve`.
-            device, dtype, weights: where the model runs, in what number format, and how packed.
-            device_map: spreads it over several devices, as in transformers.
-            trust_remote_code, ignore_checkpoint, override: as for `ModelCard.load`.
-            batch_size, max_cache_tokens, cuda_graphs, **settings: as for `Translator`.
+            **settings: those of `simulmask translate`, without `model.` before any. Parts such as
+                the policy are objects, as in `Settings`.
         """
-        name = os.path.expanduser(name)
-        card = ModelCard.load(
-            name,
-            trust_remote_code=trust_remote_code,
-            ignore_checkpoint=ignore_checkpoint,
-            override=override,
-        )
-        task = {key: settings.pop(key, None) for key in ("source_lang", "target_lang", "prompt")}
+        for key in settings.keys() & {"device", "dtype"}:  # they may be torch's objects
+            settings[key] = str(settings[key]).removeprefix("torch.")
+        model = ModelConfig(name=os.path.expanduser(name), **ModelConfig.take_from(settings))
+        own = Settings.take_from(settings)
+        if unknown := settings.keys() & {"segment", "speech", "recogniser"}:
+            raise TypeError(f"{min(unknown)!r} is no setting of a translator")
+        config = DecodingConfig(model=model, **settings)
         setup = Setup.resolve(
-            card, cache=cache, positions=positions, position_offset=position_offset, **task
+            ModelCard.load(model.name, **model.card_options),
+            **{key: getattr(config, key) for key in ("cache", "positions", "position_offset")},
+            **{key: own.pop(key, None) for key in ("source_lang", "target_lang", "prompt")},
         )
-        translator = cls.load(
-            lambda: load_weights(
-                name, card, device=device, dtype=dtype, weights=weights, device_map=device_map
-            ),
-            setup,
-            choose_device(device),
-            batch_size,
-            max_cache_tokens,
-            cuda_graphs,
-            **settings,
-        )
-        model = {
-            "name": name,
-            "weights": weights,
-            "trust_remote_code": trust_remote_code,
-            "ignore_checkpoint": ignore_checkpoint,
-            "override": list(override),
-        }
-        state = loaded_state(translator.model, name, card.base)
-        translator.origin = {"model": model, "position_offset": position_offset, "state": state}
+        translator = cls.load(config, setup, own)
+        translator.loaded_state = loaded_state(translator.model, model.name, setup.card.base)
         return translator
 
     @classmethod
     def load(
         cls,
-        weights: Callable[[], PreTrainedModel],
+        config: DecodingConfig,
         setup: Setup,
-        device: torch.device,
-        batch_size: int,
-        max_cache_tokens: int | None,
-        cuda_graphs: bool,
-        **settings: Any,
+        settings: Mapping[str, Any],
+        weights: Callable[..., PreTrainedModel] = load_weights,
     ) -> "Translator":
-        """As the constructor, but `weights` is called only once the rest is known to be sound."""
-        _check_engine(setup, device, batch_size, max_cache_tokens, cuda_graphs)
+        """The `weights` are loaded only once the rest is known to be sound."""
+        model, device = config.model, choose_device(config.device)
+        _check_graphs(config, setup, device)
         asked = DEFAULTS.override(**settings)
         watched_layers(asked, Rulebook(setup, device)[asked].setup)
-        settings |= {"max_cache_tokens": max_cache_tokens, "cuda_graphs": cuda_graphs}
-        return cls(weights(), setup, batch_size=batch_size, **settings)
+        how = {key: getattr(model, key) for key in ("dtype", "weights", "device_map")}
+        loaded = weights(model.path, setup.card, device=config.device, **how)
+        translator = cls(loaded, setup, **EngineOptions.take_from(vars(config).copy()), **settings)
+        translator.config = config
+        return translator
 
     @property
     def policy(self) -> Policy:
@@ -313,15 +271,14 @@ class Translator:
 
     def twin(self, setup: Setup, settings: Settings) -> "Translator":
         """Another on the same model. `setup` has the last word on languages and prompt."""
-        own: dict[str, Any] = vars(settings) | dict.fromkeys(
-            ("source_lang", "target_lang", "prompt")
+        own = vars(settings) | dict.fromkeys(("source_lang", "target_lang", "prompt"))
+        return Translator(
+            self.model, setup, **EngineOptions.take_from(vars(self.config).copy()), **own
         )
-        own |= dict(zip(("max_cache_tokens", "cuda_graphs"), self._options, strict=True))
-        return Translator(self.model, setup, batch_size=self.engine.scheduler.batch_size, **own)
 
     def restart(self, batch_size: int) -> None:
         """Drop the cache. Every open sentence finishes with an error that says so."""
-        require_count("batch_size", batch_size)
+        self.config = replace(self.config, batch_size=batch_size)
         for stream in self.engine.scheduler.streams:
             if not stream.is_finished:
                 stream.fail(InputError("the translator was restarted before this sentence ended"))
@@ -329,10 +286,10 @@ class Translator:
         self.engine = self._new_engine(batch_size)
 
     def _new_engine(self, batch_size: int) -> Engine:
-        setup, (max_cache_tokens, cuda_graphs) = self.setup, self._options
-        record = CudaGraphs(self.device) if cuda_graphs else None
+        setup = self.setup
+        record = CudaGraphs(self.device) if self.config.cuda_graphs else None
         runner = setup.card.admission.runner(self.model, setup.plan, record)
-        engine = Engine(runner, batch_size, max_cache_tokens)
+        engine = Engine(runner, batch_size, self.config.max_cache_tokens)
         # Or the first sentence would wait for it.
         runner.encode_prefixes(engine.cache, [setup.plan.new_tape()])
         return engine
@@ -343,14 +300,10 @@ def longest_first(sentences: Sequence[str], indices: Iterable[int]) -> list[int]
     return sorted(indices, key=lambda index: -len(sentences[index]))
 
 
-def _check_engine(
-    setup: Setup, device: torch.device, batch_size: int, budget: int | None, cuda_graphs: bool
-) -> None:
-    require_count("batch_size", batch_size)
-    require_count("max_cache_tokens", 1 if budget is None else budget)
-    if cuda_graphs and not setup.card.admission.replays:
+def _check_graphs(options: EngineOptions, setup: Setup, device: torch.device) -> None:
+    if options.cuda_graphs and not setup.card.admission.replays:
         raise InputError(f"cuda_graphs cannot record this {setup.card.config.model_type} model")
-    if cuda_graphs and device.type != "cuda":
+    if options.cuda_graphs and device.type != "cuda":
         raise InputError("cuda_graphs needs a CUDA device")
 
 

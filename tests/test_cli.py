@@ -13,14 +13,14 @@ import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.utils import instantiate
-from omegaconf import OmegaConf
 
 from simulmask import Policy, Translator
 from simulmask.alignment import Aligner
+from simulmask.cli.composing import composed, parse
 from simulmask.cli.conf_folder import CONFIG_DIR, options
 from simulmask.cli.main import COMMANDS
 from simulmask.cli.overrides import quote_text_values
-from simulmask.cli.schema import EvalConfig
+from simulmask.config.commands import EvalConfig
 from simulmask.decoding.search import Search
 from simulmask.scoring.instances import read_instances
 from simulmask.text.segmenter import Segmenter
@@ -237,14 +237,14 @@ def test_every_shipped_option_composes_and_builds(path):
     group = path.parent.name
     command = "eval" if group in ("search", "launcher", "segment", "recogniser") else "train"
     command, output = ("align", "output") if group == "aligner" else (command, "output_dir")
-    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        settings = compose(command, [f"{group}={path.stem}", f"{output}=run"])
+    kind = COMMANDS[command].kind
+    settings = composed(command, kind, [f"{group}={path.stem}", f"{output}=run"])
     if path.stem == "custom":
         assert list(settings[group]) == ["_target_"]
         return
     if path.stem == "timed_words":
         settings.recogniser.file = "words.ctm"
-    config = OmegaConf.to_object(settings)
+    config = parse(command, kind, settings)
     kinds = {"policy": Policy, "search": Search, "method": Method, "schedule": Schedule}
     kinds |= {"segment": Segmenter} if group == "segment" else {"aligner": Aligner}
     for name in kinds.keys() & settings.keys():

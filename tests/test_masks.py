@@ -9,6 +9,7 @@ import torch
 
 from simulmask import InputError, ReadWrite, WaitK, Wording
 from simulmask.attention.tape import Group, KeptTape
+from simulmask.config.training import TrainOptions
 from simulmask.corpora.corpus import Corpus
 from simulmask.models import causal
 from simulmask.text.chunker import Piece
@@ -17,7 +18,6 @@ from simulmask.training import methods, verification
 from simulmask.training.examples import Examples, RunDataset, replay
 from simulmask.training.mask_picture import reading_order_mask
 from simulmask.training.masked_pass import MaskedPass
-from simulmask.training.options import TrainOptions
 from simulmask.training.pairs import Pair, Pairs
 from simulmask.training.schedules import (
     AlignmentSchedule,

@@ -324,8 +324,7 @@ def test_a_run_is_made_again_from_its_folder(simulmask, small):
     assert [line.source for line in outcome("a")[0]] == ENGLISH[3:5]
     assert simulmask("eval", "run=a", "output_dir=b").status == 0
     assert outcome("a") == outcome("b")
-    for again in (["run=a/run.yaml"], ["--config-path", "a", "--config-name", "run"]):
-        assert "Already finished" in simulmask("eval", *again, "output_dir=a").out
+    assert "Already finished" in simulmask("eval", "run=a/run.yaml", "output_dir=a").out
     assert simulmask("eval", "run=a", "policy=wait_k", "policy.k=1", "output_dir=c").status == 0
     assert outcome("c")[0][0].delays[0] == 1
 

@@ -12,10 +12,10 @@ import soundfile
 import soxr
 
 from simulmask import InputError, Recording
+from simulmask.config.speech import SpeechOptions
 from simulmask.evaluation import recordings
 from simulmask.media.audio import RATE, audio_blocks, check_recording
 from simulmask.scoring.instances import read_instances
-from simulmask.speech.options import SpeechOptions
 from simulmask.speech.streaming_whisper import StreamingWhisper
 from simulmask.speech.transcriber import Transcriber
 from simulmask.speech.whisper import Transcript, Whisper

@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from simulmask import InputError, ModelCard, Setup, Translator, UnevenSchedule, WaitK, WaitKSchedule
+from simulmask.config.training import TrainOptions
 from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
 from simulmask.decoding.context import Context
 from simulmask.text.units import Unit, split_units
 from simulmask.training.examples import Examples, RunDataset, blank_tape, replay
 from simulmask.training.methods import METHODS, SimulMask
-from simulmask.training.options import TrainOptions
 from simulmask.training.pairs import Pairs
 from simulmask.training.verification import verify
 from tests.support.models import tiny

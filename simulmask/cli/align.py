@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
-
-from omegaconf import DictConfig, OmegaConf
 
 from simulmask.alignment import Aligner, align
 from simulmask.cli import build
-from simulmask.cli.schema import AlignConfig
+from simulmask.config.commands import AlignConfig
 from simulmask.errors import InputError, NoTargetLanguage
 from simulmask.runs.folder import LOG, RunFolder
 from simulmask.runs.outputs import check_output_file
@@ -16,8 +13,7 @@ from simulmask.scoring.long_form import LongForm
 from simulmask.text.languages import Language
 
 
-def run(settings: DictConfig) -> None:
-    config = cast(AlignConfig, OmegaConf.to_object(settings))
+def run(config: AlignConfig) -> None:
     aligner = build.component("aligner", config.aligner, Aligner)
     folder, output = (
         RunFolder.at(config.run, LongForm(accept=config.data.accept)) if config.run else None,

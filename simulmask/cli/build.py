@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from simulmask.cli.schema import DecodingConfig, ModelConfig, PresetConfig, PromptConfig, TaskConfig
+from simulmask.config.decoding import DecodingConfig, OutputOptions
+from simulmask.config.speech import SpeechOptions
+from simulmask.config.task import ModelConfig, PresetConfig, PromptConfig, TaskConfig
 from simulmask.corpora.glossary import read_glossary
 from simulmask.corpora.options import listed
-from simulmask.errors import InputError, require_count, summary, users_traceback
+from simulmask.errors import InputError, summary, users_traceback
 from simulmask.nested import leaves
 from simulmask.policies import Policy
 from simulmask.runs.folder import RunFolder
 from simulmask.runs.own_metrics import check_names
 from simulmask.scoring.metrics import Metric, as_metrics
-from simulmask.speech.options import SpeechOptions
 from simulmask.speech.recogniser import Recogniser
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
@@ -91,10 +92,6 @@ def check_settings(config: DecodingConfig) -> Policy:
     check_languages(config)
     policy = component("policy", config.policy, Policy)
     segmenter(config)
-    for name in ("batch_size", "max_chunk_tokens", "max_target_tokens"):
-        if (value := getattr(config, name)) is not None:
-            require_count(name, value)
-    require_count("tail", config.tail or 0, least=0)
     return policy
 
 
@@ -137,10 +134,8 @@ def card(model: ModelConfig) -> "ModelCard":
     from simulmask.models.loading import ModelCard
 
     quieten_transformers()
-    name = model_name(model)
-    options = {key: getattr(model, key) for key in ("trust_remote_code", "ignore_checkpoint")}
-    options["override"] = tuple(model.override)
-    return _latest(_CARDS, (name, *options.values()), lambda: ModelCard.load(name, **options))
+    name, options = model.path, model.card_options
+    return _latest(_CARDS, (name, str(options)), lambda: ModelCard.load(name, **options))
 
 
 def languages(config: TaskConfig) -> tuple[Language, Language]:
@@ -195,7 +190,7 @@ def setup(config: TaskConfig, cache: str) -> "Setup":
     from simulmask.models.setup import Setup
 
     asked, preset = task(config), _preset(config.model)
-    if (cache := cache.lower()) == "auto":
+    if cache == "auto":
         cache = preset.cache or cache
     if cache == preset.cache:
         asked["positions"] = asked["positions"] or preset.positions
@@ -217,30 +212,21 @@ def setup_as_in(run: str | None, config: DecodingConfig) -> "Setup":
 
 def translator(config: DecodingConfig, setup: "Setup") -> "Translator":
     from simulmask.decoding.search import Search
-    from simulmask.models.hardware import choose_device, keep_freed_memory
+    from simulmask.models.hardware import keep_freed_memory
     from simulmask.models.loading import load_weights
     from simulmask.translator import Translator
 
-    name, model = model_name(config.model), config.model
-    how: dict[str, Any] = {"device": config.device, "dtype": model.dtype, "weights": model.weights}
-    how["device_map"] = model.device_map
-    key = name, model.ignore_checkpoint, str(how)
-    own = [function("logits.processors", one) for one in config.logits.processors]
-    loaded = Translator.load(
-        lambda: _latest(_WEIGHTS, key, lambda: load_weights(name, setup.card, **how)),
-        setup,
-        choose_device(config.device),
-        config.batch_size,
-        config.max_cache_tokens,
-        config.cuda_graphs,
-        policy=component("policy", config.policy, Policy),
-        search=component("search", config.search, Search),
-        logits=replace(config.logits, processors=own),
-        stop_tokens=config.stop_tokens,
-        max_chunk_tokens=config.max_chunk_tokens,
-        max_target_tokens=config.max_target_tokens,
-        tail=config.tail,
-    )
+    def weights(name: str, card: "ModelCard", **how: Any) -> "PreTrainedModel":
+        key = name, config.model.ignore_checkpoint, str(how)
+        return _latest(_WEIGHTS, key, lambda: load_weights(name, card, **how))
+
+    processors = [function("logits.processors", named) for named in config.logits.processors]
+    settings = OutputOptions.take_from(vars(config).copy()) | {
+        "policy": component("policy", config.policy, Policy),
+        "search": component("search", config.search, Search),
+        "logits": replace(config.logits, processors=processors),
+    }
+    loaded = Translator.load(config, setup, settings, weights)
     keep_freed_memory()
     return loaded
 
@@ -249,10 +235,6 @@ def named_files(config: Any) -> list[Path]:
     """Every file that a setting names, which makes it an input."""
     texts = (value for _, value in leaves(asdict(config)) if isinstance(value, str))
     return [Path(name) for name in map(os.path.expanduser, texts) if os.path.isfile(name)]
-
-
-def model_name(model: ModelConfig) -> str:
-    return str(Path(model.name).expanduser()) if model.name.startswith("~") else model.name
 
 
 def quieten_transformers() -> None:

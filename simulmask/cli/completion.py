@@ -1,13 +1,13 @@
 """Tab completion for bash. Hydra's own knows nothing of the command's name coming first."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from simulmask.cli.conf_folder import CONFIG_DIR, options
+from simulmask.cli.composing import composed, groups
+from simulmask.declaring import Checked
 from simulmask.errors import InputError
 from simulmask.nested import flatten
 
@@ -19,7 +19,7 @@ _SCRIPTS = {
 }
 
 
-def answer(arguments: list[str], commands: Collection[str]) -> str:
+def answer(arguments: list[str], commands: Mapping[str, type[Checked]]) -> str:
     if "query=bash" in arguments:
         line = os.environ.get("COMP_LINE", "")
         *before, word = line[: int(os.environ.get("COMP_POINT", len(line)))].split(" ")
@@ -31,18 +31,20 @@ def answer(arguments: list[str], commands: Collection[str]) -> str:
     raise InputError('completion is for bash: eval "$(simulmask -sc install=bash)"')
 
 
-def _candidates(before: list[str], word: str, commands: Collection[str]) -> Iterator[str]:
+def _candidates(
+    before: list[str], word: str, commands: Mapping[str, type[Checked]]
+) -> Iterator[str]:
     if not before or before[0] not in commands:
         yield from (f"{name} " for name in commands if not before)
         return
-    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        named = compose(before[0], return_hydra_config=True).hydra.runtime.choices
-        choices = {group: [f"{group}={one}" for one in options(group)] for group in named}
-        chosen = [one for one in before if one in choices.get(one.partition("=")[0], ())]
-        settings: Any = OmegaConf.to_container(compose(before[0], chosen))
+    command, kind = before[0], commands[before[0]]
+    choices = {
+        group: [f"{group}={name}" for name in names]
+        for group, names in groups(command, kind).items()
+    }
+    chosen = [typed for typed in before if typed in choices.get(typed.partition("=")[0], ())]
+    settings: Any = OmegaConf.to_container(composed(command, kind, chosen))
     if "=" in word:
         yield from (f"{one} " for one in choices.get(word.partition("=")[0], ()))
     else:
-        yield from sorted(
-            {f"{key}=" for key in (*flatten(settings), *filter(choices.get, choices))}
-        )
+        yield from sorted({f"{key}=" for key in (*flatten(settings), *choices)})

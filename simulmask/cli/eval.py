@@ -1,29 +1,24 @@
 """simulmask eval"""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
-
-from omegaconf import DictConfig, OmegaConf
+from typing import Any
 
 from simulmask.cli import build
 from simulmask.cli.output import print_scores
-from simulmask.cli.schema import EvalConfig
+from simulmask.config.commands import EvalConfig
 from simulmask.corpora.corpus import Corpus
 from simulmask.errors import InputError
 from simulmask.files import require_writable_folder
 from simulmask.scoring.cutters import cutter
-from simulmask.scoring.scores import check_source_rate
 from simulmask.speech.recogniser import Recording
 from simulmask.text.languages import Language
 from simulmask.warning import warn
 
 
-def run(settings: DictConfig) -> None:
-    config = cast(EvalConfig, OmegaConf.to_object(settings))
+def run(config: EvalConfig) -> None:
     policy = build.check_settings(config)
-    check_source_rate(config.source_rate)
     cutter(config.resegment)
     data = config.data
     if config.source_rate and (data.timestamps or data.segments or data.audio):
@@ -43,21 +38,14 @@ def run(settings: DictConfig) -> None:
     ranks = join_ranks()
     config = _with_languages_of(corpus, replace(config, device=ranks.device(config.device)))
     setup = build.setup_as_in(config.run, config)
-    job = Evaluation(
-        *(corpus, setup, asdict(config), Path(config.output_dir).expanduser(), segmenter, metrics),
-        tracking=config.wandb,
-        comet=config.comet,
-        inputs=build.named_files(replace(config, run=None)),
-        ranks=ranks,
-        policy=policy,
-        accept=data.accept,
-    )
+    inputs = build.named_files(replace(config, run=None))
+    job = Evaluation(config, corpus, setup, segmenter, policy, metrics, inputs)
     if config.data.audio:
         recogniser = build.recogniser(config, setup)
         for path in dict.fromkeys(corpus.sources):  # it may refuse one, before any model loads
             recogniser.listener(Recording(setup.request.source, path))
         job.translate = Recordings(recogniser, segmenter, config.speech.step).translate
-    finished = job.run(partial(build.translator, config), overwrite=config.overwrite)
+    finished = job.run(partial(build.translator, config))
     if ranks.leads:
         pair = f"{setup.request.source.code} to {setup.request.target.code}"
         pair = "languages by row" if job.corpus.languages else pair

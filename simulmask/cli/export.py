@@ -1,16 +1,10 @@
 """simulmask export"""
 
-from typing import cast
-
-from omegaconf import DictConfig, OmegaConf
-
 from simulmask.cli import build
-from simulmask.cli.schema import ExportConfig
+from simulmask.config.commands import ExportConfig
 
 
-def run(settings: DictConfig) -> None:
-    config = cast(ExportConfig, OmegaConf.to_object(settings))
-
+def run(config: ExportConfig) -> None:
     from simulmask.training.exporting import export
 
     build.quieten_transformers()

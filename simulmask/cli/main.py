@@ -12,48 +12,47 @@ from dataclasses import dataclass
 from importlib import import_module
 
 import hydra
-from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from simulmask import __version__
-from simulmask.cli import build, completion, schema, sweeps
-from simulmask.cli.conf_folder import CONFIG_DIR, describe_groups
+from simulmask.cli import build, completion, sweeps
+from simulmask.cli.composing import declare, describe_command, parse
+from simulmask.cli.conf_folder import CONFIG_DIR
 from simulmask.cli.output import complain
-from simulmask.cli.overrides import explain, quote_text_values, unread_settings
+from simulmask.cli.overrides import explain, quote_text_values
 from simulmask.cli.stored_settings import primary_config
+from simulmask.config import commands
+from simulmask.declaring import Checked
 from simulmask.errors import InputError, first_line, raised_in_users_code
-from simulmask.warning import collecting_warnings, warn
+from simulmask.warning import collecting_warnings
 
 
 @dataclass(frozen=True)
 class Command:
-    """Its settings are conf/<name>.yaml, and its code `run` in simulmask.cli.<name>."""
+    """Its groups are in conf/<name>.yaml, and its code `run` in simulmask.cli.<name>."""
 
-    schema: type
+    kind: type[Checked]  # of its settings
     summary: str
 
 
 COMMANDS = {
-    "eval": Command(schema.EvalConfig, "translate a corpus and score quality and latency"),
+    "eval": Command(commands.EvalConfig, "translate a corpus and score quality and latency"),
     "translate": Command(
-        schema.TranslateConfig, "translate text, subtitles or speech as it arrives"
+        commands.TranslateConfig, "translate text, subtitles or speech as it arrives"
     ),
-    "serve": Command(schema.ServeConfig, "run the streaming server and its demo page"),
-    "score": Command(schema.ScoreConfig, "score a run folder, or another system's log"),
-    "report": Command(schema.ReportConfig, "make a page, figures and tables from finished runs"),
-    "train": Command(schema.TrainConfig, "fine-tune a decoder-only model for streaming"),
-    "export": Command(schema.ExportConfig, "merge an adapter into a whole model"),
-    "align": Command(schema.AlignConfig, "align the words of a corpus, or of a run's output"),
-    "trace": Command(schema.TraceConfig, "show each READ, WRITE and rollback of one sentence"),
-    "verify": Command(schema.VerifyConfig, "check that training and streaming agree"),
+    "serve": Command(commands.ServeConfig, "run the streaming server and its demo page"),
+    "score": Command(commands.ScoreConfig, "score a run folder, or another system's log"),
+    "report": Command(commands.ReportConfig, "make a page, figures and tables from finished runs"),
+    "train": Command(commands.TrainConfig, "fine-tune a decoder-only model for streaming"),
+    "export": Command(commands.ExportConfig, "merge an adapter into a whole model"),
+    "align": Command(commands.AlignConfig, "align the words of a corpus, or of a run's output"),
+    "trace": Command(commands.TraceConfig, "show each READ, WRITE and rollback of one sentence"),
+    "verify": Command(commands.VerifyConfig, "check that training and streaming agree"),
 }
-for _name, _command in COMMANDS.items():
-    ConfigStore.instance().store(f"{_name}_schema", _command.schema)
-# Hydra would copy every schema in its store at each lookup, which takes seconds of a --help.
-vars(ConfigStore.instance())["__deepcopy__"] = lambda _: ConfigStore.instance()
-OmegaConf.register_new_resolver("groups", describe_groups)
+_HELP = {"-h", "--help"}
+_KINDS = {name: command.kind for name, command in COMMANDS.items()}
 OmegaConf.register_new_resolver("sweep_folder", sweeps.sweep_folder)
 OmegaConf.register_new_resolver("gpus_per_job", sweeps.gpus_per_job)
 
@@ -69,7 +68,7 @@ def usage() -> str:
 
 def main() -> None:
     name, *arguments = sys.argv[1:] or ["--help"]
-    if name in ("-h", "--help", "help", "--version"):
+    if name in (*_HELP, "help", "--version"):
         print(__version__ if name == "--version" else usage())
         return
 
@@ -79,13 +78,17 @@ def main() -> None:
     atexit.register(gc.freeze)
     with errors_in_a_line(name):
         if completion.FLAGS & {name, *arguments}:
-            print(answer := completion.answer(arguments, COMMANDS), end="\n" * bool(answer))
+            print(answer := completion.answer(arguments, _KINDS), end="\n" * bool(answer))
             return
         if name not in COMMANDS:
             raise InputError(f"unknown command {name!r}: use {', '.join(COMMANDS)}")
-        arguments, primary = quote_text_values(arguments, COMMANDS[name].schema), name
+        declare(_KINDS[name])
+        if _HELP & {*arguments}:  # Hydra's own takes seconds, to list groups that are not ours
+            print(describe_command(name, _KINDS[name]))
+            arguments = [*(typed for typed in arguments if typed not in _HELP), "--cfg=job"]
+        arguments, primary = quote_text_values(arguments, _KINDS[name]), name
         if name in ("eval", "trace"):
-            primary, arguments = primary_config(name, COMMANDS[name].schema, arguments)
+            primary, arguments = primary_config(name, _KINDS[name], arguments)
         arguments, swept = sweeps.prepare(arguments)
 
         def task(config: DictConfig) -> None:
@@ -107,17 +110,13 @@ def main() -> None:
 def _run(name: str, config: DictConfig, swept: set[str]) -> None:
     """One setting. In a sweep, one that fails lets the others go on, and is raised at the end."""
     command = import_module(f"simulmask.cli.{name}")
-    if OmegaConf.get_type(config) is not COMMANDS[name].schema:
-        raise InputError(f"a config of your own must begin with 'defaults: [{name}, _self_]'")
-    for warning in unread_settings(config, COMMANDS[name].schema):
-        warn(warning)
     if not (sweeps.is_sweep() and "wandb" in config):
         with errors_in_a_line(name):  # here too, or Hydra would add a line of its own
-            command.run(config)
+            command.run(parse(name, _KINDS[name], config))
         return
     sweeps.enter_setting(config, swept)
     try:
-        command.run(config)
+        command.run(parse(name, _KINDS[name], config))
     except InputError as error:
         complain(f"{config.output_dir}: {error}")
         raise InputError(f"not every setting ran; the first to fail: {error}") from None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import fields, is_dataclass
 from difflib import SequenceMatcher
 from functools import partial
 from os.path import exists, expanduser
@@ -15,25 +14,24 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
 from simulmask.cli.conf_folder import options
-from simulmask.cli.schema import COMMAND_LINES
-from simulmask.corpora.options import ONE_OR_MORE
+from simulmask.declaring import Checked, Texts, is_section
 from simulmask.errors import InputError, first_line
 from simulmask.nested import flatten
 
 _MOST_COMMAS = 40  # in a path
-_ONE_OR_MORE = str | list[str]
+_ONE_OR_MORE = Texts, str | list[Any] | None
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _PLAIN_LIST = re.compile(r"""\[((?:(?:(?<=\[)|,)(?!\s*["'])[^][,]+)+)\]""")  # no word is quoted
 _INTERPOLATION = re.compile(r"(?<!\\)\$\{(?=(?P<name>[\w.]*)(?P<after>.?))")
 
 
-def quote_text_values(arguments: list[str], schema: type) -> list[str]:
+def quote_text_values(arguments: list[str], config: type[Checked]) -> list[str]:
     """Quote the values of text settings, so that `a,b.txt`, `größe` and `1.10` stay as typed.
 
     In a sweep, commas still part values. Flags move to the front, where Hydra wants them.
     """
     is_sweep = bool({"-m", "--multirun"} & {*arguments})
-    kinds = dict(_settings(schema))
+    kinds = _kinds(config)
     added = (match[2] for match in map(_OVERRIDE.fullmatch, arguments) if match)
     known = {key.partition(".")[0] for key in (*kinds, *added, "hydra")}
     flags, overrides = [], []
@@ -43,18 +41,18 @@ def quote_text_values(arguments: list[str], schema: type) -> list[str]:
             kind = kinds.get(key)
             if key == "output_dir":  # Hydra would make a folder called ~ for a sweep
                 value = expanduser(value)
-            if kind == COMMAND_LINES:
+            if key == "then":  # command lines, whose commas are their own
                 value = value if value[:1] == "[" or value == "null" else quoted(value)
-            elif kind in (list[str], _ONE_OR_MORE) and (words := _PLAIN_LIST.fullmatch(value)):
+            elif kind in (list[str], *_ONE_OR_MORE) and (words := _PLAIN_LIST.fullmatch(value)):
                 value = f"[{','.join(quoted(word.strip()) for word in _split(words[1]))}]"
-            elif kind in (str, str | None) or (kind == _ONE_OR_MORE and value[:1] != "["):
+            elif kind in (str, str | None) or (kind in _ONE_OR_MORE and value[:1] != "["):
                 values = _split(value) if is_sweep else [value]
                 names_a_path = any("," in one and exists(expanduser(one)) for one in values)
                 if names_a_path or not _is_meant_for_hydra(argument, is_sweep):
                     value = ",".join(map(quoted, values))
             elif get_origin(kind) is list:
                 value = value.replace("\\n", "\n")  # a line break is hard to type in a shell
-            if kind in (str, str | None, list[str], _ONE_OR_MORE):
+            if kind in (str, str | None, list[str], *_ONE_OR_MORE) and key != "then":
                 value = _INTERPOLATION.sub(partial(_escape_unless_meant, known), value)
             overrides.append(f"{sign}{key}={value}")
         elif argument.startswith("--") and (key := argument[2:].replace("-", "_")) in kinds:
@@ -89,10 +87,10 @@ def explain(error: Exception, command: str) -> str:
     return f"{message}: {first_line(cause)}" if cause else message
 
 
-def unread_settings(config: DictConfig, schema: type) -> Iterator[str]:
+def unread_settings(config: DictConfig, kind: type[Checked]) -> Iterator[str]:
     """A warning for each key that was added with `+`, or in a file, and that nothing reads."""
     given: Any = OmegaConf.to_container(config)
-    flat, kinds = flatten(given), dict(_settings(schema))
+    flat, kinds = flatten(given), _kinds(kind)
     if "parallel" in kinds:  # untyped, and no class takes its keys
         kinds["parallel.fsdp"] = kinds.pop("parallel")
     real = [key for key in flat if any(f"{key}.".startswith(f"{one}.") for one in kinds)]
@@ -127,14 +125,8 @@ def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def _settings(schema: Any, prefix: str = "") -> Iterator[tuple[str, object]]:
-    for field in fields(schema):
-        if is_dataclass(field.type):
-            yield from _settings(field.type, f"{prefix}{field.name}.")
-        elif field.metadata == COMMAND_LINES:
-            yield prefix + field.name, COMMAND_LINES
-        else:
-            yield prefix + field.name, _ONE_OR_MORE if field.metadata == ONE_OR_MORE else field.type
+def _kinds(config: type[Checked]) -> dict[str, Any]:
+    return {key: own.type for key, own in config.declarations() if not is_section(own)}
 
 
 def _is_meant_for_hydra(argument: str, is_sweep: bool) -> bool:

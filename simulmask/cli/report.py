@@ -1,18 +1,15 @@
 """simulmask report"""
 
 from dataclasses import asdict
-from typing import Any, cast
-
-from omegaconf import DictConfig, OmegaConf
+from typing import Any
 
 from simulmask.cli import build
-from simulmask.cli.schema import ReportConfig
+from simulmask.config.commands import ReportConfig
 from simulmask.corpora.options import listed
 from simulmask.report.report import FILES, make_report
 
 
-def run(settings: DictConfig) -> None:
-    config = cast(ReportConfig, OmegaConf.to_object(settings))
+def run(config: ReportConfig) -> None:
     built: dict[str, Any] = {"runs": listed(config.runs), "over": listed(config.over)}
     built["metrics"] = build.metrics(config.metrics)
     built |= {"segments": config.data.segments, "references": listed(config.data.reference)}

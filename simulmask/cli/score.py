@@ -1,30 +1,21 @@
 """simulmask score"""
 
 from pathlib import Path
-from typing import cast
-
-from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
 from simulmask.cli.output import print_comparison, print_scores
-from simulmask.cli.schema import ScoreConfig
+from simulmask.config.commands import ScoreConfig
 from simulmask.corpora.options import listed
 from simulmask.runs.folder import RunFolder
 from simulmask.scoring.long_form import LongForm
-from simulmask.scoring.scores import check_source_rate
 from simulmask.scoring.word_rates import AnticipationRate, HallucinationRate
-from simulmask.warning import accepted
 
 _RATES = HallucinationRate, AnticipationRate
 
 
-def run(settings: DictConfig) -> None:
-    config = cast(ScoreConfig, OmegaConf.to_object(settings))
-    check_source_rate(config.source_rate)
+def run(config: ScoreConfig) -> None:
     data = config.data
-    long_form = LongForm(
-        data.segments, listed(data.reference), config.resegment, accepted(data.accept)
-    )
+    long_form = LongForm(data.segments, listed(data.reference), config.resegment, data.accept)
     folder, into = RunFolder.at(config.run, long_form), None
     if config.output_dir:
         into = RunFolder(Path(config.output_dir).expanduser(), [folder.log, *long_form.files])

@@ -5,17 +5,16 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import yaml
 from hydra.utils import get_object, instantiate
-from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
 from simulmask.cli.conf_folder import CONFIG_DIR, options
-from simulmask.cli.schema import ServeConfig
-from simulmask.errors import InputError, require_extra, require_number
+from simulmask.config.commands import ServeConfig
+from simulmask.errors import InputError, require_extra
 from simulmask.serving.access import Access, is_loopback
 
 if TYPE_CHECKING:
@@ -24,8 +23,7 @@ if TYPE_CHECKING:
     from simulmask.serving.protocol import Offered
 
 
-def run(settings: DictConfig) -> None:
-    config = cast(ServeConfig, OmegaConf.to_object(settings))
+def run(config: ServeConfig) -> None:
     require_extra("serve", "fastapi", "uvicorn", "websockets")
     build.check_settings(config)
     if config.batch_size < config.limits.streams:
@@ -71,7 +69,6 @@ def make(config: ServeConfig) -> "uvicorn.Server":
 
 
 def _listener(config: ServeConfig) -> socket.socket:
-    require_number("port", config.port, least=0, most=65535)
     if not (config.token or is_loopback(config.host)):
         raise InputError(f"host={config.host} is open to others: set SIMULMASK_TOKEN, or token=...")
     family = socket.AF_INET6 if ":" in config.host else socket.AF_INET

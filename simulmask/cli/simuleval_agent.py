@@ -2,6 +2,7 @@
 
 import re
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from simuleval.agents.actions import ReadAction, WriteAction
 from simulmask.cli import build
 from simulmask.cli.embedded import embedded_config
 from simulmask.cli.main import errors_in_a_line
-from simulmask.cli.schema import TranslateConfig
+from simulmask.config.commands import TranslateConfig
 from simulmask.decoding.results import Event, Written
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
@@ -27,7 +28,7 @@ class SimulEvalAgent(TextToTextAgent):
             config = embedded_config(args.settings, "SimulEval")
             if config.segment or config.tail is not None:
                 raise InputError("SimulEval takes final sentences: leave out segment and tail")
-            _take_flags(config, args)
+            config = _with_flags(config, args)
             self.translator = build.translator(config, build.setup(config, config.cache))
         self._stream: Stream = self.translator.open()
         super().__init__(args)
@@ -83,7 +84,7 @@ class SimulEvalAgent(TextToTextAgent):
         return ReadAction()
 
 
-def _take_flags(config: TranslateConfig, args: Namespace) -> None:
+def _with_flags(config: TranslateConfig, args: Namespace) -> TranslateConfig:
     """SimulEval calls `to` only once the model has loaded, and with defaults for absent flags."""
     flags, model = vars(args), config.model
     if (device := flags.get("device", "auto")) != "auto":
@@ -91,9 +92,10 @@ def _take_flags(config: TranslateConfig, args: Namespace) -> None:
             raise InputError("--device contradicts model.device_map: leave one out")
         if config.device != "auto" and choose_device(config.device) != choose_device(device):
             raise InputError(f"--device {device} contradicts device={config.device}")
-        config.device = device
+        config = replace(config, device=device)
     if dtype := "fp16" if flags.get("fp16") else flags.get("dtype"):
         place = choose_device(config.device)
         if model.dtype != "auto" and choose_dtype(model.dtype, place) != choose_dtype(dtype, place):
             raise InputError(f"SimulEval's {dtype} contradicts model.dtype={model.dtype}")
-        model.dtype = dtype
+        config = replace(config, model=replace(model, dtype=dtype))
+    return config

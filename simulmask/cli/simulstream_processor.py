@@ -13,7 +13,7 @@ from simulmask.cli import build
 from simulmask.cli.embedded import embedded_config
 from simulmask.cli.main import errors_in_a_line
 from simulmask.cli.output import complain
-from simulmask.cli.schema import TranslateConfig
+from simulmask.config.commands import TranslateConfig
 from simulmask.decoding.results import Finished
 from simulmask.errors import InputError, summary
 from simulmask.evaluation.hearing import Hearing

@@ -1,15 +1,12 @@
 """The settings in a run's folder, as the defaults of a command."""
 
 import re
-from argparse import ArgumentParser
-from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from simulmask.cli.overrides import quoted
+from simulmask.declaring import Checked
 from simulmask.errors import InputError
 from simulmask.runs.folder import RECORD, RunFolder
 
@@ -17,9 +14,10 @@ _BUILT = "policy", "search"  # the default one's keys must not mix with the stor
 _NOT_REPEATED = "output_dir", "overwrite", "run"
 
 
-def primary_config(command: str, schema: type, arguments: list[str]) -> tuple[str, list[str]]:
+def primary_config(
+    command: str, kind: type[Checked], arguments: list[str]
+) -> tuple[str, list[str]]:
     """The name of the config for Hydra to start from, and the arguments to give it."""
-    arguments = _with_run_for_flags(arguments)
     overrides = [one for one in arguments if "=" in one and not one.startswith("-")]
     typed = {one.key_or_group: one for one in OverridesParser.create().parse_overrides(overrides)}
     if "run" not in typed or typed["run"].value() is None:
@@ -29,7 +27,7 @@ def primary_config(command: str, schema: type, arguments: list[str]) -> tuple[st
     folder = RunFolder.at(str(typed["run"].value()))
     if not (stored := folder.record().get("config")):
         raise InputError(f"{folder.path} holds no {RECORD} with the settings of a run")
-    wanted = {one.name for one in fields(schema)} - {*typed, *_NOT_REPEATED}
+    wanted = kind.defaults().keys() - {*typed, *_NOT_REPEATED}
     own = {key: _as_text(value) for key, value in stored.items() if key in wanted}
     if re.search(r"'_target_': '(__main__\.|[^']*<)", str(own)):
         raise InputError(f"{folder.path} was made with code that is in no module: use Python again")
@@ -39,21 +37,6 @@ def primary_config(command: str, schema: type, arguments: list[str]) -> tuple[st
     name = f"{command} run"
     ConfigStore.instance().store(name, {"defaults": [command, "_self_", *custom], **own})
     return name, arguments
-
-
-def _with_run_for_flags(arguments: list[str]) -> list[str]:
-    """Hydra's way to name that file, `--config-path FOLDER --config-name run`, means the same."""
-    parser = ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--config-path", "-cp", "--config-dir", "-cd", default=".")
-    parser.add_argument("--config-name", "-cn", default="")
-    flags, rest = parser.parse_known_args(arguments)
-    path = (
-        Path(flags.config_path, flags.config_name).with_suffix(".yaml")
-        if flags.config_name
-        else None
-    )
-    is_record = path and path.name == RECORD and "config" in RunFolder.at(path).record()
-    return [*rest, f"run={quoted(str(path))}"] if is_record else arguments
 
 
 def _as_text(value: Any) -> Any:

@@ -50,7 +50,7 @@ def sweep_folder(output_dir: str | None) -> str:
     """Hydra writes a multirun.yaml there, which must not replace anyone else's."""
     folder = Path(output_dir or ".").expanduser()
     record = folder / "multirun.yaml"
-    is_free = not record.exists() or b"usage: simulmask " in record.read_bytes()
+    is_free = not record.exists() or re.search(rb"(app_name|usage): simulmask", record.read_bytes())
     return str(folder if is_free else folder / HIDDEN)
 
 

@@ -1,12 +1,10 @@
 """simulmask trace"""
 
 import sys
-from typing import Any, cast
-
-from omegaconf import DictConfig, OmegaConf
+from typing import Any
 
 from simulmask.cli import build
-from simulmask.cli.schema import TraceConfig
+from simulmask.config.commands import TraceConfig
 from simulmask.errors import InputError, summary, users_traceback
 from simulmask.files import split_lines
 from simulmask.media.live import decoded_blocks, fragments
@@ -14,8 +12,7 @@ from simulmask.runs.folder import LOG, RunFolder
 from simulmask.scoring.instances import Instance, read_instances
 
 
-def run(settings: DictConfig) -> None:
-    config = cast(TraceConfig, OmegaConf.to_object(settings))
+def run(config: TraceConfig) -> None:
     build.check_settings(config)
     logged = None if config.sentence is None else _logged(config.run, config.sentence)
     sentence = logged.source if logged else _typed()

@@ -4,26 +4,21 @@ import os
 import shlex
 import subprocess
 import sys
-from dataclasses import asdict, fields
 from pathlib import Path
-from typing import cast
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
 from simulmask.cli.overrides import quoted
-from simulmask.cli.schema import EvalConfig, TrainConfig
 from simulmask.cli.training_data import read_corpora
+from simulmask.config.commands import EvalConfig, TrainConfig
 from simulmask.corpora.options import listed
-from simulmask.errors import InputError, require_count
+from simulmask.errors import InputError
 from simulmask.policies import Policy
 
 
-def run(settings: DictConfig) -> None:
-    config = cast(TrainConfig, OmegaConf.to_object(settings))
+def run(config: TrainConfig) -> None:
     build.check_languages(config)
-    require_count("batch_size", config.batch_size)
     if config.model.device_map:
         raise InputError("model.device_map is for decoding: train with parallel=fsdp")
     policy = build.component("policy", config.policy, Policy)
@@ -37,26 +32,11 @@ def run(settings: DictConfig) -> None:
     from simulmask.training.schedules import Schedule
 
     keep_freed_memory(TRAINING_SPARE_BYTES)
-    job = FineTuning(
-        config=asdict(config),
-        method=build.component("method", config.method, Method),
-        schedule=build.component("schedule", config.schedule, Schedule),
-        loss=build.function("loss", config.loss),
-        policy=policy,
-        name=build.model_name(config.model),
-        card=build.card(config.model),
-        task=build.task(config),
-        corpus=corpus,
-        held_out=held_out,
-        options=config.train,
-        lora=config.lora,
-        decision=config.decision,
-        path=folder,
-        tracking=config.wandb,
-        inputs=build.named_files(config),
-        accept=config.data.accept,
-    )
-    job.run(overwrite=config.overwrite)
+    method = build.component("method", config.method, Method)
+    schedule = build.component("schedule", config.schedule, Schedule)
+    parts = method, schedule, build.function("loss", config.loss), policy
+    card, task, inputs = build.card(config.model), build.task(config), build.named_files(config)
+    FineTuning(config, card, task, corpus, held_out, *parts, inputs).run()
     if os.environ.get("RANK", "0") == "0":
         _evaluate(evaluations)
 
@@ -73,7 +53,7 @@ def _evaluation(line: str, checkpoint: Path, config: TrainConfig) -> list[str]:
         )
     sources = HydraConfig.get().runtime.config_sources
     flags = [f"--config-dir={one.path}" for one in sources if one.provider == "command-line"]
-    known = {one.name for one in fields(EvalConfig)} | {"experiment", "launcher", "hydra"}
+    known = EvalConfig.defaults().keys() | {"experiment", "launcher", "hydra"}
     for one in typed:
         key = one.partition("=")[0]
         if "=" not in one or not (key[0] in "+~" or key.partition(".")[0] in known):

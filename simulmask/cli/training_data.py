@@ -5,13 +5,11 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-
 from simulmask.cli import build
-from simulmask.cli.schema import TrainConfig, TrainDataConfig
+from simulmask.config.commands import TrainConfig
+from simulmask.config.training import TrainingData
 from simulmask.corpora.corpus import Corpus
-from simulmask.errors import InputError, first_line, require_number
+from simulmask.errors import InputError, require_number
 from simulmask.text.languages import Language
 
 _LANGUAGES = "source_lang", "target_lang"
@@ -38,12 +36,9 @@ def read_corpora(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
 
 def _read_part(config: TrainConfig, part: Mapping[str, Any]) -> list[Corpus | None]:
     own = {key: one for key, one in part.items() if key not in (*_LANGUAGES, "weight")}
-    try:
-        merged = OmegaConf.merge(OmegaConf.structured(replace(config.data, mix=None)), own)
-        data = OmegaConf.to_object(merged)
-    except OmegaConfBaseException as error:
-        raise InputError(f"data.mix: {first_line(error)}") from None
-    assert isinstance(data, TrainDataConfig)
+    if unknown := own.keys() - TrainingData.defaults().keys():
+        raise InputError(f"data.mix: {min(unknown)!r} is no setting of a corpus")
+    data = replace(replace(config.data, mix=None), **own)
     if data.mix is not None:
         raise InputError("a corpus of data.mix cannot be a mix itself")
     codes = (Language.from_code(str(part[key])).code if key in part else "" for key in _LANGUAGES)

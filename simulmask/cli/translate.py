@@ -6,15 +6,13 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
-
-from omegaconf import DictConfig, OmegaConf
+from typing import TYPE_CHECKING
 
 from simulmask.cli import build
 from simulmask.cli.displays import Display, PlainDisplay, SubtitleDisplay, show
 from simulmask.cli.output import complain
-from simulmask.cli.schema import TranslateConfig
 from simulmask.cli.terminal import TerminalDisplay, keyboard
+from simulmask.config.commands import TranslateConfig
 from simulmask.corpora.corpus import read_lines
 from simulmask.corpora.markup import is_markup
 from simulmask.errors import InputError
@@ -38,8 +36,7 @@ if TYPE_CHECKING:
     from simulmask.models.setup import Setup
 
 
-def run(settings: DictConfig) -> None:
-    config = cast(TranslateConfig, OmegaConf.to_object(settings))
+def run(config: TranslateConfig) -> None:
     build.check_settings(config)
     _check_files(config)
     audio, name = config.data.audio, config.data.source

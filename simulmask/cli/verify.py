@@ -3,13 +3,10 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
-
-from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli import build
 from simulmask.cli.output import complain
-from simulmask.cli.schema import VerifyConfig
+from simulmask.config.commands import VerifyConfig
 from simulmask.corpora.corpus import Corpus
 from simulmask.errors import InputError
 from simulmask.policies import Learned, Policy, WaitK
@@ -21,8 +18,7 @@ from simulmask.text.languages import Language
 _PICTURE_FORMATS = (".png", ".pdf", ".svg")
 
 
-def run(settings: DictConfig) -> None:
-    config = cast(VerifyConfig, OmegaConf.to_object(settings))
+def run(config: VerifyConfig) -> None:
     build.check_languages(config)
     policy = build.component("policy", config.policy, Policy)
     learned = policy if isinstance(policy, Learned) else None
@@ -69,7 +65,7 @@ def run(settings: DictConfig) -> None:
         draw_mask(example, setup, picture, overwrite=config.overwrite)
         print(f"Drew {picture}")
 
-    name = build.model_name(config.model)
+    name = config.model.path
     model = load_weights(
         name, card, device=config.device, dtype="float32", device_map=config.model.device_map
     )

@@ -1,13 +1,12 @@
 """What `eval` reads: sentences, whole talks, subtitles or recordings."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from simulmask.corpora.corpus import Corpus, Misaligned, read_lines
 from simulmask.corpora.documents import join_lines, read_subtitle_source, with_loose_references
 from simulmask.corpora.markup_corpus import Languages
-from simulmask.corpora.options import ONE_OR_MORE, DataOptions, listed
+from simulmask.corpora.options import DataOptions, listed
 from simulmask.corpora.segment_times import SegmentTimes
 from simulmask.corpora.spoken import (
     clips,
@@ -16,27 +15,25 @@ from simulmask.corpora.spoken import (
     spoken_talks,
     whole_recordings,
 )
-from simulmask.errors import InputError, require_count
+from simulmask.declaring import Texts, setting
+from simulmask.errors import InputError
 from simulmask.media.subtitles import is_subtitle_file
-from simulmask.warning import Doubt, accepted
+from simulmask.warning import Doubt
 
 
-@dataclass
+@dataclass(frozen=True)
 class EvaluationData(DataOptions):
-    timestamps: str | None = None
-    docids: str | None = None
-    segments: str | None = None  # MuST-C's YAML: when each line was spoken, in which recording
-    audio: Any = field(default=None, metadata=ONE_OR_MORE)
+    timestamps: str | None = setting(None, "a line per sentence, with a time for each word")
+    docids: str | None = setting(None, "a line per sentence, which names its document")
+    segments: str | None = setting(None, "MuST-C's YAML: when each line was spoken, and where")
+    audio: Texts = setting(None, "recordings, a folder, or a list in a file")
 
     def __post_init__(self) -> None:
         if self.audio and (self.is_given or self.timestamps):
             raise InputError("data.audio takes the place of data.source, and needs no timestamps")
         if self.segments and (self.timestamps or self.docids or self._is_subtitles):
             raise InputError("data.segments takes the place of timestamps, docids and subtitles")
-        self.accept = accepted(self.accept)
-        require_count("data.start", self.start, least=0)
-        if not self.audio:
-            super().__post_init__()
+        super().__post_init__()
 
     @property
     def is_timed(self) -> bool:

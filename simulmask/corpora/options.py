@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,47 +13,51 @@ from simulmask.corpora.doubts import check_in_step
 from simulmask.corpora.markup import is_markup
 from simulmask.corpora.markup_corpus import Languages, read_markup, reference_sides
 from simulmask.corpora.records import Columns, format_by_content, read_json, read_table
-from simulmask.errors import InputError, NoTargetLanguage, require_count
+from simulmask.declaring import Checked, Texts, setting
+from simulmask.errors import InputError, NoTargetLanguage
 from simulmask.files import suffix_of
 from simulmask.media.subtitles import is_subtitle_file
 from simulmask.text.languages import Language
-from simulmask.warning import accepted
+from simulmask.warning import Doubt, accepted
 
-ONE_OR_MORE = {"one_or_more_texts": True}
 _READERS = {"table": read_table, "json": read_json}
 _FORMATS = {".tsv": "table", ".tab": "table", ".csv": "table"} | dict.fromkeys(
     (".jsonl", ".ndjson", ".json"), "json"
 )
 
 
-@dataclass
-class DataOptions:
-    source: str | None = None  # a file
-    reference: Any = field(default=None, metadata=ONE_OR_MORE)  # line-aligned files
-    format: str = "auto"  # lines | table | json | markup; auto goes by the file's name and start
-    source_column: str | None = None
-    reference_column: Any = field(default=None, metadata=ONE_OR_MORE)
-    dataset: str | None = None  # a Hugging Face dataset
-    subset: str | None = None
-    split: str | None = None
-    test_set: str | None = None  # one of sacrebleu's
-    limit: int | None = None
-    start: int = 0  # sentences to skip
-    accept: Any = field(default=None, metadata=ONE_OR_MORE)  # each `Doubt` that is meant
+@dataclass(frozen=True)
+class AcceptOptions(Checked):
+    prefix = "data."
+    accept: Any = setting(None, f"the doubts that you mean, of {', '.join(Doubt)}", kw_only=True)
 
     def __post_init__(self) -> None:
-        self.accept = accepted(self.accept)
+        super().__post_init__()
+        object.__setattr__(self, "accept", accepted(self.accept))
+
+
+@dataclass(frozen=True)
+class DataOptions(AcceptOptions):
+    source: str | None = setting(None, "a file; null: the bundled sample")
+    reference: Texts = setting(None, "files that are aligned with it line by line")
+    format: str = setting("auto", "of those files", among=("auto", "lines", *_READERS, "markup"))
+    source_column: str | None = setting(None, "a name, or a number from 1")
+    reference_column: Texts = setting(None, "likewise")
+    dataset: str | None = setting(None, "a Hugging Face dataset")
+    subset: str | None = setting()
+    split: str | None = setting()
+    test_set: str | None = setting(None, "one of sacrebleu's")
+    limit: int | None = setting(None, "sentences to take", least=1)
+    start: int = setting(0, "sentences to skip", least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if sum(one is not None for one in (self.source, self.dataset, self.test_set)) > 1:
             raise InputError("set only one of data.source, data.dataset and data.test_set")
-        if self.reference and not self.source:
+        if self.reference and not (self.source or getattr(self, "audio", None)):
             raise InputError("data.reference needs a data.source")
         if (self.subset or self.split) and not self.dataset:
             raise InputError("data.subset and data.split need a data.dataset")
-        if self.format.lower() not in ("auto", "lines", "markup", *_READERS):
-            raise InputError("data.format must be auto, lines, table, json or markup")
-        if self.limit is not None:
-            require_count("data.limit", self.limit)
-        require_count("data.start", self.start, least=0)
 
     @property
     def is_given(self) -> bool:
@@ -92,7 +96,7 @@ class DataOptions:
             return read_dataset(self.dataset, self.subset, self.split or split, columns(), limit)
         if self.source is None:
             return Corpus.sample(*languages())
-        is_auto, path = self.format.lower() == "auto", Path(self.source).expanduser()
+        is_auto, path = self.format == "auto", Path(self.source).expanduser()
         if is_auto and is_subtitle_file(path):
             raise InputError(f"{self.source} holds subtitles, which only eval and translate read")
         kind, references = self._format(path, columns), listed(self.reference)
@@ -114,8 +118,8 @@ class DataOptions:
         return self._with_references(corpus, references, languages) if references else corpus
 
     def _format(self, path: Path, columns: Callable[[], Columns]) -> str:
-        if self.format.lower() != "auto":
-            return self.format.lower()
+        if self.format != "auto":
+            return self.format
         if by_name := _format_by_name(path):
             return by_name
         if is_markup(path):
@@ -127,7 +131,7 @@ class DataOptions:
     def _with_references(self, corpus: Corpus, files: list[str], languages: Languages) -> Corpus:
         texts = []
         for file in files:
-            if self.format.lower() != "lines" and is_markup(path := Path(file).expanduser()):
+            if self.format != "lines" and is_markup(path := Path(file).expanduser()):
                 sides = reference_sides(path, languages)
                 places = dict.fromkeys(place for side in sides for place in side.texts)
                 own = [[side.texts.get(place, "") for place in places] for side in sides]

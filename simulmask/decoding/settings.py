@@ -1,31 +1,31 @@
 """How a sentence is to be translated, and what that comes to for one model."""
 
-import inspect
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 
+from simulmask.config.decoding import OutputOptions
+from simulmask.config.logits import Logits
+from simulmask.config.task import LanguageOptions
+from simulmask.declaring import setting, takes
 from simulmask.decoding.logits.controls import Controls, Pipeline
-from simulmask.decoding.logits.options import Logits
 from simulmask.decoding.search import Greedy, Search
-from simulmask.errors import InputError, require_count, require_number
+from simulmask.errors import InputError, require_number
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy, WaitK
 from simulmask.text.prompt import Wording
-from simulmask.text.stop_criteria import DEFAULT_CHUNK_TOKENS, StopTokenCriteria
+from simulmask.text.stop_criteria import StopTokenCriteria
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _REMEMBERED = 64  # kinds of settings
-_LEAST = {"max_chunk_tokens": 1, "max_target_tokens": 1, "seed": 0, "tail": 0}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(OutputOptions, LanguageOptions):
     """How to translate a sentence. A translator has defaults, and any sentence may override them.
 
     Args:
@@ -46,31 +46,12 @@ class Settings:
         'fr'
     """
 
-    source_lang: str | None = None
-    target_lang: str | None = None
-    prompt: Wording | None = None
-    fields: Mapping[str, str] | None = None
-    policy: Policy | None = None
-    search: Search | None = None
-    logits: Logits | None = None
-    stop_tokens: Sequence[int | str] = ()
-    max_chunk_tokens: int = DEFAULT_CHUNK_TOKENS
-    max_target_tokens: int | None = None
-    seed: int | None = None
-    tail: int | None = None
-
-    def __post_init__(self) -> None:
-        for name, kind in {
-            "prompt": Wording,
-            "search": Search,
-            "logits": Logits,
-            "fields": Mapping,
-        }.items():
-            if not isinstance(value := getattr(self, name), kind | None):
-                raise InputError(f"{name} must be a {kind.__name__}, not {value!r}")
-        for name, least in _LEAST.items():
-            if (value := getattr(self, name)) is not None:
-                require_count(name, value, least)
+    prompt: Wording | None = setting()
+    fields: Mapping[str, Any] | None = setting()
+    policy: Policy | None = setting()
+    search: Search | None = setting()
+    logits: Logits | None = setting()
+    seed: int | None = setting(least=0)
 
     @property
     def tail_mask(self) -> int | None:
@@ -90,14 +71,7 @@ class Settings:
 DEFAULTS = Settings(policy=WaitK(), search=Greedy(), logits=Logits())
 
 
-def takes_settings(function: Function) -> Function:
-    """Shows the fields of `Settings` in place of `**settings`, for `help()` and notebooks."""
-    signature = inspect.signature(function)
-    *own, _ = signature.parameters.values()
-    kind = inspect.Parameter.KEYWORD_ONLY
-    more = [inspect.Parameter(one.name, kind, default=one.default) for one in fields(Settings)]
-    function.__signature__ = signature.replace(parameters=[*own, *more])  # type: ignore[attr-defined]
-    return function
+takes_settings = takes(Settings)
 
 
 class Rules:

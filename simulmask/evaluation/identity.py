@@ -1,15 +1,16 @@
 """What decides an evaluation's output, whether it was asked for in settings or in objects."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from simulmask.config.commands import EvalConfig
+from simulmask.config.speech import Commit
 from simulmask.corpora.corpus import Corpus
 from simulmask.corpora.glossary import read_glossary
-from simulmask.decoding.logits.options import Logits
-from simulmask.decoding.settings import Settings
 from simulmask.hashing import digest, file_hash
 from simulmask.models.checkpoint import read_training
 from simulmask.models.fingerprints import (
@@ -22,67 +23,28 @@ from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.setup import Setup
 from simulmask.models.weights import BITS_AND_BYTES, Weights
 from simulmask.nested import flatten
-from simulmask.runs.description import describe
 from simulmask.runs.identity import CODE, RECORDINGS, Identity, code_digests
-from simulmask.speech.options import Commit
 from simulmask.text.prompt import EDITION, SOURCE, PromptText
 from simulmask.text.segmenter import Segmenter
 from simulmask.translator import Translator
 
-# A resumed run may change these.
-_FREE_SETTINGS = (
-    *("output_dir", "overwrite", "run", "device", "batch_size", "cuda_graphs", "max_cache_tokens"),
-    *("wandb.", "comet.", "metrics", "source_rate", "resegment", "policy.language_model.device"),
-)
 # These count by what they resolve to, not by how they were typed.
-_RESOLVED_SETTINGS = (
-    *("data.", "model.", "prompt.", "source_lang", "target_lang", "cache", "positions"),
-    *("segment", "speech.", "recogniser", "tail"),
+_RESOLVED = (
+    *("data", "model", "prompt", "source_lang", "target_lang", "cache", "positions"),
+    *("segment", "speech", "recogniser", "tail"),
 )
-_WEIGHTS = "the weights"  # of a model that was loaded by other means
-_COMPONENTS = "policy", "search", "stop_tokens", "max_chunk_tokens", "max_target_tokens", "tail"
+_WEIGHTS = "the weights"  # of a model that no files stand for
 
 
-def config_of(
-    translator: Translator, setup: Setup, settings: Settings, segmenter: Segmenter
-) -> tuple[dict[str, Any], dict[str, str]]:
-    """The settings of `simulmask eval` that would do the same, and digests of what they lack."""
-    model, request, digests = translator.model, setup.request, dict[str, str]()
-    unnamed = {
-        "name": model.name_or_path or type(model).__name__,
-        "weights": "auto",
-        "ignore_checkpoint": False,
-    }
-    state = loaded_state(model, setup.card.name, setup.card.base) if translator.origin else None
-    if not state or state != translator.origin["state"]:
-        tokens = sorted(setup.vocabulary.tokenizer.get_vocab().items())
-        digests[_WEIGHTS] = memory_fingerprint(model)
-        digests["the tokenizer"] = digest(map(str, tokens))
-        if state:  # its packed layers are known only by the files that they came from
-            digests["the model's files"] = translator.origin["state"]
-    logits = vars(settings.logits or Logits()).copy()
-    logits["bias"] = [one if isinstance(one, Mapping) else vars(one) for one in logits["bias"]]
-    config = {
-        "model": translator.origin.get("model", unnamed)
-        | {"dtype": str(model.dtype).removeprefix("torch.")},
-        "device": str(translator.device),
-        "source_lang": request.source.code,
-        "target_lang": request.target.code,
-        "prompt": {key: one for key, one in vars(request.wording).items() if one is not None},
-        "fields": request.fields,
-        "cache": request.cache,
-        "positions": request.positions,
-        "position_offset": translator.origin.get("position_offset", request.position_offset),
-        "segment": segmenter,
-        "logits": logits,
-        **{name: getattr(settings, name) for name in _COMPONENTS},
-    }
-    config = describe(config, digests)
-    if settings.seed is not None and "seed" in config["search"]:
-        config["search"]["seed"] = settings.seed
-    elif settings.seed is not None:
-        digests["the seed"] = str(settings.seed)
-    return config, digests
+def memory_digests(translator: Translator) -> dict[str, str]:
+    """Of a model that was loaded by other means, or that has been changed since."""
+    model, card, loaded = translator.model, translator.setup.card, translator.loaded_state
+    if loaded and loaded == loaded_state(model, card.name, card.base):
+        return {}
+    tokens = sorted(card.tokenizer.get_vocab().items())
+    digests = {_WEIGHTS: memory_fingerprint(model), "the tokenizer": digest(map(str, tokens))}
+    # Its packed layers are known only by the files that they came from.
+    return digests | ({"the model's files": loaded} if loaded else {})
 
 
 def run_identity(
@@ -94,7 +56,7 @@ def run_identity(
 ) -> Identity:
     """All in `eval`'s settings that decides the output, with `auto` and `null` resolved."""
     request, model, glossary = setup.request, config["model"], config["logits"]["glossary"]
-    name = str(Path(model["name"]).expanduser()) if model["name"].startswith("~") else model["name"]
+    name = os.path.expanduser(model["name"])
     dtype = choose_dtype(model["dtype"], choose_device(config["device"]))
     terms = read_glossary(glossary, request.source, request.target) if glossary else None
     digests = code_digests({key: one for key, one in config.items() if key != "metrics"}) | dict(
@@ -122,6 +84,7 @@ def run_identity(
     if corpus.fields and any(key.startswith(CODE) for key in digests):  # which may read any
         digests["the corpus's other columns"] = digest(map(str, corpus.fields))
     rounding = model["weights"].lower()
+    free = *EvalConfig.free_settings(), "policy.language_model.device"
     settings = {
         "segment._target_": type(segmenter).__name__,
         **flatten({"segment": asdict(segmenter)}),
@@ -137,7 +100,7 @@ def run_identity(
         "cache": str(request.cache),
         "positions": request.positions,
         **flatten({"prompt": json.loads(json.dumps(asdict(request.wording)))}),
-        **flatten(config, without=(*_FREE_SETTINGS, *_RESOLVED_SETTINGS)),
+        **flatten(config, without=(*free, *_RESOLVED)),
         "logits.glossary": terms and digest(map(str, terms)),
     }
     return Identity(settings, digests)

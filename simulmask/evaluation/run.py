@@ -14,32 +14,39 @@ from typing import Any
 from tqdm import tqdm
 
 from simulmask import __version__
+from simulmask.config.commands import EvalConfig, TrackingOptions
+from simulmask.config.task import PromptConfig
 from simulmask.corpora.corpus import Corpus, Texts
 from simulmask.corpora.documents import join_lines
 from simulmask.corpora.doubts import check_in_step, check_scorable, check_sides
+from simulmask.corpora.evaluation_data import EvaluationData
 from simulmask.decoding.settings import takes_settings
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import check_corpus, translate_corpus
-from simulmask.evaluation.identity import config_of, prompted_as_stored, run_identity, training_of
-from simulmask.evaluation.ranks import Ranks, join_ranks
+from simulmask.evaluation.identity import (
+    memory_digests,
+    prompted_as_stored,
+    run_identity,
+    training_of,
+)
+from simulmask.evaluation.ranks import join_ranks
 from simulmask.files import require_writable_folder
 from simulmask.models.fingerprints import handed_files
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy, WaitK
+from simulmask.runs.description import describe
 from simulmask.runs.folder import LOG, RunFolder
 from simulmask.runs.identity import HANDED_FILE, Identity
 from simulmask.runs.own_metrics import check_names
 from simulmask.runs.run import Run
 from simulmask.runs.writer import RunWriter
-from simulmask.scoring.comet import Comet
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import Metric, as_metrics
-from simulmask.scoring.scores import check_source_rate
 from simulmask.text.segmenter import Lines, Segmenter
-from simulmask.tracking import TrackingOptions, crashes_logged, log_evaluation
+from simulmask.tracking import crashes_logged, log_evaluation
 from simulmask.translator import Translator
-from simulmask.warning import accepted, collected_warnings, collecting_warnings, warn
+from simulmask.warning import collected_warnings, collecting_warnings, warn
 
 Translate = Callable[[Translator, Corpus, list[int], int], Iterator[Instance]]
 
@@ -85,61 +92,76 @@ def evaluate(
         >>> run.scores["LAAL"], run.sentences[0].prediction
         (1.0, 'Vielen Dank')
     """
-    check_source_rate(source_rate)
     own, segmenter = translator.settings.override(**settings), segmenter or Lines()
     setup = translator.setup.varied(own.source_lang, own.target_lang, own.prompt)
     setup = setup.with_default_fields(own.fields or {})
-    corpus = Corpus.of(sources, references, columns=columns)
-    check_in_step(corpus, accept := accepted(accept))
+    request, digests = setup.request, memory_digests(translator)
+    resolved: dict[str, Any] = {
+        "model": replace(translator.config.model, dtype=str(translator.model.dtype).split(".")[1]),
+        "device": str(translator.device),
+        "source_lang": request.source.code,
+        "target_lang": request.target.code,
+        "prompt": PromptConfig.of(request.wording),
+        "fields": request.fields,
+        "cache": request.cache,
+        "positions": request.positions,
+        "segment": segmenter,
+    }
+    seed = (given := vars(own).copy()).pop("seed")
+    config = EvalConfig(
+        **vars(translator.config) | given | resolved,
+        output_dir=str(output_dir or f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"),
+        overwrite=overwrite,
+        source_rate=source_rate,
+        resegment=resegment,
+        data=EvaluationData(accept=accept),
+        wandb=TrackingOptions(**wandb or {}),
+    )
+    check_in_step(corpus := Corpus.of(sources, references, columns=columns), config.data.accept)
+    if not segmenter.keeps_lines:
+        corpus = join_lines(corpus, request.source, request.target)
     for text in translator.setup.warnings:
         warn(text)
-    if not segmenter.keeps_lines:
-        corpus = join_lines(corpus, setup.request.source, setup.request.target)
-    config, digests = config_of(translator, setup, own, segmenter)
-    files = [one for one in (sources, references) if isinstance(one, str | Path)]
+    files = [
+        Path(texts).expanduser() for texts in (sources, references) if isinstance(texts, str | Path)
+    ]
     job = Evaluation(
-        corpus,
-        setup,
-        config | {"source_rate": source_rate, "resegment": resegment},
-        Path(output_dir or f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}").expanduser(),
-        segmenter=segmenter,
-        metrics=as_metrics(metrics),
-        tracking=TrackingOptions(**wandb or {}),
-        inputs=[Path(one).expanduser() for one in files],
-        digests=digests,
-        ranks=join_ranks(),
-        policy=own.policy or WaitK(),
-        accept=accept,
+        config, corpus, setup, segmenter, own.policy or WaitK(), as_metrics(metrics), files, digests
     )
-    run = job.run(lambda setup: translator.twin(setup, own), overwrite=overwrite)
+    if seed is not None and "seed" in job.described["search"]:
+        job.described["search"]["seed"] = seed
+    elif seed is not None:
+        digests["the seed"] = str(seed)
+    run = job.run(lambda setup: translator.twin(setup, own))
     job.tell_of_failures(run)
     return run
 
 
 @dataclass
 class Evaluation:
-    """What `evaluate` and the command have in common. `config` is in the command's terms."""
+    """What `evaluate` and the command have in common: a config, and the objects that it names."""
 
+    config: EvalConfig
     corpus: Corpus
     setup: Setup
-    config: Mapping[str, Any]
-    path: Path
     segmenter: Segmenter
-    metrics: Sequence[Metric] = ()
-    tracking: TrackingOptions = field(default_factory=TrackingOptions)
-    comet: Comet | None = None
-    inputs: Collection[Path] = ()
-    digests: Mapping[str, str] = field(default_factory=dict)  # of what `config` cannot name
-    ranks: Ranks = field(default_factory=Ranks)
-    policy: Policy = field(default_factory=WaitK)
-    accept: Sequence[str] = ()
+    policy: Policy
+    metrics: Sequence[Metric]
+    inputs: Collection[Path]
+    digests: dict[str, str] = field(default_factory=dict)  # of what `config` cannot name
     translate: Translate | None = None  # for a corpus that is not text
     translated: int = 0  # sentences that `run` had left to do; with none, no model loads
 
-    def run(self, load: Callable[[Setup], Translator], *, overwrite: bool = False) -> Run:
-        long_form = LongForm(resegment=self.config["resegment"])
+    def __post_init__(self) -> None:
+        self.ranks = join_ranks()
+        # By default it is named by the clock.
+        self.path = self.ranks.from_leader(Path(self.config.output_dir).expanduser())
+        self.described = describe(self.config.to_mapping(), self.digests)
+
+    def run(self, load: Callable[[Setup], Translator]) -> Run:
+        config, overwrite = self.config, self.config.overwrite
+        long_form = LongForm(resegment=config.resegment)
         check_names(self.metrics)
-        self.path = self.ranks.from_leader(self.path)  # by default it is named by the clock
         require_writable_folder(self.path)
         folder, leads = RunFolder(self.path, self.inputs, long_form), self.ranks.leads
         for text in self.setup.warnings:  # its model may have been loaded for an earlier run
@@ -149,19 +171,21 @@ class Evaluation:
         request = self.setup.request
         self.corpus = self.corpus.with_default_languages(request.source, request.target)
         check_corpus(self.corpus, self.setup, self.segmenter)
-        check_sides(self.corpus, request.source, request.target, self.accept)
-        check_scorable(self.corpus, self.accept)
+        check_sides(self.corpus, request.source, request.target, config.data.accept)
+        check_scorable(self.corpus, config.data.accept)
         handed = (name for name in stored.get("digests", ()) if name.startswith(HANDED_FILE))
         names = [name.removeprefix(f"{HANDED_FILE} ") for name in handed]
         digests = {**self.digests, **handed_files(self.setup.card, self.policy, names)}
-        identity = run_identity(self.config, self.setup, self.corpus, self.segmenter, digests)
-        with crashes_logged(self.tracking if leads else TrackingOptions(), self.path, self.config):
+        identity = run_identity(self.described, self.setup, self.corpus, self.segmenter, digests)
+        with crashes_logged(
+            config.wandb if leads else TrackingOptions(), self.path, self.described
+        ):
             self._complete(RunWriter(folder), identity, partial(load, self.setup), overwrite)
 
-        rate = self.config["source_rate"]
-        run = folder.score(None, rate, self.comet, None, self.metrics) if leads else None
+        rate = config.source_rate
+        run = folder.score(None, rate, config.comet, None, self.metrics) if leads else None
         if run:
-            log_evaluation(self.tracking, run, self.config, has_failed=_all_failed(run.logged))
+            log_evaluation(config.wandb, run, self.described, has_failed=_all_failed(run.logged))
         self.ranks.wait_for_all()
         return run or folder.load(source_rate=rate)
 
@@ -225,7 +249,7 @@ class Evaluation:
     def _cautions(self, writer: RunWriter) -> dict[str, list[str]]:
         """The warnings of every start of the run, and the doubts that were accepted."""
         warnings = [*writer.folder.record().get("warnings", ()), *collected_warnings()]
-        return {"warnings": list(dict.fromkeys(warnings)), "accept": list(self.accept)}
+        return {"warnings": list(dict.fromkeys(warnings)), "accept": self.config.data.accept}
 
     def _first_failure(self, logged: Sequence[Instance]) -> str:
         """Names it. If a user's code raised it, their traceback is printed."""
@@ -257,9 +281,9 @@ class Evaluation:
 
     @property
     def _notes(self) -> dict[str, Any]:
-        training = training_of(self.config["model"]["name"]) if self.setup.card.record else None
-        notes = {key: self.config[key] for key in ("source_rate", "resegment")}
-        notes["config"] = dict(self.config)
+        training = training_of(self.config.model.name) if self.setup.card.record else None
+        notes = {key: self.described[key] for key in ("source_rate", "resegment")}
+        notes["config"] = self.described
         return notes | ({"training": training} if training else {})
 
 

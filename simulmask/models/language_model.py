@@ -1,12 +1,14 @@
 """A causal model that guesses how a text goes on."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import torch
 from transformers import GenerationConfig
 
-from simulmask.errors import InputError, require_count
+from simulmask.declaring import Checked, setting
+from simulmask.errors import InputError
 from simulmask.hashing import digest
 from simulmask.models.architecture import text_config
 from simulmask.models.family import USUAL_CONTEXT
@@ -14,7 +16,8 @@ from simulmask.models.loading import ModelCard, load_weights
 from simulmask.models.weights import Weights
 
 
-class LanguageModel:
+@dataclass(eq=False)
+class LanguageModel(Checked):
     """Samples continuations of a text from any causal model, for `Taf`.
 
     The draws follow from `seed` and the text alone. The weights load at the first call.
@@ -26,23 +29,18 @@ class LanguageModel:
         device, weights: as for a `Translator`.
     """
 
-    def __init__(
-        self,
-        name: str = "openai-community/gpt2",
-        tokens: int = 10,
-        top_k: int = 10,
-        seed: int = 0,
-        device: str = "auto",
-        weights: str = "auto",
-    ) -> None:
-        require_count("tokens", tokens)
-        require_count("top_k", top_k)
-        require_count("seed", seed, least=0)
-        self.name, self.tokens, self.top_k, self.seed = name, tokens, top_k, seed
-        self.device, self.weights = device, weights
-        self._card = ModelCard.load(name)
+    name: str = "openai-community/gpt2"
+    tokens: int = setting(10, least=1)
+    top_k: int = setting(10, least=1)
+    seed: int = setting(0, least=0)
+    device: str = "auto"
+    weights: str = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._card = ModelCard.load(self.name)
         if (config := self._card.config).is_encoder_decoder:
-            raise InputError(f"{name} is no causal language model")
+            raise InputError(f"{self.name} is no causal language model")
         self._room = getattr(text_config(config), "max_position_embeddings", 0) or USUAL_CONTEXT
 
     def __call__(self, text: str, count: int) -> list[str]:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simulmask.errors import require_count
+from simulmask.declaring import Checked, check, setting
 from simulmask.policies.base import Action, Policy, Progress, start_of_a_draft
 from simulmask.policies.drafts import Draft
 
@@ -12,7 +12,7 @@ LEAST_LAG = -1000  # a target may have far more chunks than its source has words
 
 
 @dataclass(kw_only=True)
-class Adaptive(Policy):
+class Adaptive(Checked, Policy):
     """The base of policies that judge the model's drafts. A subclass defines `trusted`.
 
     Args:
@@ -26,13 +26,12 @@ class Adaptive(Policy):
         [1, 5, 5, 5, 5]
     """
 
-    min_lag: int = 1
-    max_lag: int | None = None
+    min_lag: int = setting(1, least=LEAST_LAG)
+    max_lag: int | None = setting()
 
     def __post_init__(self) -> None:
-        require_count("min_lag", self.min_lag, least=LEAST_LAG)
-        if self.max_lag is not None:
-            require_count("max_lag", self.max_lag, least=self.min_lag)
+        super().__post_init__()
+        check("max_lag", self.max_lag, int | None, least=self.min_lag)
 
     @abstractmethod
     def trusted(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from simulmask.errors import InputError, require_count
+from simulmask.declaring import setting
+from simulmask.errors import InputError
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft
@@ -23,14 +24,8 @@ class AlignAtt(Adaptive):
         [4, 4, 5, 5, 5]
     """
 
-    words: int = 1
-    layer: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_count("words", self.words)
-        if self.layer is not None:
-            require_count("layer", self.layer, least=0)
+    words: int = setting(1, least=1)
+    layer: int | None = setting(None, least=0)
 
     def attention_layer(self, layers: int) -> int:
         if self.layer is None:

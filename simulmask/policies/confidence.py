@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from simulmask.errors import require_number
+from simulmask.declaring import setting
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft
@@ -19,11 +19,7 @@ class Confidence(Adaptive):
         [5, 5, 5, 5, 5]
     """
 
-    threshold: float = 0.5
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_number("threshold", self.threshold, least=0, most=1)
+    threshold: float = setting(0.5, least=0, most=1)
 
     def trusted(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
         return tuple(takewhile(lambda chunk: chunk.probability >= self.threshold, drafts[0]))

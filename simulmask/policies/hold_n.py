@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simulmask.errors import require_count
+from simulmask.declaring import setting
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft
@@ -18,11 +18,7 @@ class HoldN(Adaptive):
         [2, 3, 4, 5, 5]
     """
 
-    n: int = 2
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_count("n", self.n, least=0)
+    n: int = setting(2, least=0)
 
     def horizon(self, progress: Progress) -> int:
         return self.allowed(progress) + self.n

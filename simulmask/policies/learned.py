@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from simulmask.errors import InputError, first_line, require_number
+from simulmask.declaring import setting
+from simulmask.errors import InputError, first_line
 from simulmask.policies.adaptive import LEAST_LAG, Adaptive
 from simulmask.policies.base import FindFile, Progress
 from simulmask.policies.drafts import Draft, DraftChunk, Vector
@@ -67,13 +68,9 @@ class Learned(Adaptive):
         threshold: it writes a chunk if the risk that more source would change it is at most this.
     """
 
-    threshold: float = 0.07
-    min_lag: int = field(default=LEAST_LAG, kw_only=True)
+    threshold: float = setting(0.07, least=0, most=1)
+    min_lag: int = setting(LEAST_LAG, kw_only=True, least=LEAST_LAG)
     _decision: Decision = field(init=False, repr=False, compare=False)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_number("threshold", self.threshold, least=0, most=1)
 
     def for_checkpoint(self, find: FindFile) -> "Learned":
         if (path := find(DECISION_FILE)) is None:

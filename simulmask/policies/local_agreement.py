@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from simulmask.errors import require_count
+from simulmask.declaring import setting
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Action, Progress
 from simulmask.policies.drafts import Draft
@@ -18,13 +18,9 @@ class LocalAgreement(Adaptive):
         [3, 3, 4, 5, 5]
     """
 
-    n: int = 2
+    n: int = setting(2, least=1)
     # By words read: the latest draft, less what has been written of it.
     _recent: dict[int, Draft] = field(default_factory=dict, init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_count("n", self.n)
 
     def decide(self, progress: Progress) -> Action:
         return Action.WRITE if self.horizon(progress) else Action.READ

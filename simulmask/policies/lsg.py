@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simulmask.errors import require_number
+from simulmask.declaring import setting
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft, Question
@@ -22,13 +22,8 @@ class Lsg(Adaptive):
         [2, 2, 4, 5, 5]
     """
 
-    alpha: float = 0.8
-    delta: float = 3.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_number("alpha", self.alpha, least=0, most=1)
-        require_number("delta", self.delta, least=0)
+    alpha: float = setting(0.8, least=0, most=1)
+    delta: float = setting(3.0, least=0)
 
     def questions(self, progress: Progress) -> Sequence[Question]:
         is_overdue = self.max_lag is not None and progress.lag >= self.max_lag

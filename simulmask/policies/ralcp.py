@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simulmask.errors import require_count, require_number
+from simulmask.declaring import setting
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft
@@ -23,14 +23,9 @@ class Ralcp(Adaptive):
         'Gute Nacht.'
     """
 
-    share: float = 0.6
-    window: int = 2
+    share: float = setting(0.6, above=0, most=1)
+    window: int = setting(2, least=0)
     needs_beams = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_number("share", self.share, above=0, most=1)
-        require_count("window", self.window, least=0)
 
     def horizon(self, progress: Progress) -> int:
         return self.allowed(progress) + self.window

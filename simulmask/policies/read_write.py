@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from simulmask.errors import require_count
+from simulmask.declaring import Checked, setting
 from simulmask.policies.base import Action, Policy, Progress
 
 
 @dataclass(frozen=True)
-class ReadWrite(Policy):
+class ReadWrite(Checked, Policy):
     """The policy that reads `n` words, writes `m` chunks, and repeats.
 
     Example:
@@ -15,12 +15,8 @@ class ReadWrite(Policy):
         [2, 2, 4, 4, 5]
     """
 
-    n: int = 3
-    m: int = 3
-
-    def __post_init__(self) -> None:
-        require_count("n", self.n)
-        require_count("m", self.m)
+    n: int = setting(3, least=1)
+    m: int = setting(3, least=1)
 
     def decide(self, progress: Progress) -> Action:
         due = self.n * (progress.chunks_written // self.m + 1)

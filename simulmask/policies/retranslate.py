@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from simulmask.errors import require_count
+from simulmask.declaring import setting
 from simulmask.policies.offline import Offline
 
 
@@ -18,10 +18,7 @@ class Retranslate(Offline):
         [2, 3, 4, 5, 5]
     """
 
-    mask: int = 0
-
-    def __post_init__(self) -> None:
-        require_count("mask", self.mask, least=0)
+    mask: int = setting(0, least=0)
 
     def tail_mask(self) -> int:
         return self.mask

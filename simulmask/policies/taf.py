@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from simulmask.errors import InputError, require_count, require_number
+from simulmask.declaring import setting
+from simulmask.errors import InputError
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft, Question
@@ -28,14 +29,12 @@ class Taf(Adaptive):
     """
 
     language_model: Callable[[str, int], Sequence[str]]
-    samples: int = 10
-    share: float = 0.6
+    samples: int = setting(10, least=1)
+    share: float = setting(0.6, above=0, most=1)
     _guesses: Counter[str] = field(default_factory=Counter, init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_count("samples", self.samples)
-        require_number("share", self.share, above=0, most=1)
         if not callable(self.language_model):
             raise InputError("language_model must be a LanguageModel, or a function like it")
 

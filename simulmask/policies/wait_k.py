@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from math import floor
 
-from simulmask.errors import require_count, require_number
+from simulmask.declaring import Checked, setting
 from simulmask.policies.base import Action, Policy, Progress
 
 
 @dataclass(frozen=True)
-class WaitK(Policy):
+class WaitK(Checked, Policy):
     """The policy that reads k words, then writes a chunk for each word read.
 
     Args:
@@ -21,14 +21,9 @@ class WaitK(Policy):
         [2, 3, 4, 5, 5]
     """
 
-    k: int = 3
-    stride: int = 1
-    catch_up: float = 0.0
-
-    def __post_init__(self) -> None:
-        require_count("k", self.k)
-        require_count("stride", self.stride)
-        require_number("catch_up", self.catch_up, below=1)
+    k: int = setting(3, least=1)
+    stride: int = setting(1, least=1)
+    catch_up: float = setting(0.0, below=1)
 
     def decide(self, progress: Progress) -> Action:
         written = progress.chunks_written // self.stride * self.stride

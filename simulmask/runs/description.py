@@ -9,6 +9,7 @@ from pathlib import PurePath
 from types import CodeType
 from typing import Any
 
+from simulmask.config.logits import Bias
 from simulmask.hashing import arrays_hash, arrays_sample, digest
 from simulmask.runs.identity import CODE, LIBRARIES, NUMBERS
 
@@ -29,6 +30,8 @@ def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ())
         digests[NUMBERS] = digest([digests.get(NUMBERS, ""), arrays_hash(arrays)])
         return arrays_sample(arrays)
 
+    if isinstance(value, Bias):  # as it is typed
+        value = vars(value)
     if isinstance(value, Mapping):
         return {str(key): part(one) for key, one in value.items()}
     if isinstance(value, list | tuple | range | set | frozenset):

@@ -10,20 +10,23 @@ from shutil import which
 from tempfile import TemporaryDirectory
 
 from simulmask.corpora.corpus import Corpus
+from simulmask.declaring import Checked, setting
 from simulmask.errors import InputError
 from simulmask.files import read_text
 from simulmask.scoring.instances import Instance
 from simulmask.text.units import clean
 
 
-@dataclass
-class Comet:
-    model: str | None = None  # such as Unbabel/wmt22-comet-da, or a .ckpt file
-    command: str = "comet-score"
-    gpus: int = 0
-    source: str | None = None  # a file with each sentence's source, in place of the log's
+@dataclass(frozen=True)
+class Comet(Checked):
+    prefix = "comet."
+    model: str | None = setting(None, "such as Unbabel/wmt22-comet-da, or a .ckpt file")
+    command: str = setting("comet-score", "in an environment of its own")
+    gpus: int = setting(0, least=0)
+    source: str | None = setting(None, "a file with each sentence's source, in place of the log's")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.model and not which(next(iter(shlex.split(self.command)), "")):
             raise InputError(
                 f"COMET needs {self.command!r}: docs/evaluation.md says how to install it"

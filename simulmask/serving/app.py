@@ -13,10 +13,10 @@ from fastapi import FastAPI, HTTPException, Request, Response, WebSocket
 from fastapi.staticfiles import StaticFiles
 
 from simulmask import __version__
+from simulmask.config.serving import Limits
 from simulmask.serving.about import describe_offer
 from simulmask.serving.access import Access
 from simulmask.serving.connection import Connection
-from simulmask.serving.limits import Limits
 from simulmask.serving.listening import Listening
 from simulmask.serving.protocol import Close, Fatal
 from simulmask.serving.translating import Translating

@@ -8,8 +8,8 @@ from typing import Any
 
 from fastapi import WebSocket, WebSocketDisconnect
 
+from simulmask.config.serving import Limits
 from simulmask.errors import InputError
-from simulmask.serving.limits import Limits
 from simulmask.serving.protocol import Close, Fatal, Reply, error
 
 # Replies that may wait for a client that does not read, per word that it may queue.

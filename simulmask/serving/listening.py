@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from simulmask.config.serving import Limits
+from simulmask.config.speech import MAX_STEP
 from simulmask.errors import InputError
 from simulmask.media.audio import Resampler, Samples
 from simulmask.serving.connection import Connection
-from simulmask.serving.limits import Limits
 from simulmask.serving.protocol import VERSION, Close, Fatal, Reply, parse
-from simulmask.speech.options import MAX_STEP
 from simulmask.speech.recogniser import Listener, Recogniser, Recording
 from simulmask.text.languages import Language
 from simulmask.text.timed import TimedText

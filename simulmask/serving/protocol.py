@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 
-from simulmask.decoding.logits.options import Logits
+from simulmask.config.logits import Logits
 from simulmask.decoding.results import Event, Read, Tentative, Written
+from simulmask.decoding.settings import Settings
 from simulmask.errors import InputError, require_number, summary
-from simulmask.text.prompt import Wording
 from simulmask.translator import Translator
 
 VERSION = 1
@@ -43,18 +43,21 @@ class _Message(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Start(_Message):
+# Of a sentence's `Settings`, those that a client gives as they are.
+_PLAIN = "source_lang", "target_lang", "prompt", "stop_tokens", "seed", "tail"
+_Plain: Any = create_model(
+    "_Plain",
+    __base__=_Message,
+    **{key: (own.type | None, None) for key, own in Settings.declarations() if key in _PLAIN},  # type: ignore[call-overload]
+)
+
+
+class Start(_Plain):
     type: Literal["start"]
-    policy: dict[str, Any] = {}
     segment: Literal["lines", "auto"] | None = None
-    search: dict[str, Any] = {}
-    logits: dict[str, Any] = {}
-    prompt: Wording | None = None
-    source_lang: str | None = None
-    target_lang: str | None = None
-    stop_tokens: list[int | str] | None = None
-    seed: int | None = None
-    tail: int | None = None
+    policy: dict[str, Any] = Field(default_factory=dict)
+    search: dict[str, Any] = Field(default_factory=dict)
+    logits: dict[str, Any] = Field(default_factory=dict)
 
 
 class Text(_Message):
@@ -106,8 +109,7 @@ class Offer:
         """The `Settings` that it asks for."""
         if len(start.model_dump_json()) > _LONGEST_START:
             raise InputError(f"a start message may have {_LONGEST_START} characters")
-        plain = "source_lang", "target_lang", "prompt", "stop_tokens", "seed", "tail"
-        settings = {name: getattr(start, name) for name in plain}
+        settings = {name: getattr(start, name) for name in _PLAIN}
         if start.policy:
             settings["policy"] = _choose("policy", start.policy, self.policies)
         if start.search:

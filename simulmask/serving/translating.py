@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from simulmask.config.serving import Limits
 from simulmask.errors import InputError
 from simulmask.serving.connection import Connection
 from simulmask.serving.hub import Hub
-from simulmask.serving.limits import Limits
 from simulmask.serving.protocol import (
     VERSION,
     Close,

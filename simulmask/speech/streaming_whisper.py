@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from simulmask.config.speech import Commit, SpeechOptions
 from simulmask.errors import InputError
 from simulmask.files import read_text
-from simulmask.speech.options import Commit, SpeechOptions
 from simulmask.speech.recogniser import Listener, Recogniser, Recording
 from simulmask.speech.transcriber import Transcriber
 from simulmask.speech.whisper import Whisper

@@ -10,9 +10,9 @@ from itertools import takewhile
 
 import numpy as np
 
+from simulmask.config.speech import MAX_STEP, Commit, SpeechOptions
 from simulmask.media.audio import RATE, Samples
 from simulmask.speech.loudness import Loudness
-from simulmask.speech.options import MAX_STEP, Commit, SpeechOptions
 from simulmask.speech.recogniser import Listener
 from simulmask.speech.whisper import Whisper, Word
 from simulmask.text.timed import Moment, TimedText

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from simulmask.errors import require_count
+from simulmask.declaring import Checked, setting
 from simulmask.text.languages import Language
 from simulmask.text.sentence_ends import SentenceEnds
 from simulmask.text.source import MAX_CHARACTERS
@@ -37,18 +37,15 @@ class Cutter(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Segmenter(ABC):
+class Segmenter(Checked, ABC):
     """The base of all ways to find sentences. A subclass makes a `Cutter` for each talk.
 
     Args:
         context: so many earlier sentences, with their translations, go before each new one.
     """
 
-    context: int = 0
+    context: int = setting(0, least=0)
     keeps_lines = False  # true if a sentence may not be split, or left out when empty
-
-    def __post_init__(self) -> None:
-        require_count("context", self.context, least=0)
 
     @abstractmethod
     def cutter(self, language: Language) -> Cutter: ...
@@ -72,11 +69,7 @@ class Auto(Segmenter):
         [' Hi.', End(peeked=False), ' Go']
     """
 
-    max_words: int = 60
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_count("max_words", self.max_words)
+    max_words: int = setting(60, least=1)
 
     def cutter(self, language: Language) -> Cutter:
         per_word = 1 if language.unit is Unit.WORD else _CHARACTERS_PER_WORD

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from transformers import PreTrainedModel
 
+from simulmask.config.training import LABELS, DecisionOptions
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup
 from simulmask.policies import Adaptive, Draft, DraftChunk, Progress
@@ -26,7 +27,6 @@ from simulmask.text.chunker import Piece
 from simulmask.text.units import Unit
 from simulmask.training.examples import blank_tape, replay
 from simulmask.training.masked_pass import MaskedPass
-from simulmask.training.options import LABELS, DecisionOptions
 from simulmask.training.pairs import Pair
 from simulmask.translator import Translator
 

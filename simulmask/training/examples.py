@@ -16,10 +16,10 @@ from random import Random
 from torch.utils.data import Dataset
 
 from simulmask.attention.tape import Group, Tape
+from simulmask.config.training import TrainOptions
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup
 from simulmask.training.methods import Method
-from simulmask.training.options import TrainOptions
 from simulmask.training.pairs import Pair, Pairs
 from simulmask.training.schedules import Schedule
 

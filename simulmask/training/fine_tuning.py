@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from simulmask.config.commands import TrackingOptions, TrainConfig
+from simulmask.config.task import ModelConfig, PromptConfig
+from simulmask.config.training import DecisionOptions, LoraOptions, TrainingData, TrainOptions
 from simulmask.corpora.corpus import Corpus, Texts
 from simulmask.corpora.doubts import check_in_step
 from simulmask.errors import InputError
@@ -14,15 +17,12 @@ from simulmask.models.loading import (
     ModelCard,
 )
 from simulmask.policies import Policy, WaitK
-from simulmask.runs.description import describe
 from simulmask.text.prompt import Wording
-from simulmask.tracking import TrackingOptions
 from simulmask.training.job import FineTuning
 from simulmask.training.losses import CROSS_ENTROPY, LossFunction
 from simulmask.training.methods import METHODS, Method
-from simulmask.training.options import DecisionOptions, LoraOptions, TrainOptions
 from simulmask.training.schedules import Schedule, WaitKSchedule
-from simulmask.warning import accepted, collecting_warnings
+from simulmask.warning import collecting_warnings
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ def fine_tune(
     weights: Sequence[float] | None = None,
     validation: Sequence[Any] | None = None,
     policy: Policy | None = None,
-    batch_size: int = 16,
+    batch_size: int = TrainConfig.batch_size,
     lora: Mapping[str, Any] | None = None,
     decision: Mapping[str, Any] | None = None,
-    device: str = "auto",
-    dtype: str = "auto",
+    device: str = TrainConfig.device,
+    dtype: str = ModelConfig.dtype,
     trust_remote_code: bool = False,
     accept: Sequence[str] = (),
     overwrite: bool = False,
@@ -101,56 +101,38 @@ def fine_tune(
         if method not in METHODS:
             raise InputError(f"method must be a Method, or one of {', '.join(METHODS)}")
         method = METHODS[method]()
-    name = os.path.expanduser(model)
-    schedule, prompt = schedule or WaitKSchedule(), prompt or Wording()
-    options, adapter = TrainOptions(**train), LoraOptions(**lora or {})
-    corpus = Corpus.of(sources, references, alignments, columns).with_columns(docids, weights)
-    held_out, accept = Corpus.of(*validation) if validation else None, accepted(accept)
-    for one in filter(None, (corpus, held_out)):
-        check_in_step(one, accept)
-    learning = DecisionOptions(**decision or {})
-    task = {"source_lang": source_lang, "target_lang": target_lang, "fields": dict(fields or {})}
-    task |= {"positions": positions, "position_offset": position_offset}  # type: ignore[dict-item]
-    loading = {
-        "name": name,
-        "dtype": dtype,
-        "weights": "auto",
-        "trust_remote_code": trust_remote_code,
-    }
-    config = {
-        "model": loading | {"ignore_checkpoint": False},
-        **task,
-        "prompt": vars(prompt)
-        | {key: vars(prompt)[key] or {} for key in ("chat_args", "part_args")},
-        **{"method": method, "schedule": schedule, "loss": loss, "batch_size": batch_size},
-        **{"train": asdict(options), "lora": asdict(adapter), "device": device},
-        "decision": asdict(learning),
-    }
-    digests: dict[str, str] = {}
-    files = (
-        one
-        for one in (sources, references, alignments, docids, *(validation or ()))
-        if isinstance(one, str | Path)
+    name, schedule, prompt = (
+        os.path.expanduser(model),
+        schedule or WaitKSchedule(),
+        prompt or Wording(),
     )
-    job = FineTuning(
-        config=describe(config, digests),
-        name=name,
-        card=ModelCard.load(name, trust_remote_code=trust_remote_code),
-        task=task | {"prompt": prompt},
-        corpus=corpus,
-        held_out=held_out,
+    task: dict[str, Any] = {"source_lang": source_lang, "target_lang": target_lang}
+    task |= {"fields": fields or {}, "positions": positions, "position_offset": position_offset}
+    config = TrainConfig(
+        model=ModelConfig(name=name, dtype=dtype, trust_remote_code=trust_remote_code),
+        **task,
+        prompt=PromptConfig.of(prompt),
         method=method,
         schedule=schedule,
         loss=loss,
-        policy=policy or WaitK(),
-        options=options,
-        lora=adapter,
-        decision=learning,
-        path=Path(output_dir).expanduser(),
-        tracking=TrackingOptions(**wandb or {}),
-        inputs=[Path(one).expanduser() for one in files],
-        digests=digests,
-        accept=accept,
+        batch_size=batch_size,
+        device=str(device),
+        train=TrainOptions(**train),
+        lora=LoraOptions(**lora or {}),
+        decision=DecisionOptions(**decision or {}),
+        data=TrainingData(accept=accept),
+        wandb=TrackingOptions(**wandb or {}),
+        output_dir=str(output_dir),
+        overwrite=overwrite,
     )
-    job.run(overwrite=overwrite)
+    corpus = Corpus.of(sources, references, alignments, columns).with_columns(docids, weights)
+    held_out = Corpus.of(*validation) if validation else None
+    for given in filter(None, (corpus, held_out)):
+        check_in_step(given, config.data.accept)
+    texts = sources, references, alignments, docids, *(validation or ())
+    files = [Path(file).expanduser() for file in texts if isinstance(file, str | Path)]
+    card = ModelCard.load(name, **config.model.card_options)
+    parts = method, schedule, loss, policy or WaitK()
+    job = FineTuning(config, card, task | {"prompt": prompt}, corpus, held_out, *parts, files)
+    job.run()
     return Checkpoint(job.path)

@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import PreTrainedModel, TrainingArguments
 
+from simulmask.config.commands import TrackingOptions, TrainConfig
 from simulmask.corpora.corpus import Corpus
 from simulmask.corpora.doubts import check_sides
 from simulmask.decoding.settings import Settings, watched_layers
-from simulmask.errors import InputError, require_count, require_number
+from simulmask.errors import InputError, require_number
 from simulmask.hashing import digest
 from simulmask.models.checkpoint import RECORD_FILE, TrainingRecord, read_training
 from simulmask.models.fingerprints import fingerprint, handed_files, part_fingerprints
@@ -23,34 +24,25 @@ from simulmask.nested import flatten
 from simulmask.policies import Policy
 from simulmask.runs.description import describe
 from simulmask.runs.identity import Identity, code_digests
-from simulmask.tracking import TrackingOptions, track
+from simulmask.tracking import track
 from simulmask.training.examples import Examples
 from simulmask.training.folder import TrainingFolder
 from simulmask.training.loop import Loop, Validation
 from simulmask.training.losses import Loss, LossFunction, check_loss
 from simulmask.training.masked_pass import require_trainable
 from simulmask.training.methods import Method
-from simulmask.training.options import DecisionOptions, LoraOptions, TrainOptions
 from simulmask.training.pairs import Pairs
 from simulmask.training.schedules import Schedule
 from simulmask.training.trainer import check_adapter, training_arguments
 
-# They leave the trained weights as they are, so a resumed run may change them.
-_FREE_SETTINGS = (
-    *("output_dir", "overwrite", "device", "wandb.", "parallel.", "policy.", "model.preset."),
-    *("model.override", "model.device_map", "then"),
-    *("data.", "train.accumulation", "train.gradient_checkpointing"),
-    *("train.log_every", "train.save_every", "train.validate_every", "train.validate_streaming"),
-)
 _BATCH_SETTINGS = "data", "batch_size", "train.seed", "train.group_by_length"
 
 
 @dataclass
 class FineTuning:
-    """What `fine_tune` and the command have in common. `config` is in the command's terms."""
+    """What `fine_tune` and the command have in common: a config, and the objects that it names."""
 
-    config: Mapping[str, Any]
-    name: str
+    config: TrainConfig
     card: ModelCard
     task: Mapping[str, Any]  # keywords for a `Setup`
     corpus: Corpus
@@ -59,16 +51,17 @@ class FineTuning:
     schedule: Schedule
     loss: LossFunction
     policy: Policy
-    options: TrainOptions
-    lora: LoraOptions
-    decision: DecisionOptions
-    path: Path
-    tracking: TrackingOptions
-    inputs: Collection[Path] = ()
-    digests: Mapping[str, str] = field(default_factory=dict)  # of what `config` cannot name
-    accept: Collection[str] = ()
+    inputs: Collection[Path]
 
-    def run(self, *, overwrite: bool = False) -> None:
+    def __post_init__(self) -> None:
+        config = self.config
+        self.name, self.path = config.model.path, Path(config.output_dir).expanduser()
+        self.options, self.lora, self.decision = config.train, config.lora, config.decision
+        self.digests: dict[str, str] = {}  # of what `config` cannot name
+        self.described = describe(config.to_mapping(), self.digests)
+
+    def run(self) -> None:
+        overwrite, accept = self.config.overwrite, self.config.data.accept
         self._check()
         folder, identity = TrainingFolder(self.path, self.inputs), self._identity()
         folder.check(identity, overwrite=overwrite)
@@ -77,14 +70,14 @@ class FineTuning:
             return
 
         setup = self._setup(None if overwrite else folder.latest_state())
-        device, batch_size = choose_device(self.config["device"]), self.config["batch_size"]
-        dtype = choose_dtype(self.config["model"]["dtype"], device)
+        device, batch_size = choose_device(self.config.device), self.config.batch_size
+        dtype = choose_dtype(self.config.model.dtype, device)
         arguments = training_arguments(self.options, batch_size, device, dtype, self._sharding)
         is_main = arguments.process_index == 0
 
         def examples(corpus: Corpus, context: int = 0) -> Examples:
             pairs = Pairs(corpus, setup, self.options.max_length)
-            check_sides(pairs.corpus, setup.request.source, setup.request.target, self.accept)
+            check_sides(pairs.corpus, setup.request.source, setup.request.target, accept)
             if is_main:
                 print(f"{corpus.name}: {pairs.summary()}", flush=True)
             made = Examples(pairs, self.method, self.schedule, context)
@@ -94,7 +87,7 @@ class FineTuning:
         streams = self.options.validate_streaming
         loop = Loop(
             examples(self.corpus, self.options.context or 0),
-            Validation(examples(self.held_out), self.policy if streams else None, self.accept)
+            Validation(examples(self.held_out), self.policy if streams else None, accept)
             if self.held_out
             else None,
             *(batch_size, self.options, self.lora, arguments, folder, identity, self.loss),
@@ -109,7 +102,7 @@ class FineTuning:
         with folder.outputs.locked() if is_main else nullcontext():
             folder.check(identity, overwrite=overwrite)  # now that it cannot change
             with track(
-                self.tracking if is_main else TrackingOptions(), self.path, self.config
+                self.config.wandb if is_main else TrackingOptions(), self.path, self.described
             ) as tracker:
                 loop.run(model, tracker, overwrite=overwrite)
         if is_main:
@@ -117,7 +110,7 @@ class FineTuning:
 
     @property
     def _sharding(self) -> Mapping[str, Any]:
-        return self.config.get("parallel", {}).get("fsdp") or {}
+        return self.config.parallel.get("fsdp") or {}
 
     @property
     def _adapter(self) -> str | None:
@@ -141,7 +134,6 @@ class FineTuning:
                 self.lora = replace(self.lora, load_in_4bit=True)
         if self.options.keep_best and not self.held_out:
             raise InputError("train.keep_best needs validation data")
-        require_count("batch_size", self.config["batch_size"])
         check_loss(self.loss)
         for kind, own in {
             Method: self.method,
@@ -160,9 +152,14 @@ class FineTuning:
                 raise InputError("output_dir holds the model to be tuned: choose another")
 
     def _identity(self) -> Identity:
-        config, wording = self.config, self.task["prompt"]
-        free = (*_FREE_SETTINGS, *["loss."] * (type(self.loss) is Loss))  # 0.1.0 had no other
-        free += () if self.decision.label else ("decision.",)
+        config, wording = self.described, self.task["prompt"]
+        free = (
+            *TrainConfig.free_settings(),
+            "policy",
+            "data",
+            *["loss"] * (type(self.loss) is Loss),
+        )  # 0.1.0 had no other
+        free += () if self.decision.label else ("decision",)
         digests = {"the model": fingerprint(self.name)} | part_fingerprints(self.name, self.card)
         digests |= code_digests([config[key] for key in ("method", "schedule", "loss")])
         if wording.field_names:

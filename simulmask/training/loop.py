@@ -19,6 +19,7 @@ from transformers import (
     set_seed,
 )
 
+from simulmask.config.training import VALIDATION_SCORES, DecisionOptions, LoraOptions, TrainOptions
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import translate_corpus
 from simulmask.models.checkpoint import TrainingRecord
@@ -31,7 +32,6 @@ from simulmask.training.examples import Examples, RunDataset
 from simulmask.training.folder import TrainingFolder
 from simulmask.training.losses import LossFunction
 from simulmask.training.masked_pass import MaskedPass
-from simulmask.training.options import VALIDATION_SCORES, DecisionOptions, LoraOptions, TrainOptions
 from simulmask.training.trainer import (
     PackedTrainer,
     collate,

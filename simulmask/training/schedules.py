@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from random import Random
 
-from simulmask.errors import InputError, require_count
+from simulmask.declaring import Checked, check, setting
+from simulmask.errors import InputError
 from simulmask.policies import Policy, Progress, ReadWrite, WaitK
 from simulmask.policies.base import writes
 from simulmask.training.pairs import Pair
@@ -61,7 +62,7 @@ class ReadWriteSchedule(Schedule):
 
 
 @dataclass(frozen=True)
-class UnevenSchedule(Schedule):
+class UnevenSchedule(Checked, Schedule):
     """Paths like an adaptive policy's, which keep pace with the source in fits and starts.
 
     Args:
@@ -70,14 +71,14 @@ class UnevenSchedule(Schedule):
     """
 
     lag: Sequence[int] = (1, 2, 2, 3, 3, 4, 6, 10)
-    jitter: int = 1
+    jitter: int = setting(1, least=0)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not (isinstance(self.lag, Sequence) and self.lag):
             raise InputError("lag must be a list of counts, such as [1,2,3]")
-        for one in self.lag:
-            require_count("lag", one, least=0)
-        require_count("jitter", self.jitter, least=0)
+        for lag in self.lag:
+            check("lag", lag, int, least=0)
 
     def reads(self, pair: Pair, random: Random) -> list[int]:
         words, chunks, lag = len(pair.words), len(pair.chunks), random.choice(self.lag)
@@ -89,14 +90,11 @@ class UnevenSchedule(Schedule):
 
 
 @dataclass(frozen=True)
-class AlignmentSchedule(Schedule):
+class AlignmentSchedule(Checked, Schedule):
     """A chunk sees the source up to the last word aligned to it so far, and `lag` words more."""
 
-    lag: int = 0
+    lag: int = setting(0, least=0)
     needs_alignments = True
-
-    def __post_init__(self) -> None:
-        require_count("lag", self.lag, least=0)
 
     def reads(self, pair: Pair, random: Random) -> list[int]:
         needed = [1] * len(pair.chunks)

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from torch.distributed.fsdp import FSDPModule
 from transformers import PreTrainedModel, Trainer, TrainingArguments
 
+from simulmask.config.training import LoraOptions, TrainOptions
 from simulmask.errors import InputError, first_line
 from simulmask.models.architecture import text_config
 from simulmask.models.loading import explained
 from simulmask.training.examples import Example
 from simulmask.training.losses import LossFunction
 from simulmask.training.masked_pass import MaskedPass
-from simulmask.training.options import LoraOptions, TrainOptions
 
 SHARDING_DEVICES = ("cuda",)  # where accelerate runs FSDP
 

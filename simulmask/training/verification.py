@@ -174,7 +174,7 @@ def verify_decision(
     Returns the largest difference of its risks from those that one training pass gives, their
     largest change when unread words are replaced, and how many there were.
     """
-    watched = _Watched(policy.threshold, min_lag=policy.min_lag, max_lag=policy.max_lag)
+    watched = _Watched(threshold=policy.threshold, min_lag=policy.min_lag, max_lag=policy.max_lag)
     masked_pass, judge = MaskedPass(model.eval(), setup), policy.for_checkpoint(setup.card.file)
     layer = judge.hidden_layer(setup.family.decoder_layers(setup.card.config))
 

@@ -7,18 +7,17 @@ from contextlib import contextmanager
 from threading import Thread
 from urllib.request import urlopen
 
-from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
 from websockets.sync.client import connect
 
-from simulmask.cli import build, main, serve
+from simulmask.cli import build, serve
+from simulmask.cli.composing import composed, parse
+from simulmask.config.commands import ServeConfig
 from tests.support.runs import PATIENCE
 
 
 @contextmanager
 def serving(*settings, port=0):
-    with initialize_config_dir(str(main.CONFIG_DIR), version_base="1.3"):
-        config = OmegaConf.to_object(compose("serve", list(settings)))
+    config = parse("serve", ServeConfig, composed("serve", ServeConfig, settings))
     server = serve.make(config)
     build.forget_models()
     with socket.create_server(("127.0.0.1", port)) as listener:

@@ -11,8 +11,8 @@ from functools import lru_cache
 
 from torch import Tensor
 
+from simulmask.config.logits import Bias
 from simulmask.decoding.branch import Branch
-from simulmask.decoding.logits.options import Bias
 from simulmask.text.units import Unit
 from simulmask.text.vocabulary import Vocabulary
 

@@ -9,10 +9,10 @@ import torch
 import transformers as stock
 from torch import Tensor
 
+from simulmask.config.logits import Bias, Logits
 from simulmask.corpora.glossary import read_glossary
 from simulmask.decoding.branch import Branch
 from simulmask.decoding.logits.bias import GlossaryBias, sequence_biases
-from simulmask.decoding.logits.options import Bias, Logits
 from simulmask.errors import InputError
 from simulmask.models.family import Request
 from simulmask.text.vocabulary import Vocabulary

@@ -1,20 +1,23 @@
 """Beam search, within a word or several words ahead."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from math import isfinite
 
 from torch import Tensor
 
+from simulmask.declaring import Checked, setting
 from simulmask.decoding.branch import Branch, Choice
 from simulmask.decoding.round import Shape
 from simulmask.decoding.search.base import Search
 from simulmask.decoding.search.greedy import Greedy
-from simulmask.errors import InputError, require_count, require_number
+from simulmask.errors import InputError
 
 MAX_BEAMS = 256
 
 
-class Beam(Search):
+@dataclass(eq=False)
+class Beam(Checked, Search):
     """Beam search over the next chunks or, once the source has ended, over all the rest.
 
     Args:
@@ -29,28 +32,19 @@ class Beam(Search):
         'Das Haus ist sehr klein.'
     """
 
-    def __init__(
-        self,
-        beam_size: int = 4,
-        *,
-        length_penalty: float = 1.0,
-        num_hypotheses: int = 1,
-        look_ahead: int = 0,
-        commit: int = 1,
-    ) -> None:
-        require_count("beam_size", beam_size)
-        require_number("beam_size", beam_size, most=MAX_BEAMS)
-        require_number("length_penalty", length_penalty, least=-20, most=20)
-        require_count("num_hypotheses", num_hypotheses)
-        require_count("look_ahead", look_ahead, least=0)
-        require_count("commit", commit)
-        if num_hypotheses > beam_size:
-            raise InputError(f"num_hypotheses must be at most the beam_size of {beam_size}")
-        self.beam_size, self.length_penalty = beam_size, length_penalty
-        self.num_hypotheses, self.look_ahead, self.commit = num_hypotheses, look_ahead, commit
-        self.shape = Shape(
-            beam_size, length_penalty, look_ahead, commit, num_hypotheses, to_the_end=True
-        )
+    beam_size: int = setting(4, least=1, most=MAX_BEAMS)
+    _: KW_ONLY
+    length_penalty: float = setting(1.0, least=-20, most=20)
+    num_hypotheses: int = setting(1, least=1)
+    look_ahead: int = setting(0, least=0)
+    commit: int = setting(1, least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.num_hypotheses > self.beam_size:
+            raise InputError(f"num_hypotheses must be at most the beam_size of {self.beam_size}")
+        far = self.look_ahead, self.commit, self.num_hypotheses
+        self.shape = Shape(self.beam_size, self.length_penalty, *far, to_the_end=True)
 
     def prepare(self, logits: Tensor) -> Tensor:
         """As in transformers, processors get log-probabilities unless the search is greedy."""

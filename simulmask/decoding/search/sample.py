@@ -1,17 +1,19 @@
 """Seeded sampling."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from hashlib import blake2b
 
 import torch
 from torch import Tensor
 
+from simulmask.declaring import Checked, setting
 from simulmask.decoding.branch import Branch
 from simulmask.decoding.search.base import OnePath
-from simulmask.errors import require_count
 
 
-class Sample(OnePath):
+@dataclass(eq=False)
+class Sample(Checked, OnePath):
     """The search that draws each token, by `seed`, the source read and the target so far alone.
 
     Example:
@@ -20,9 +22,7 @@ class Sample(OnePath):
         True
     """
 
-    def __init__(self, seed: int = 0) -> None:
-        require_count("seed", seed, least=0)
-        self.seed = seed
+    seed: int = setting(0, least=0)
 
     def choose(self, scores: Tensor, branches: Sequence[Branch]) -> list[int]:
         # Gumbel noise, unlike a cumulative sum, is not thrown off by rounding in other tokens.

@@ -1,11 +1,12 @@
-"""The settings of logit control. No torch, so that the command can check them at once."""
+"""The settings of logit control."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import inf, log1p
 from typing import Any
 
-from simulmask.errors import InputError, require_count, require_number
+from simulmask.declaring import Checked, check, setting
+from simulmask.errors import InputError
 
 # The order of transformers' generate(), with this package's own controls beside their kin.
 ORDER = (
@@ -17,7 +18,7 @@ ORDER = (
 
 
 @dataclass(frozen=True)
-class Bias:
+class Bias(Checked):
     """A push on `text` or on a sequence of `ids`: by a `logit`, a change of `odds`, or `never`.
 
     Odds of 0.5 make it half as likely again, -0.5 half as likely, and -1 impossible.
@@ -28,10 +29,11 @@ class Bias:
         False
     """
 
+    prefix = "a bias's "
     text: str | None = None
     ids: list[int] | None = None
-    logit: float | None = None
-    odds: float | None = None
+    logit: float | None = setting()
+    odds: float | None = setting(least=-1)
     never: bool = False
 
     def __post_init__(self) -> None:
@@ -41,8 +43,7 @@ class Bias:
             raise InputError("a bias needs either text, in quotes if a number, or a list of ids")
         if [self.logit is not None, self.odds is not None, self.never].count(True) != 1:
             raise InputError("a bias needs exactly one of logit, odds and never")
-        require_number("a bias's logit", self.logit or 0)
-        require_number("a bias's odds", self.odds or 0, least=-1)
+        super().__post_init__()
 
     @classmethod
     def of(cls, given: "Bias | Mapping[str, Any]") -> "Bias":
@@ -63,7 +64,7 @@ class Bias:
 
 
 @dataclass
-class Logits:
+class Logits(Checked):
     """The controls on scores between the model and the search; docs/search.md has each field.
 
     A token is given by its id or its exact text. Lengths and places count target tokens.
@@ -73,47 +74,39 @@ class Logits:
         ['bad_words', 'top_k']
     """
 
-    guidance_scale: float = 1.0
-    bias: list[Any] = field(default_factory=list)  # each a Bias, or a mapping of its fields
-    glossary: str | None = None  # a file of source and target terms
-    glossary_logit: float = 5.0
-    repetition_penalty: float = 1.0
-    no_repeat_ngram_size: int = 0
-    bad_words: list[str] = field(default_factory=list)
-    no_newline_after_colon: bool = False
-    min_length: int = 0
-    min_new_tokens: int = 0
-    forced_bos: Any = None
-    forced_tokens: list[Any] = field(default_factory=list)  # each [place from 0, token]
-    forced_eos: bool = False
-    suppress_tokens: list[Any] = field(default_factory=list)
-    begin_suppress_tokens: list[Any] = field(default_factory=list)
-    processors: list[Any] = field(default_factory=list)  # each a transformers LogitsProcessor
-    temperature: float = 1.0
-    top_k: int = 0
-    top_p: float = 1.0
-    min_tokens_to_keep: int = 1
-    order: list[str] = field(default_factory=list)  # these run first, then the rest as in ORDER
+    prefix = "logits."
+    guidance_scale: float = setting(1.0, "above 1, away from what is likely without the source")
+    bias: list[Any] = setting(list, "each a Bias, or a mapping of its fields")
+    glossary: str | None = setting(None, "a file of source and target terms")
+    glossary_logit: float = setting(5.0, "the push on a term whose source has been read")
+    repetition_penalty: float = setting(1.0, above=0)
+    no_repeat_ngram_size: int = setting(0, least=0)
+    bad_words: list[str] = setting(list)
+    no_newline_after_colon: bool = setting(False)
+    min_length: int = setting(0, least=0)
+    min_new_tokens: int = setting(0, least=0)
+    forced_bos: Any = setting()
+    forced_tokens: list[Any] = setting(list, "each [place from 0, token]")
+    forced_eos: bool = setting(False)
+    suppress_tokens: list[Any] = setting(list)
+    begin_suppress_tokens: list[Any] = setting(list)
+    processors: list[Any] = setting(list, "each a transformers LogitsProcessor")
+    temperature: float = setting(1.0, above=0)
+    top_k: int = setting(0, least=0)
+    top_p: float = setting(1.0, least=0, most=1)
+    min_tokens_to_keep: int = setting(1, least=1)
+    order: list[str] = setting(list, "these controls run first, and then the rest")
 
     def __post_init__(self) -> None:
-        for name in ("repetition_penalty", "temperature"):
-            require_number(f"logits.{name}", getattr(self, name), above=0)
-        for name in ("guidance_scale", "glossary_logit"):
-            require_number(f"logits.{name}", getattr(self, name))
-        for name in ("no_repeat_ngram_size", "min_length", "min_new_tokens", "top_k"):
-            require_count(f"logits.{name}", getattr(self, name), least=0)
-        require_number("logits.top_p", self.top_p, least=0, most=1)
-        require_count("logits.min_tokens_to_keep", self.min_tokens_to_keep)
-        if isinstance(self.bad_words, str) or not all(
-            isinstance(word, str) and word.strip(" ") for word in self.bad_words
-        ):
+        super().__post_init__()
+        if not all(word.strip(" ") for word in self.bad_words):
             raise InputError("logits.bad_words must be a list of words, none of them empty")
         for bias in self.bias:
             Bias.of(bias)
         for pair in self.forced_tokens:
             if not (isinstance(pair, list | tuple) and len(pair) == 2):
                 raise InputError(f"logits.forced_tokens takes [place, token] pairs, not {pair!r}")
-            require_count("a place in logits.forced_tokens", pair[0], least=0)
+            check("a place in logits.forced_tokens", pair[0], int, least=0)
         places = [place for place, _ in self.forced_tokens] + [0] * (self.forced_bos is not None)
         if len(set(places)) < len(places):
             raise InputError("two tokens are forced at the same place")

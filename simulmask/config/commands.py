@@ -1,0 +1,163 @@
+"""All the settings of each command, and of the Python call that does the same."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from simulmask.config.decoding import DecodingConfig
+from simulmask.config.serving import Limits
+from simulmask.config.task import LanguageOptions, TaskConfig
+from simulmask.config.training import DecisionOptions, LoraOptions, TrainingData, TrainOptions
+from simulmask.corpora.evaluation_data import EvaluationData
+from simulmask.corpora.options import AcceptOptions, DataOptions
+from simulmask.declaring import REQUIRED, Checked, Texts, setting
+from simulmask.scoring.comet import Comet
+
+
+@dataclass(frozen=True)
+class TrackingOptions(Checked):
+    prefix = "wandb."
+    mode: str = setting("disabled", "of logging", among=("disabled", "offline", "online"))
+    project: str = setting("simulmask")
+    entity: str | None = setting()
+    group: str | None = setting(None, "null: in a sweep, its folder's name")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Writes(Checked):
+    overwrite: bool = setting(False, "lets the output replace an earlier one", free=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WritesFolder(_Writes):
+    output_dir: str = setting(REQUIRED, "the same folder resumes a run", free=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Repeats(Checked):
+    run: str | None = setting(None, "a run folder, whose settings become the defaults", free=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring(Checked):
+    metrics: Any = setting(list, "your own, as [my_module.my_metric]", free=True)
+    resegment: str | None = setting(
+        None, "how a talk's output is cut into lines; null: mwer", free=True, among=("mwer", "soft")
+    )
+    source_rate: float | None = setting(
+        None, "source words per minute, for lag in milliseconds", free=True, above=0
+    )
+
+
+@dataclass(frozen=True)
+class InputConfig(Checked):
+    prefix = "data."
+    source: str | None = setting(None, "text or subtitles; null: standard input")
+    audio: str | None = setting(None, "a recording")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranslateConfig(_Writes, DecodingConfig):
+    data: InputConfig = setting(InputConfig)
+    output: str | None = setting(None, "a file; .srt and .vtt get subtitles; null: standard output")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeConfig(DecodingConfig):
+    host: str = setting("127.0.0.1", "to listen on")
+    port: int = setting(8000, "0: any free one", least=0, most=65535)
+    token: str | None = setting("${oc.env:SIMULMASK_TOKEN,null}", "needed beyond loopback")
+    origins: list[str] = setting(list, "other sites whose pages may connect")
+    limits: Limits = setting(Limits)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceConfig(_Repeats, DecodingConfig):
+    sentence: int | None = setting(None, "its index in the run, from 0; null: standard input")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalConfig(_WritesFolder, Scoring, _Repeats, DecodingConfig):
+    data: EvaluationData = setting(EvaluationData)
+    comet: Comet = setting(Comet, free=True)
+    wandb: TrackingOptions = setting(TrackingOptions, free=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(_WritesFolder, TaskConfig):
+    method: Any = setting(REQUIRED)
+    schedule: Any = setting(REQUIRED)
+    loss: Any = setting(REQUIRED)
+    parallel: Any = setting(dict, free=True)
+    batch_size: int = setting(16, "pairs per step, over all processes", least=1)
+    train: TrainOptions = setting(TrainOptions)
+    lora: LoraOptions = setting(LoraOptions)
+    decision: DecisionOptions = setting(DecisionOptions)
+    data: TrainingData = setting(TrainingData)
+    wandb: TrackingOptions = setting(TrackingOptions, free=True)
+    then: Texts = setting(None, "settings of eval, to run on the checkpoint", free=True)
+
+
+@dataclass(frozen=True)
+class AdapterConfig(Checked):
+    prefix = "model."
+    name: str = setting(REQUIRED, "an adapter")
+    dtype: str = setting("float32", "of the saved weights")
+    trust_remote_code: bool = setting(False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportConfig(_WritesFolder):
+    model: AdapterConfig = setting(AdapterConfig)
+    device: str = setting("cpu")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyConfig(_Writes, TaskConfig):
+    data: DataOptions = setting(DataOptions)
+    tolerance: float = setting(1e-3, "for any logit", least=0)
+    picture: str | None = setting(None, "a .png, .pdf or .svg file for the first pair's mask")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlignConfig(_Writes, LanguageOptions):
+    run: str | None = setting(None, "aligns its sources with its outputs; data is then more text")
+    data: DataOptions = setting(DataOptions)
+    aligner: Any = setting(REQUIRED)
+    output: str = setting(REQUIRED, "a Pharaoh file")
+
+
+@dataclass(frozen=True)
+class ReferenceConfig(AcceptOptions):
+    reference: Texts = setting(None, "files to score a log against")
+    segments: str | None = setting(None, "MuST-C's YAML, for a log of whole talks")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreConfig(Scoring):
+    run: str = setting(REQUIRED, "a folder, or a log")
+    output_dir: str | None = setting(None, "null: beside the log")
+    data: ReferenceConfig = setting(ReferenceConfig)
+    target_lang: str | None = setting(None, "for another system's log")
+    alignment: str | None = setting(None, "of the output, for hallucination and anticipation rates")
+    baseline: str | None = setting(None, "another run on the same sentences, to test against")
+    comet: Comet = setting(Comet)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions(Scoring):
+    title: str = setting("Simultaneous translation")
+    quality: str = setting("BLEU", "the metric on one axis")
+    latency: str = setting("LAAL", "and on the other")
+    at: list[float] = setting(list, "latencies at which to compare quality; empty: round ones")
+    join: Texts = setting(list, "patterns such as 'mine-*': the runs that match one form a curve")
+    over: Texts = setting("seed", "runs that differ only in these are shown as mean and spread")
+    target_lang: Texts = setting(None, "of other systems' logs; each takes the first in its script")
+    browse: int = setting(2000, "sentences that the page holds per test set", least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportConfig(ReportOptions):
+    runs: Texts = setting(REQUIRED, "a log, a folder that is searched for them, or [a list]")
+    output_dir: str | None = setting(None, "null: the first of them")
+    baseline: str | None = setting(None, "the run to test the others against; null: the best")
+    data: ReferenceConfig = setting(ReferenceConfig)

@@ -1,0 +1,26 @@
+"""The `speech` settings."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from simulmask.declaring import Checked, setting
+
+MAX_STEP = 4.0
+
+
+class Commit(StrEnum):
+    AGREEMENT = "agreement"  # of two passes in a row
+    ATTENTION = "attention"  # AlignAtt, on Whisper's cross-attention
+
+
+@dataclass(frozen=True)
+class SpeechOptions(Checked):
+    prefix = "speech."
+    model: str = setting("openai/whisper-base", "a Whisper model")
+    step: float = setting(1.0, "seconds of new sound between passes", least=0.2, most=MAX_STEP)
+    pause: float = setting(0.8, "a silence this long commits all before it", least=0.2)
+    window: float = setting(10.0, "a longer one is trimmed at a committed word", least=0, most=24)
+    commit: str = setting("agreement", "the rule for final words", among=tuple(map(str, Commit)))
+    margin: float = setting(0.5, "seconds that attention must stay behind", least=0, most=MAX_STEP)
+    prompt: str | None = setting(None, "text with the names and terms to expect")
+    prompt_file: str | None = setting(None, "more of it; or a folder with NAME.txt per recording")

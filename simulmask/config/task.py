@@ -1,0 +1,83 @@
+"""The settings of a model and of what it is asked, for every command that loads one."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Self
+
+from simulmask.declaring import REQUIRED, Checked, Texts, setting
+from simulmask.text.prompt import Wording
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptConfig(Checked):
+    """A `Wording` as it is typed: with `\\n` for a line break, and perhaps a file of examples."""
+
+    prefix = "prompt."
+    template: str | None = setting(None, "holds {source} once; in a chat, the user's turn")
+    system: str | None = setting(None, "goes before it")
+    chat: bool | None = setting(None, "whether to use the tokenizer's chat template")
+    add_bos: bool | None = setting(None, "whether the prompt opens with the BOS token")
+    answer: str | None = setting(None, "the forced start of the answer, no part of the output")
+    examples: str | list[Any] | None = setting(None, "[source, target] pairs, or a file of them")
+    stop: Texts = setting(None, "texts that end the sentence")
+    chat_args: dict[str, Any] = setting(dict, "variables for the chat template")
+    part_args: dict[str, Any] = setting(dict, "more keys for the part that holds the user's text")
+
+    @classmethod
+    def of(cls, wording: Wording) -> Self:
+        return cls(**{name: value for name, value in vars(wording).items() if value is not None})
+
+
+@dataclass(frozen=True, kw_only=True)
+class PresetConfig(Checked):
+    """Defaults that hold only while `model.name` is still `name`."""
+
+    prefix = "model.preset."
+    name: str | None = setting()
+    source_lang: str | None = setting()
+    target_lang: str | None = setting()
+    prompt: PromptConfig = setting(PromptConfig)
+    cache: str | None = setting()
+    positions: str | None = setting()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(Checked):
+    prefix = "model."
+    name: str = setting("${.preset.name}", "a hub id or a folder")
+    dtype: str = setting("auto", "auto: bfloat16 where the hardware has it, else float32")
+    weights: str = setting("auto", "for decoding: stock, packed, int8, 4bit or 8bit")
+    device_map: Any = setting(None, "spreads the model over devices, for decoding", free=True)
+    trust_remote_code: bool = setting(False, "lets the model's files run code of their own")
+    ignore_checkpoint: bool = setting(False, "drops all that a checkpoint has recorded")
+    override: list[str] = setting(list, "settings that may contradict a checkpoint", free=True)
+    preset: PresetConfig = setting(PresetConfig, free=True)
+
+    @property
+    def path(self) -> str:
+        return os.path.expanduser(self.name)
+
+    @property
+    def card_options(self) -> dict[str, Any]:
+        """The keywords of `ModelCard.load`."""
+        names = "trust_remote_code", "ignore_checkpoint", "override"
+        return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LanguageOptions(Checked):
+    source_lang: str | None = setting(None, "a code or an English name; null: the model's, or en")
+    target_lang: str | None = setting(None, "likewise; null: the model's")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskConfig(LanguageOptions):
+    """A part such as `policy` is the object itself, or a mapping with its `_target_`."""
+
+    model: ModelConfig = setting(ModelConfig)
+    prompt: PromptConfig = setting(PromptConfig)
+    fields: dict[str, Any] = setting(dict, "text for the names in braces that the prompt holds")
+    policy: Any = setting(REQUIRED)
+    positions: str | None = setting(None, "the scheme for a kept cache; null: what suits the model")
+    position_offset: int | None = setting(None, "where the target starts under group", least=1)
+    device: str = setting("auto", "auto: CUDA if there is one, else the CPU", free=True)
