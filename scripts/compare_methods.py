@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from simulmask.cli.overrides import quoted
-from simulmask.models.checkpoint import RUN_FILE, read_training
+from simulmask.runs.checkpoint import RUN_FILE, read_training
 
 SEEDS = {"simulmask": 2, "offline": 2, "prefix": 1, "conversational": 1}
 

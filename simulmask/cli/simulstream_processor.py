@@ -18,7 +18,7 @@ from simulmask.decoding.results import Finished
 from simulmask.errors import InputError, summary
 from simulmask.evaluation.hearing import Hearing
 from simulmask.media.audio import RATE, Samples
-from simulmask.scoring.simulstream_log import SPACE_MARK
+from simulmask.runs.simulstream_log import SPACE_MARK
 from simulmask.speech.recogniser import Recogniser, Recording
 from simulmask.talks.talk import Talk
 from simulmask.text.revisions import Revision

@@ -11,7 +11,6 @@ from simulmask.corpora.glossary import read_glossary
 from simulmask.decoding.logits.options import Logits
 from simulmask.decoding.settings import Settings
 from simulmask.hashing import digest, file_hash
-from simulmask.models.checkpoint import read_training
 from simulmask.models.fingerprints import (
     fingerprint,
     loaded_state,
@@ -22,6 +21,7 @@ from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.setup import Setup
 from simulmask.models.weights import BITS_AND_BYTES, Weights
 from simulmask.nested import flatten
+from simulmask.runs.checkpoint import read_training
 from simulmask.runs.description import describe
 from simulmask.runs.identity import CODE, RECORDINGS, Identity, code_digests
 from simulmask.speech.options import Commit

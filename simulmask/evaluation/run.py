@@ -176,15 +176,15 @@ class Evaluation:
         self, writer: RunWriter, identity: Identity, load: Callable[[], Translator], overwrite: bool
     ) -> None:
         ranks, outputs = self.ranks, writer.folder.outputs
-        writer.check(identity, overwrite=overwrite)
+        writer.folder.check(identity, overwrite=overwrite)
         # A new folder is made only once the model has loaded.
         translator = None if ranks.from_leader(outputs.path.exists()) else load()
         with outputs.locked() if ranks.leads else nullcontext():
             todo = []
             if ranks.leads:
-                writer.check(identity, overwrite=overwrite)  # now that it cannot change
+                writer.folder.check(identity, overwrite=overwrite)  # now that it cannot change
                 if overwrite and outputs.written():
-                    writer = writer.successor(identity)
+                    writer = RunWriter(writer.folder.successor(identity))
                 todo = writer.missing(len(self.corpus.sources))
             writer, todo = ranks.from_leader((writer, todo))
             if todo:

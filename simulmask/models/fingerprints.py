@@ -8,10 +8,10 @@ from torch import nn
 
 from simulmask.hashing import arrays_hash, arrays_sample, digest, file_hash, file_version
 from simulmask.models.architecture import is_remote
-from simulmask.models.checkpoint import RECORD_FILE
 from simulmask.models.loading import ModelCard, optional_file
 from simulmask.policies import Policy
 from simulmask.policies.learned import DECISION_FILE
+from simulmask.runs.checkpoint import RECORD_FILE
 from simulmask.runs.identity import HANDED_FILE
 
 _FILES = ("*.safetensors", "*model*.bin", "*config.json", RECORD_FILE, DECISION_FILE)

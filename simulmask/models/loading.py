@@ -25,9 +25,9 @@ from simulmask.errors import InputError, NoTargetLanguage, first_line, require_e
 from simulmask.files import read_text
 from simulmask.models.admission import Admission, admit
 from simulmask.models.architecture import auto_class, is_remote, text_config
-from simulmask.models.checkpoint import OVERRIDABLE, RECORD_FILE, RUN_FILE, TrainingRecord
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.weights import BITS_AND_BYTES, Weights, choose_weights, pack_layers
+from simulmask.runs.checkpoint import OVERRIDABLE, RECORD_FILE, RUN_FILE, TrainingRecord
 from simulmask.text.languages import Language
 from simulmask.text.vocabulary import Vocabulary
 from simulmask.warning import collected_warnings, collecting_warnings, warn

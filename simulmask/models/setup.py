@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from simulmask.attention.positions import STOCK_SCHEME
 from simulmask.errors import InputError, require_count
-from simulmask.models.checkpoint import OVERRIDABLE, TrainingRecord
 from simulmask.models.family import Cache, Family, Plan, Request
 from simulmask.models.loading import ModelCard
+from simulmask.runs.checkpoint import OVERRIDABLE, TrainingRecord
 from simulmask.text.prompt import EDITION, PromptText, Wording
 from simulmask.text.source import Source
 from simulmask.text.vocabulary import Vocabulary

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from simulmask.errors import InputError
 from simulmask.runs.folder import LOG, RunFolder
+from simulmask.runs.foreign_logs import written_sample
 from simulmask.runs.outputs import HIDDEN
 from simulmask.runs.run import Run
-from simulmask.scoring.foreign_logs import written_sample
 from simulmask.scoring.long_form import LongForm
 from simulmask.text.languages import Language, language_by_script
 from simulmask.warning import warn

@@ -1,10 +1,8 @@
 """The folder that an evaluation leaves, which SimulEval and OmniSTEval can score too."""
 
-import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import isnan
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +10,41 @@ import yaml
 
 from simulmask.corpora.options import listed
 from simulmask.errors import InputError, first_line
-from simulmask.files import read_text, write_json, write_whole
-from simulmask.hashing import digest
+from simulmask.files import read_text
 from simulmask.nested import flatten
-from simulmask.runs import own_metrics
+from simulmask.runs.foreign_logs import (
+    ReadLog,
+    accumulates,
+    from_simuleval,
+    from_simulstream,
+    without_accumulation,
+)
+from simulmask.runs.identity import Identity
+from simulmask.runs.log_doubts import check_references, check_talks_are_cut
 from simulmask.runs.outputs import OutputFolder
+from simulmask.runs.resumable import ResumableFolder
 from simulmask.runs.run import Run
+from simulmask.runs.score_files import (
+    COMET,
+    SCORE_FILES,
+    SCORES,
+    SENTENCES,
+    TABLE,
+    restore_scores,
+    save_scores,
+)
+from simulmask.runs.simulstream_log import is_simulstream_log
+from simulmask.runs.stored import newer_format
 from simulmask.scoring.comet import Comet
-from simulmask.scoring.foreign_logs import ReadLog, from_simuleval, from_simulstream
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.log_doubts import check_references, check_talks_are_cut
-from simulmask.scoring.long_form import LongForm, accumulates, without_accumulation
+from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import Metric, as_metrics
 from simulmask.scoring.scores import check_source_rate, score
-from simulmask.scoring.simulstream_log import is_simulstream_log
-from simulmask.scoring.statistics import Statistic
 from simulmask.text.languages import Language
 from simulmask.warning import Doubt, accepted, collected_warnings, collecting_warnings, warn
 
 FORMAT_VERSION = 1
 LOG, RECORD, SIMULEVAL = "instances.log", "run.yaml", "config.yaml"
-SCORES, TABLE, SENTENCES, COMET = "scores.json", "scores.tsv", "sentences.tsv", "comet.json"
 _RECORDED: dict[str, Any] = {
     **dict.fromkeys(("format_version", "sentences"), int),
     **dict.fromkeys(("source_lang", "target_lang", "source_type", "corpus", "cache"), str),
@@ -48,11 +60,10 @@ _MARKS = {
 
 
 @dataclass(frozen=True)
-class RunFolder:
-    path: Path
-    inputs: Collection[Path] = ()  # of the command that writes it
+class RunFolder(ResumableFolder):
     long_form: LongForm = field(default_factory=LongForm)
     other_log: Path | None = None  # one that was named itself; `path` is then for its scores
+    reserved = LOG, RECORD, SIMULEVAL, *SCORE_FILES
 
     @property
     def outputs(self) -> OutputFolder:
@@ -74,7 +85,7 @@ class RunFolder:
         record = self._read_yaml(RECORD)
         version = record.get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
-            raise InputError(f"{self.path} was written by a newer simulmask: upgrade to read it")
+            raise newer_format(self.path)
         return record
 
     @collecting_warnings()
@@ -93,7 +104,10 @@ class RunFolder:
         for text in record.get("warnings", ()):
             warn(text)
         instances, is_speech, unit, signatures, may_accumulate = self._read_log(record, target)
-        self._check_finished(instances, record)
+        if "format_version" in record and (expected := record["sentences"]) > len(instances):
+            raise InputError(
+                f"{self.path} is unfinished: it holds {len(instances)} of {expected} sentences"
+            )
         if takes_references := self.long_form.applies_to(instances, target, is_speech):
             long_form = replace(self.long_form, accept=accept)
             instances = long_form.referenced(instances, self.log, is_speech=is_speech)
@@ -114,7 +128,7 @@ class RunFolder:
         scores.signatures |= signatures
         scores.warnings = collected_warnings()
         run = Run(self.path, record, scores.lines, scores, instances, [], takes_references)
-        self._add_stored(run)
+        restore_scores(run, self.outputs)
         return run
 
     def _check_doubts(
@@ -154,30 +168,8 @@ class RunFolder:
         run, into = self.load(target_lang, source_rate), into or self
         if (into.path / LOG).exists() and not (into.path / LOG).samefile(self.log):
             raise InputError(f"{into.path} holds another run: choose another output_dir")
-        outputs, wants_comet = into.outputs, bool(comet and comet.model)
-        names = [SCORES, SENTENCES, *[TABLE] * bool(run.record), *[COMET] * wants_comet]
-        outputs.check([*names, *[own_metrics.FILE] * bool(metrics or run.own_metrics)])
-        with outputs.locked():
-            into._add_stored(run)
-            into._write_scores(run)  # so that they are saved, whatever becomes of the others
-            if metrics:
-                run.measure(metrics)
-                into._write_scores(run)
-            if comet and wants_comet:
-                into._measure_comet(run, comet)
+        save_scores(run, into.outputs, metrics, comet)
         return run
-
-    def _measure_comet(self, run: Run, comet: Comet) -> None:
-        sources = comet.sources(run.instances, is_speech=run.is_speech)
-        stored: dict[str, Any] = {"model": comet.model, "outputs": _outputs_digest(run)}
-        if comet.source or run.is_speech:
-            stored["source"] = f"file-{digest(sources)}" if comet.source else "transcript"
-        if run.scores.signatures.get("COMET") != _comet_signature(stored):
-            stored["scores"] = comet.sentence_scores(run.instances, sources)
-            with self.outputs.drafting() as draft:
-                write_json(draft / COMET, stored)
-            self._add_stored(run)
-            self._write_scores(run)
 
     def check_record(self, record: Mapping[str, Any], keys: Iterable[str] = _RECORDED) -> None:
         """Of a record of ours. Another system may have a file of that name."""
@@ -187,12 +179,6 @@ class RunFolder:
         for key in keys:
             if not isinstance(flat.get(key, ...), _RECORDED[key]):
                 raise InputError(f"{self.path / RECORD} is damaged: it has no valid {key}")
-
-    def _check_finished(self, instances: Sequence[Instance], record: Mapping[str, Any]) -> None:
-        if "format_version" in record and (expected := record["sentences"]) > len(instances):
-            raise InputError(
-                f"{self.path} is unfinished: it holds {len(instances)} of {expected} sentences"
-            )
 
     def _read_log(self, record: Mapping[str, Any], target: Language | None) -> ReadLog:
         if "settings" in record:
@@ -205,40 +191,12 @@ class RunFolder:
         is_speech = self._read_yaml(SIMULEVAL).get("source_type") == "speech"
         return from_simuleval(self.log, target, self.long_form.accept, is_speech=is_speech)
 
-    def _add_stored(self, run: Run) -> None:
+    def _obstacle(self, identity: Identity) -> str | None:
+        if "settings" in (record := self.record()):
+            difference = identity.difference_from(record)
+            return difference and f"{self.path} was made with {difference}"
         written = self.outputs.written()
-        if COMET in written:
-            self._add_comet(run)
-        if own_metrics.FILE in written:
-            names = own_metrics.restore(self.path / own_metrics.FILE, run.scores, _path_digest(run))
-            run.own_metrics[:] = dict.fromkeys([*run.own_metrics, *names])
-
-    def _add_comet(self, run: Run) -> None:
-        path = self.path / COMET
-        try:
-            stored = json.loads(read_text(path))
-            # Releases before 0.3.0 gave COMET a recording's name for its source.
-            if stored["outputs"] == _outputs_digest(run) and (
-                "source" in stored or not run.is_speech
-            ):
-                values = [one for one, _ in zip(stored["scores"], run.instances, strict=True)]
-                run.scores.add("COMET", Statistic.mean_of(values), True, _comet_signature(stored))
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged: remove it, and score again") from error
-
-    def _write_scores(self, run: Run) -> None:
-        scores = run.scores
-        columns = scores.per_sentence()
-        rows = zip((one.index for one in run.instances), *columns.values(), strict=True)
-        with self.outputs.drafting() as draft:
-            write_whole(draft / SENTENCES, map(_tsv_line, [["index", *columns], *rows]))
-            write_json(draft / SCORES, scores.to_dict())
-            if run.own_metrics:
-                stored = own_metrics.record(scores, run.own_metrics, _path_digest(run))
-                write_whole(draft / own_metrics.FILE, [json.dumps(stored)])
-            if run.record:  # SimulEval has a table of this name
-                table: list[list[Any]] = [list(scores.metrics), list(scores.metrics.values())]
-                write_whole(draft / TABLE, map(_tsv_line, table))
+        return f"{self.path / min(written)} exists" if written else None
 
     def _read_yaml(self, name: str) -> dict[str, Any]:
         path = self.path / name
@@ -281,14 +239,6 @@ def load_run(
     return run
 
 
-def write_record(folder: Path, record: Mapping[str, Any]) -> None:
-    for name, content in {
-        RECORD: {"format_version": FORMAT_VERSION, **record},
-        SIMULEVAL: {"source_type": record.get("source_type", "text"), "target_type": "text"},
-    }.items():
-        write_whole(folder / name, [yaml.safe_dump(content, sort_keys=False, allow_unicode=True)])
-
-
 def _released_files(folder: Path) -> Iterator[str]:
     def starts(name: str, mark: bytes) -> bool:
         return (folder / name).is_file() and bool(re.match(mark, (folder / name).read_bytes()))
@@ -296,25 +246,3 @@ def _released_files(folder: Path) -> Iterator[str]:
     if starts(RECORD, rb"(?s)format_version: .*\nsettings:"):
         yield from (LOG, RECORD, SIMULEVAL, TABLE)
     yield from (name for name, mark in _MARKS.items() if starts(name, mark))
-
-
-def _tsv_line(cells: Sequence[Any]) -> str:
-    def shown(cell: Any) -> str:
-        if isinstance(cell, float):
-            return "" if isnan(cell) else f"{cell:.3f}"
-        return "" if cell is None else str(cell)
-
-    return "\t".join(map(shown, cells)) + "\n"
-
-
-def _comet_signature(stored: Mapping[str, Any]) -> str:
-    return "|".join(f"{key}:{stored[key]}" for key in ("model", "source") if key in stored)
-
-
-def _path_digest(run: Run) -> str:
-    """Of all that a user's metric may look at."""
-    return digest(map(repr, run.scores.outputs))
-
-
-def _outputs_digest(run: Run) -> str:
-    return digest([run.pairing, *(one.prediction for one in run.instances)])

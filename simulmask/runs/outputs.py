@@ -5,7 +5,6 @@ never an input. So new files are made in a hidden draft and then moved into plac
 the folder remembers which of its files are whose.
 """
 
-import json
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -17,7 +16,8 @@ from typing import Any, BinaryIO
 from filelock import FileLock, Timeout
 
 from simulmask.errors import InputError
-from simulmask.files import read_text, require_writable_folder, write_json
+from simulmask.files import require_writable_folder, write_json
+from simulmask.runs.stored import stored_json
 
 HIDDEN = ".simulmask"
 FORMAT_VERSION = 1
@@ -149,17 +149,11 @@ class OutputFolder:
     def _read_list(self) -> dict[str, Any]:
         if not self._list.exists():
             return {"files": list(self.recognise(self.path))}
-        try:
-            listed: dict[str, Any] = json.loads(read_text(self._list))
-            is_newer = listed["format_version"] > FORMAT_VERSION
+        with stored_json(self._list, FORMAT_VERSION, "remove it") as listed:
             # A folder may come from anyone, and these names get removed.
             names = map(Path, [*listed["files"], *listed.get("next", ()), listed.get("from", "x")])
             if any(name.is_absolute() or ".." in name.parts or not name.parts for name in names):
                 raise ValueError
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self._list} is damaged: remove it") from error
-        if is_newer:
-            raise InputError(f"{self.path} was written by a newer simulmask: upgrade to change it")
         return listed
 
     def _write_list(self, content: dict[str, Any]) -> None:

@@ -1,13 +1,13 @@
 """Users' metrics in a run folder. What they gave is stored, so that it outlasts their code."""
 
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from simulmask.errors import InputError
-from simulmask.files import read_text
+from simulmask.hashing import digest
+from simulmask.runs.stored import stored_json
 from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS
 from simulmask.scoring.metrics import Metric, name_of
 from simulmask.scoring.quality import QUALITY_METRICS
@@ -40,7 +40,7 @@ def check_names(metrics: Sequence[Metric]) -> None:
             raise InputError(f"a score is already called {name}: give the metric another name")
 
 
-def record(scores: Scores, names: Sequence[str], outputs_digest: str) -> dict[str, Any]:
+def record(scores: Scores, names: Sequence[str]) -> dict[str, Any]:
     entries = {}
     for name in filter(scores.statistics.__contains__, names):
         one = scores.statistics[name]
@@ -50,21 +50,19 @@ def record(scores: Scores, names: Sequence[str], outputs_digest: str) -> dict[st
             "signature": scores.signatures.get(name),
             **Recorded(one.value, one.resampled, one.per_sentence, groups).to_json(),
         }
-    return {"format_version": FORMAT_VERSION, "outputs": outputs_digest, "metrics": entries}
+    return {"format_version": FORMAT_VERSION, "outputs": _digest(scores), "metrics": entries}
 
 
-def restore(path: Path, scores: Scores, outputs_digest: str) -> list[str]:
+def restore(path: Path, scores: Scores) -> list[str]:
     """Add those that were measured on these very outputs. Returns their names."""
-    try:
-        stored = json.loads(read_text(path))
-        is_newer = stored["format_version"] > FORMAT_VERSION
-        entries: Mapping[str, Any] = {}
-        if not is_newer and stored["outputs"] == outputs_digest:
-            entries = stored["metrics"]
-        for name, one in entries.items():
-            scores.add(name, Recorded.from_json(one), one["higher_is_better"], one["signature"])
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged: remove it, and name the metrics again") from error
-    if is_newer:
-        raise InputError(f"{path} was written by a newer simulmask: upgrade to read it")
+    with stored_json(path, FORMAT_VERSION, "remove it, and name the metrics again") as stored:
+        entries = stored["metrics"] if stored["outputs"] == _digest(scores) else {}
+        for name, entry in entries.items():
+            statistic = Recorded.from_json(entry)
+            scores.add(name, statistic, entry["higher_is_better"], entry["signature"])
     return list(entries)
+
+
+def _digest(scores: Scores) -> str:
+    """Of all that a user's metric may look at."""
+    return digest(map(repr, scores.outputs))

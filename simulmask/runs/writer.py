@@ -7,18 +7,18 @@ finishing both gather all logs into one, in order.
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from simulmask.errors import InputError
 from simulmask.files import write_whole
-from simulmask.runs import folder as files
-from simulmask.runs.folder import RunFolder
-from simulmask.runs.identity import Identity
+from simulmask.runs.folder import FORMAT_VERSION, LOG, RECORD, SIMULEVAL, RunFolder
+from simulmask.runs.score_files import SCORE_FILES
 from simulmask.scoring.instances import Instance, parse_instances
 
-_SCORE_FILES = files.SCORES, files.TABLE, files.SENTENCES
 _RANK_LOG = re.compile(r"instances\.[1-9]\d{0,3}\.log")
 
 
@@ -27,31 +27,6 @@ class RunWriter:
     """The log of one run. But for `append`, use it under the lock of `folder.outputs`."""
 
     folder: RunFolder
-
-    def difference(self, identity: Identity) -> str | None:
-        record = self.folder.record()
-        return identity.difference_from(record) if "settings" in record else None
-
-    def check(self, identity: Identity, *, overwrite: bool) -> None:
-        """Refuse a folder in which this run would destroy or mix something."""
-        outputs, path = self.folder.outputs, self.folder.path
-        outputs.check([files.LOG, files.RECORD, files.SIMULEVAL, *_SCORE_FILES, *outputs.written()])
-        if overwrite:
-            return
-        advice = "choose another output_dir, or add overwrite=true"
-        if outputs.written() and "settings" not in self.folder.record():
-            raise InputError(f"{path / min(outputs.written())} exists: {advice}")
-        if difference := self.difference(identity):
-            raise InputError(f"{path} was made with {difference}: {advice}")
-
-    def successor(self, identity: Identity) -> "RunWriter":
-        """The run that will overwrite this one. If an equal one was begun, it goes on."""
-        outputs = self.folder.outputs
-        successor = RunWriter(replace(self.folder, path=outputs.successor.path))
-        successor.folder.outputs.tidy()
-        if successor.difference(identity):
-            outputs.discard_successor()
-        return successor
 
     def missing(self, sentences: int) -> list[int]:
         """The indices still to be translated. Sentences that failed get another try."""
@@ -67,7 +42,7 @@ class RunWriter:
 
     def append(self, instances: Iterable[Instance], rank: int = 0) -> None:
         hidden = self.folder.outputs.hidden
-        log = hidden / f"instances.{rank}.log" if rank else self.folder.path / files.LOG
+        log = hidden / f"instances.{rank}.log" if rank else self.folder.path / LOG
         with log.open("a", encoding="utf-8", buffering=1) as file:
             for instance in instances:
                 file.write(f"{instance.to_json()}\n")
@@ -75,9 +50,17 @@ class RunWriter:
     def _gather(self, record: Mapping[str, Any], *, is_finished: bool) -> None:
         lines = {one.index: line for one, line in self._lines() if is_finished or not one.error}
         others = self._rank_logs()
-        with self.folder.outputs.drafting(removing=() if is_finished else _SCORE_FILES) as draft:
-            write_whole(draft / files.LOG, (lines[index] for index in sorted(lines)))
-            files.write_record(draft, record)
+        with self.folder.outputs.drafting(removing=() if is_finished else SCORE_FILES) as draft:
+            write_whole(draft / LOG, (lines[index] for index in sorted(lines)))
+            for name, content in {
+                RECORD: {"format_version": FORMAT_VERSION, **record},
+                SIMULEVAL: {
+                    "source_type": record.get("source_type", "text"),
+                    "target_type": "text",
+                },
+            }.items():
+                text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+                write_whole(draft / name, [text])
         for log in others:
             log.unlink()
 
@@ -91,7 +74,7 @@ class RunWriter:
         if "settings" not in record or "digests" in record:
             return
         lacking = set(range(record["sentences"]))
-        lacking -= {one.index for one, _ in _whole_lines(self.folder.path / files.LOG)}
+        lacking -= {one.index for one, _ in _whole_lines(self.folder.path / LOG)}
         for log in sorted(self.folder.path.iterdir()):
             if _RANK_LOG.fullmatch(log.name) and not self.folder.outputs.is_input(log):
                 with suppress(InputError):
@@ -100,7 +83,7 @@ class RunWriter:
                         yield log
 
     def _lines(self) -> Iterator[tuple[Instance, str]]:
-        for log in (self.folder.path / files.LOG, *self._rank_logs()):
+        for log in (self.folder.path / LOG, *self._rank_logs()):
             yield from _whole_lines(log)
 
 

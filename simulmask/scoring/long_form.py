@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
-from operator import sub
 from pathlib import Path
 
 from simulmask.corpora.corpus import Corpus, read_lines
@@ -13,10 +11,7 @@ from simulmask.errors import InputError
 from simulmask.scoring.cutters import cutter
 from simulmask.scoring.instances import Instance
 from simulmask.text.languages import Language
-from simulmask.text.units import Unit
 from simulmask.warning import warn
-
-_ROUNDING_MS = 1e-3
 
 
 @dataclass(frozen=True)
@@ -76,24 +71,3 @@ class LongForm:
         if not self.segments or len(set(recordings)) < len(recordings):
             return False
         return all(map(SegmentTimes.read(self.segments).names.__contains__, recordings))
-
-
-def require_spaces(texts: Sequence[str], log: Path) -> None:
-    """Where no language is given, words are counted."""
-    if any(texts) and (language := likeliest_language(texts)).unit is Unit.CHARACTER:
-        raise InputError(f"{log} seems to be in {language.name}: set target_lang")
-
-
-def accumulates(talks: Sequence[Instance]) -> bool:
-    """SimulEval adds all the computing since the recording's start to each word's delay."""
-    spent = [list(map(sub, one.elapsed or (), one.delays)) for one in talks]
-    never_falls = all(b > a - _ROUNDING_MS for own in spent for a, b in pairwise(own))
-    return never_falls and any(own[-1] > own[0] + _ROUNDING_MS for own in spent if own)
-
-
-def without_accumulation(talk: Instance) -> Instance:
-    """As OmniSTEval: the time since the word before, added to that word's delay."""
-    elapsed = talk.elapsed or []
-    steps = zip(pairwise(elapsed), talk.delays, strict=False)
-    own = [*elapsed[:1], *(later - earlier + delay for (earlier, later), delay in steps)]
-    return replace(talk, elapsed=list(accumulate(own, max)))

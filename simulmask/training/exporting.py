@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from simulmask.errors import InputError
-from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import ModelCard, explained, load_weights
 from simulmask.policies.learned import DECISION_FILE
+from simulmask.runs.checkpoint import RECORD_FILE, RUN_FILE
 from simulmask.runs.outputs import OutputFolder
+from simulmask.runs.training_folder import MODEL_FILES
 from simulmask.training.fine_tuning import Checkpoint
-from simulmask.training.folder import MODEL_FILES
 from simulmask.training.trainer import saving
 
 

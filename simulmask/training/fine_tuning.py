@@ -9,11 +9,11 @@ from typing import Any
 from simulmask.corpora.corpus import Corpus, Texts
 from simulmask.corpora.doubts import check_in_step
 from simulmask.errors import InputError
-from simulmask.models.checkpoint import read_training
 from simulmask.models.loading import (
     ModelCard,
 )
 from simulmask.policies import Policy, WaitK
+from simulmask.runs.checkpoint import read_training
 from simulmask.runs.description import describe
 from simulmask.text.prompt import Wording
 from simulmask.tracking import TrackingOptions

@@ -14,18 +14,18 @@ from simulmask.corpora.doubts import check_sides
 from simulmask.decoding.settings import Settings, watched_layers
 from simulmask.errors import InputError, require_count, require_number
 from simulmask.hashing import digest
-from simulmask.models.checkpoint import RECORD_FILE, TrainingRecord, read_training
 from simulmask.models.fingerprints import fingerprint, handed_files, part_fingerprints
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import ModelCard, load_weights, without_weights
 from simulmask.models.setup import Setup
 from simulmask.nested import flatten
 from simulmask.policies import Policy
+from simulmask.runs.checkpoint import RECORD_FILE, TrainingRecord, read_training
 from simulmask.runs.description import describe
 from simulmask.runs.identity import Identity, code_digests
+from simulmask.runs.training_folder import TrainingFolder
 from simulmask.tracking import TrackingOptions, track
 from simulmask.training.examples import Examples
-from simulmask.training.folder import TrainingFolder
 from simulmask.training.loop import Loop, Validation
 from simulmask.training.losses import Loss, LossFunction, check_loss
 from simulmask.training.masked_pass import require_trainable

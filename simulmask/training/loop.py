@@ -21,14 +21,14 @@ from transformers import (
 
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import translate_corpus
-from simulmask.models.checkpoint import TrainingRecord
 from simulmask.policies import Policy
+from simulmask.runs.checkpoint import TrainingRecord
 from simulmask.runs.identity import Identity
+from simulmask.runs.training_folder import TrainingFolder
 from simulmask.scoring.scores import score
 from simulmask.tracking import Tracker
 from simulmask.training.decision import learn_decision
 from simulmask.training.examples import Examples, RunDataset
-from simulmask.training.folder import TrainingFolder
 from simulmask.training.losses import LossFunction
 from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.options import VALIDATION_SCORES, DecisionOptions, LoraOptions, TrainOptions

@@ -1,14 +1,12 @@
 """simulmask.json: how a fine-tuned model was trained, and so how it must be run."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from simulmask.errors import InputError, first_line
-from simulmask.files import read_text, write_json
+from simulmask.files import write_json
+from simulmask.runs.stored import job_record, stored_json
 from simulmask.text.languages import Language
 from simulmask.text.prompt import PromptText, Wording
 
@@ -20,11 +18,7 @@ OVERRIDABLE = ("source_lang", "target_lang", "prompt", "positions", "position_of
 
 def read_training(folder: Path) -> dict[str, Any] | None:
     """The content of its `RUN_FILE`, if that is there and ours."""
-    with suppress(ValueError):
-        run = json.loads(read_text(folder / RUN_FILE))
-        if isinstance(run, dict) and {"format_version", "settings"} <= run.keys():
-            return run
-    return None
+    return job_record(folder / RUN_FILE)
 
 
 @dataclass(frozen=True)
@@ -73,14 +67,9 @@ class TrainingRecord:
 
     @classmethod
     def read(cls, path: Path) -> "TrainingRecord":
-        try:
-            fields = json.loads(read_text(path))
-            if fields.pop("format_version") > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer simulmask: upgrade to read it")
+        with stored_json(path, FORMAT_VERSION) as fields:
             fields["wording"] = Wording(**fields["wording"])
             stop = tuple(fields["prompt"].pop("stop", ()))
             fields["prompt"] = PromptText(**fields["prompt"], stop=stop)
             fields["language_pairs"] = tuple(map(tuple, fields.get("language_pairs", ())))
             return cls(**fields)
-        except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged: {first_line(error)}") from error

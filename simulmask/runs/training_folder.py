@@ -2,19 +2,18 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from transformers import PreTrainedTokenizerBase
-
-from simulmask.errors import InputError
 from simulmask.files import write_json
-from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE, TrainingRecord, read_training
 from simulmask.policies.learned import DECISION_FILE
+from simulmask.runs.checkpoint import RECORD_FILE, RUN_FILE, TrainingRecord, read_training
 from simulmask.runs.identity import Identity
 from simulmask.runs.outputs import OutputFolder
+from simulmask.runs.resumable import ResumableFolder
+from simulmask.runs.stored import newer_format
 
 FORMAT_VERSION = 1
 _STATES_KEPT = 2  # the older one may be under evaluation
@@ -29,11 +28,10 @@ _RELEASED_TOKENIZER_FILES = "tokenizer.json", "tokenizer_config.json", "chat_tem
 
 
 @dataclass(frozen=True)
-class TrainingFolder:
+class TrainingFolder(ResumableFolder):
     """The Trainer saves into `outputs.draft`, and what is whole gets published from there."""
 
-    path: Path
-    inputs: Collection[Path] = ()
+    reserved = *MODEL_FILES, DECISION_FILE
 
     @property
     def outputs(self) -> OutputFolder:
@@ -43,18 +41,7 @@ class TrainingFolder:
     def is_finished(self) -> bool:
         return {RUN_FILE, RECORD_FILE} <= self.outputs.written()
 
-    def check(self, identity: Identity, *, overwrite: bool) -> None:
-        """Refuse a folder that holds another run, or a model from elsewhere."""
-        self.outputs.check([*MODEL_FILES, DECISION_FILE])
-        self.outputs.check(sorted(self.outputs.written()))
-        if not overwrite and (difference := self._difference(identity)):
-            onward = f"; to go on from it, give model.name={self.path} and another output_dir"
-            raise InputError(
-                f"{self.path} was trained with {difference}: "
-                f"choose another output_dir, or add overwrite=true{onward * self.is_finished}"
-            )
-
-    def check_room(self, tokenizer: PreTrainedTokenizerBase, saved_steps: Collection[int]) -> None:
+    def check_room(self, tokenizer: Any, saved_steps: Collection[int]) -> None:
         """Raise now what saving would, hours later."""
         with TemporaryDirectory() as scratch:
             tokenizer.save_pretrained(scratch)
@@ -63,14 +50,6 @@ class TrainingFolder:
         states = filter(None, (_STATE.fullmatch(one.name) for one in self.path.glob("*")))
         names += [one[0] for one in states if int(one[1]) in saved_steps and int(one[1]) not in own]
         self.outputs.check(names)
-
-    def successor(self, identity: Identity) -> "TrainingFolder":
-        """The run that will overwrite this one. If an equal one was begun, it goes on."""
-        successor = replace(self, path=self.outputs.successor.path)
-        successor.outputs.tidy()
-        if successor._difference(identity):
-            self.outputs.discard_successor()
-        return successor
 
     def latest_state(self) -> Path | None:
         """0.1.0 saved in place, so a state without its record was cut short."""
@@ -107,14 +86,19 @@ class TrainingFolder:
                 states.setdefault(int(match[1]), []).append(name)
         return states
 
-    def _difference(self, identity: Identity) -> str | None:
+    def _obstacle(self, identity: Identity) -> str | None:
         if RUN_FILE not in self.outputs.written():
             return None
         if (run := read_training(self.path)) is None:
-            return f"settings that {RUN_FILE} no longer tells"
+            return f"{self.path} was trained with settings that {RUN_FILE} no longer tells"
         if run["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{self.path} was written by a newer simulmask: upgrade to resume it")
-        return identity.difference_from(run)
+            raise newer_format(self.path)
+        difference = identity.difference_from(run)
+        return difference and f"{self.path} was trained with {difference}"
+
+    def _advice(self) -> str:
+        onward = f"; to go on from it, give model.name={self.path} and another output_dir"
+        return super()._advice() + onward * self.is_finished
 
 
 def _released_files(folder: Path) -> Iterator[str]:

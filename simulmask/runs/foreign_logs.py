@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Collection, Sequence
-from itertools import islice, pairwise
+from dataclasses import replace
+from itertools import accumulate, islice, pairwise
+from operator import sub
 from pathlib import Path
 from typing import NamedTuple
 
+from simulmask.corpora.doubts import likeliest_language
 from simulmask.errors import InputError
 from simulmask.files import stream_lines
+from simulmask.runs.log_doubts import check_indices
+from simulmask.runs.simulstream_log import read_simulstream_log
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.log_doubts import check_indices
-from simulmask.scoring.long_form import require_spaces
-from simulmask.scoring.simulstream_log import read_simulstream_log
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit, count_units
 from simulmask.warning import Doubt
@@ -20,6 +22,7 @@ _AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
 # Systems may count an end marker as read, or pad the last segment of sound.
 _SLACK_SHARE, _SLACK_WORDS, _SLACK_MS = 0.1, 1, 2000
 _SAMPLED_LINES = 200
+_ROUNDING_MS = 1e-3
 
 
 class ReadLog(NamedTuple):
@@ -35,8 +38,9 @@ class ReadLog(NamedTuple):
 def from_simulstream(log: Path, target: Language | None) -> ReadLog:
     unit = target.unit if target else Unit.WORD
     instances = read_simulstream_log(log, unit)
-    if not target:
-        require_spaces([one.prediction for one in instances], log)
+    texts = [talk.prediction for talk in instances]
+    if not target and any(texts) and (language := likeliest_language(texts)).unit is not unit:
+        raise InputError(f"{log} seems to be in {language.name}: set target_lang")
     return ReadLog(instances, True, unit, {"timing": "CA:own-step"})
 
 
@@ -111,3 +115,18 @@ def _fits(instance: Instance, unit: Unit) -> bool:
     words = [word for word in instance.prediction.split(" ") if word]
     strictly = len(words if unit is Unit.WORD else "".join(words))
     return len(instance.delays) in (strictly, count_units(instance.prediction, unit))
+
+
+def accumulates(talks: Sequence[Instance]) -> bool:
+    """SimulEval adds all the computing since the recording's start to each word's delay."""
+    spent = [list(map(sub, one.elapsed or (), one.delays)) for one in talks]
+    never_falls = all(b > a - _ROUNDING_MS for own in spent for a, b in pairwise(own))
+    return never_falls and any(own[-1] > own[0] + _ROUNDING_MS for own in spent if own)
+
+
+def without_accumulation(talk: Instance) -> Instance:
+    """As OmniSTEval: the time since the word before, added to that word's delay."""
+    elapsed = talk.elapsed or []
+    steps = zip(pairwise(elapsed), talk.delays, strict=False)
+    own = [*elapsed[:1], *(later - earlier + delay for (earlier, later), delay in steps)]
+    return replace(talk, elapsed=list(accumulate(own, max)))
