@@ -61,9 +61,3 @@ def arrays_hash(arrays: Iterable[Any]) -> str:
             flat = flat.detach().cpu().contiguous().view(uint8).numpy()
         state.update(str(flat.tolist()).encode() if flat.dtype.hasobject else flat.tobytes())
     return state.hexdigest()
-
-
-def arrays_sample(arrays: Iterable[Any]) -> str:
-    """A short name for them, which is all that runs of releases before 0.3.0 hold."""
-    flat = (one.reshape(-1) for one in arrays if hasattr(one, "reshape"))
-    return digest(str(one[:: len(one) // 256 + 1].tolist()) for one in flat)

@@ -94,7 +94,7 @@ def test_a_kill_at_any_move_leaves_the_old_files_or_the_new(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     seen = set()
     for calls in range(5):
-        folder = OutputFolder(Path(str(calls)), "test", lambda _: ())
+        folder = OutputFolder(Path(str(calls)), "test")
         write(folder, "old", "a", "sub/b")
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
             patch.setattr(Path, "replace", die_after(calls))
@@ -110,7 +110,7 @@ def test_a_kill_at_any_move_leaves_the_old_files_or_the_new(tmp_path, monkeypatc
 def test_a_list_that_cannot_be_trusted_is_refused(tmp_path, listed):
     plant(tmp_path, ".simulmask/test.json", text=listed)
     with pytest.raises(InputError, match="damaged"):
-        OutputFolder(tmp_path, "test", lambda _: ()).written()
+        OutputFolder(tmp_path, "test").written()
 
 
 def test_translate_never_writes_over_an_input(simulmask, small):

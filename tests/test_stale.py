@@ -18,7 +18,7 @@ from simulmask import (
     hashing,
     pack_weights,
 )
-from simulmask.models import fingerprints
+from simulmask.runs import older
 from tests.support.models import tiny
 
 RUN = {"sources": ["The house is small."], "output_dir": "run", "max_target_tokens": 2}
@@ -37,7 +37,7 @@ def change_last_byte(path):
 
 
 def test_one_byte_of_the_weights(simulmask, small, model, monkeypatch):
-    monkeypatch.setattr(fingerprints, "_SAMPLE_BYTES", 1)  # as for a large file, which has gaps
+    monkeypatch.setattr(older, "_SAMPLE_BYTES", 1)  # as for a large file, which has gaps
     arguments = "eval", *small, "model.name=model", "data.limit=1", "output_dir=run"
     assert simulmask(*arguments).status == 0
     assert "Already finished" in simulmask(*arguments).out

@@ -21,11 +21,11 @@ from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.setup import Setup
 from simulmask.models.weights import BITS_AND_BYTES, Weights
 from simulmask.nested import flatten
+from simulmask.runs import older
 from simulmask.runs.checkpoint import read_training
 from simulmask.runs.description import describe
 from simulmask.runs.identity import CODE, RECORDINGS, Identity, code_digests
 from simulmask.speech.options import Commit
-from simulmask.text.prompt import EDITION, SOURCE, PromptText
 from simulmask.text.segmenter import Segmenter
 from simulmask.translator import Translator
 
@@ -38,6 +38,9 @@ _FREE_SETTINGS = (
 _RESOLVED_SETTINGS = (
     *("data.", "model.", "prompt.", "source_lang", "target_lang", "cache", "positions"),
     *("segment", "speech.", "recogniser", "tail"),
+)
+_DEFAULTS = dict.fromkeys(
+    f"prompt.{name}" for name in ("answer", "examples", "stop", "chat_args", "part_args")
 )
 _WEIGHTS = "the weights"  # of a model that was loaded by other means
 _COMPONENTS = "policy", "search", "stop_tokens", "max_chunk_tokens", "max_target_tokens", "tail"
@@ -140,7 +143,7 @@ def run_identity(
         **flatten(config, without=(*_FREE_SETTINGS, *_RESOLVED_SETTINGS)),
         "logits.glossary": terms and digest(map(str, terms)),
     }
-    return Identity(settings, digests)
+    return Identity(settings, digests, _DEFAULTS)
 
 
 def _hearing(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,11 +167,9 @@ def training_of(name: str) -> dict[str, Any] | None:
 
 def prompted_as_stored(setup: Setup, record: Mapping[str, Any] | None) -> Setup:
     """A run that began under an earlier edition of the default prompts goes on under it."""
-    if not record or setup.card.record or (edition := record.get("prompt_edition", 1)) == EDITION:
+    if setup.card.record or not (edition := older.prompt_edition(record or {})):
         return setup
-    setup, stored = setup.prompted(edition), record.get("prompt")
+    setup = setup.prompted(edition)
     is_chat = setup.vocabulary.tokenizer.chat_template and setup.request.wording.chat is not False
-    if is_chat and stored and stored != setup.plan.prompt.describe(setup.vocabulary):
-        text = PromptText(stored.get("prefix", "") + SOURCE + stored["separator"])
-        return setup.prompted(edition, text)  # it holds the date of the day when the run began
-    return setup
+    text = older.chat_prompt(record or {}, setup.plan.prompt.describe(setup.vocabulary))
+    return setup.prompted(edition, text) if is_chat and text else setup

@@ -1,35 +1,34 @@
 """What tells one model from another: its files, or the numbers that it holds in memory."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from torch import nn
 
-from simulmask.hashing import arrays_hash, arrays_sample, digest, file_hash, file_version
+from simulmask.hashing import arrays_hash, digest, file_hash, file_version
 from simulmask.models.architecture import is_remote
 from simulmask.models.loading import ModelCard, optional_file
 from simulmask.policies import Policy
 from simulmask.policies.learned import DECISION_FILE
 from simulmask.runs.checkpoint import RECORD_FILE
 from simulmask.runs.identity import HANDED_FILE
+from simulmask.runs.older import arrays_sample, files_sample
 
 _FILES = ("*.safetensors", "*model*.bin", "*config.json", RECORD_FILE, DECISION_FILE)
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.*", "merges.txt", "*.model", "*.spm", "*.jinja")
 _UNSAMPLED = "*.index.json", "*tokens*.json", "chat_template.json", "*.tiktoken"
-_SAMPLES, _SAMPLE_BYTES = 256, 1 << 14  # of each file
 
 
 def fingerprint(name: str | Path, patterns: Sequence[str] = _FILES) -> str:
     """Changes with any byte of a model's folder, or when its hub page moves on; not with a copy.
 
-    A folder's is `sample+hash`. Runs of releases before 0.3.0 hold the sample alone.
+    A folder's is `sample+hash`.
     """
     if not Path(name).is_dir():
         file = optional_file(name, "config.json") or optional_file(name, "adapter_config.json")
         return f"{name}@{file.parent.name[:12] if file else ''}"  # the snapshot's commit
     hashes = (f"{path.name} {file_hash(path)}" for path in _files(name, *patterns, *_UNSAMPLED))
-    return f"{_sample(_files(name, *patterns))}+{digest(hashes)}"
+    return f"{files_sample(_files(name, *patterns))}+{digest(hashes)}"
 
 
 def part_fingerprints(name: str | Path, card: ModelCard) -> dict[str, str]:
@@ -74,14 +73,3 @@ def loaded_state(model: nn.Module, *folders: str | None) -> str:
 
 def _files(folder: str | Path, *patterns: str) -> list[Path]:
     return sorted(path for pattern in patterns for path in Path(folder).glob(pattern))
-
-
-def _sample(files: Iterable[Path]) -> str:
-    state = hashlib.sha256()
-    for path in files:
-        size = path.stat().st_size
-        with path.open("rb") as content:
-            for start in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
-                content.seek(start)
-                state.update(content.read(_SAMPLE_BYTES))
-    return state.hexdigest()[:12]

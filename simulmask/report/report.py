@@ -1,9 +1,8 @@
 """One page that holds everything, and its figures and tables as files."""
 
-import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,15 +20,10 @@ from simulmask.report.figures import page_figure, save_figures
 from simulmask.report.finding import Finder
 from simulmask.report.flaws import flaw_of
 from simulmask.report.repeats import SEEDS, averaged, check_over
-from simulmask.report.systems import (
-    Point,
-    as_points,
-    check_join,
-    source_pace,
-    with_whole_fingerprints,
-)
+from simulmask.report.systems import Point, as_points, check_join, source_pace
 from simulmask.runs.folder import RunFolder
 from simulmask.runs.identity import RECORDINGS
+from simulmask.runs.older import with_whole_fingerprints
 from simulmask.runs.outputs import OutputFolder
 from simulmask.runs.run import Run
 from simulmask.scoring.long_form import LongForm
@@ -40,9 +34,6 @@ from simulmask.warning import accepted, collected_warnings, collecting_warnings
 
 Section = dict[str, Any]  # what the page shows of one test set
 PAGE, FILES = "report.html", "report"
-_RELEASED_NAME = re.compile(
-    r"(scores|cost|matched)(-\d+)?\.(csv|md|tex)|quality(_and_cost)?(-\d+)?\.(pdf|png)"
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -164,7 +155,7 @@ class _Writer:
                 if self._is_baseline(point.run):
                     raise InputError(f"the baseline cannot be {cause}")
                 warnings.warn(f"Not compared: {cause}", stacklevel=1)  # its section says so
-        outputs = OutputFolder(folder, "report", _released_files)
+        outputs = OutputFolder(folder, "report")
         outputs.check([PAGE])
         with outputs.locked(), outputs.drafting(removing=outputs.written()) as draft:
             return self._write(comparisons, draft, runs)
@@ -258,10 +249,3 @@ def _by_recordings(runs: Sequence[Run]) -> list[Sequence[Run]]:
     for run in runs:
         groups[run.record.get("digests", {}).get(RECORDINGS)].append(run)
     return list(groups.values()) if len(groups.keys() - {None}) > 1 else [runs]
-
-
-def _released_files(folder: Path) -> Iterator[str]:
-    if (folder / PAGE).is_file() and b"<footer>Made by simulmask " in (folder / PAGE).read_bytes():
-        yield PAGE
-        names = (path.name for path in (folder / FILES).glob("*"))
-        yield from (f"{FILES}/{name}" for name in names if _RELEASED_NAME.fullmatch(name))

@@ -13,7 +13,6 @@ from simulmask.corpora.options import listed
 from simulmask.errors import InputError
 from simulmask.nested import flatten
 from simulmask.report.flaws import Flaw
-from simulmask.runs.identity import sample_of
 from simulmask.runs.run import Run
 
 # They follow from the model and cache mode, so they tell apart only runs that share those.
@@ -66,21 +65,6 @@ def as_points(runs: Sequence[Run], join: Sequence[str] = ()) -> list[Point]:
     for fact in (source_pace, _cutter):
         points = _qualified(points, fact)
     return _apart(points)
-
-
-def with_whole_fingerprints(runs: Sequence[Run]) -> list[Run]:
-    """A run of an earlier release knows its model by a sample. It joins the one model that fits."""
-    wholes: dict[str, set[str]] = defaultdict(set)
-    for model in (run.record["settings"]["model"] for run in runs if run.is_ours):
-        wholes[sample_of(model)] |= {model} - {sample_of(model)}
-
-    def completed(run: Run) -> Run:
-        if not run.is_ours or len(fitting := wholes[run.record["settings"]["model"]]) != 1:
-            return run
-        settings = run.record["settings"] | {"model": min(fitting)}
-        return replace(run, record={**run.record, "settings": settings})
-
-    return list(map(completed, runs))
 
 
 def source_pace(run: Run) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simulmask.files import write_json
+from simulmask.runs import older
 from simulmask.runs.stored import job_record, stored_json
 from simulmask.text.languages import Language
 from simulmask.text.prompt import PromptText, Wording
@@ -34,7 +35,7 @@ class TrainingRecord:
     position_offset: int | None
     source_sees_target: bool
     load_in_4bit: bool
-    prompt_edition: int = 1  # format 1 does not name it
+    prompt_edition: int
     language_pairs: Sequence[tuple[str, str]] = ()  # all that it was trained on, if several
 
     def languages(self, source: str | None, target: str | None) -> tuple[str, str]:
@@ -67,9 +68,10 @@ class TrainingRecord:
 
     @classmethod
     def read(cls, path: Path) -> "TrainingRecord":
-        with stored_json(path, FORMAT_VERSION) as fields:
+        with stored_json(path, FORMAT_VERSION) as stored:
+            fields = older.checkpoint_fields(stored)
             fields["wording"] = Wording(**fields["wording"])
-            stop = tuple(fields["prompt"].pop("stop", ()))
+            stop = tuple(fields["prompt"].pop("stop"))
             fields["prompt"] = PromptText(**fields["prompt"], stop=stop)
-            fields["language_pairs"] = tuple(map(tuple, fields.get("language_pairs", ())))
+            fields["language_pairs"] = tuple(map(tuple, fields["language_pairs"]))
             return cls(**fields)

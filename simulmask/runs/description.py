@@ -9,8 +9,9 @@ from pathlib import PurePath
 from types import CodeType
 from typing import Any
 
-from simulmask.hashing import arrays_hash, arrays_sample, digest
+from simulmask.hashing import arrays_hash, digest
 from simulmask.runs.identity import CODE, LIBRARIES, NUMBERS
+from simulmask.runs.older import arrays_sample
 
 
 def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ()) -> Any:

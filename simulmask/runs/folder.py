@@ -1,7 +1,6 @@
 """The folder that an evaluation leaves, which SimulEval and OmniSTEval can score too."""
 
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from simulmask.corpora.options import listed
 from simulmask.errors import InputError, first_line
 from simulmask.files import read_text
 from simulmask.nested import flatten
+from simulmask.runs import older
 from simulmask.runs.foreign_logs import (
     ReadLog,
     accumulates,
@@ -25,11 +25,7 @@ from simulmask.runs.outputs import OutputFolder
 from simulmask.runs.resumable import ResumableFolder
 from simulmask.runs.run import Run
 from simulmask.runs.score_files import (
-    COMET,
     SCORE_FILES,
-    SCORES,
-    SENTENCES,
-    TABLE,
     restore_scores,
     save_scores,
 )
@@ -51,12 +47,6 @@ _RECORDED: dict[str, Any] = {
     **dict.fromkeys(("settings.model", "settings.cache", "settings.policy._target_"), str),
     **{"config.model.name": str, "positions": str | None, "source_rate": int | float | None},
 }
-# What tells the score files of 0.1.0 from others of their names.
-_MARKS = {
-    SCORES: rb'(?s).*"latency_unit":.*"null_reasons":',
-    SENTENCES: rb"index(\t(BLEU|chrF|chrF\+\+|AL|LAAL)){2}",
-    COMET: rb'{\s*"model":.*\s*"outputs":',
-}
 
 
 @dataclass(frozen=True)
@@ -67,7 +57,7 @@ class RunFolder(ResumableFolder):
 
     @property
     def outputs(self) -> OutputFolder:
-        return OutputFolder(self.path, "run", _released_files, self.inputs)
+        return OutputFolder(self.path, "run", self.inputs)
 
     @property
     def log(self) -> Path:
@@ -144,7 +134,7 @@ class RunFolder(ResumableFolder):
         is_ours, form = "settings" in record, self.long_form
         if not is_ours or has_new_references:
             check_talks_are_cut(logged, self.log, accept, is_speech=is_speech)
-        if has_new_references or "accept" not in record:
+        if has_new_references or older.is_unchecked(record):
             source = Language.from_code(record["source_lang"]) if is_ours else None
             accept = list(Doubt) if is_ours and not has_new_references else accept
             check_references(logged, self.log, (source, target), accept, is_speech=is_speech)
@@ -237,12 +227,3 @@ def load_run(
         return folder.score(target_lang, source_rate, metrics=own)
     (run := folder.load(target_lang, source_rate)).measure(own)
     return run
-
-
-def _released_files(folder: Path) -> Iterator[str]:
-    def starts(name: str, mark: bytes) -> bool:
-        return (folder / name).is_file() and bool(re.match(mark, (folder / name).read_bytes()))
-
-    if starts(RECORD, rb"(?s)format_version: .*\nsettings:"):
-        yield from (LOG, RECORD, SIMULEVAL, TABLE)
-    yield from (name for name, mark in _MARKS.items() if starts(name, mark))

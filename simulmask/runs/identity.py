@@ -1,7 +1,6 @@
 """A run's identity: all that decides its result, as a stored run remembers it."""
 
 import ast
-import re
 import site
 import sys
 from collections.abc import Iterator, Mapping
@@ -14,17 +13,13 @@ from typing import Any
 
 from simulmask.hashing import digest
 from simulmask.nested import leaves
-from simulmask.warning import warn
+from simulmask.runs.older import BlindSpots
 
 LIBRARIES = {"simulmask", "torch", "transformers", *sys.stdlib_module_names}
 _UNSET = "<unset>"
 DIGESTS_VERSION = 2
 CODE, HANDED_FILE, NUMBERS = "the code of", "the policy's file", "the tensors in its settings"
 RECORDINGS = "the recordings"
-_SAMPLE_AND_HASH = re.compile(r"([\da-f]{12})\+[\da-f]{12}")
-# Settings that earlier releases lacked. To be without one is to have it unset.
-_NEWER = {f"prompt.{name}" for name in ("answer", "examples", "stop", "chat_args", "part_args")}
-_NEWER |= {f"train.{name}" for name in ("keep_best", "patience", "context")}
 
 
 @dataclass(frozen=True)
@@ -33,6 +28,8 @@ class Identity:
 
     settings: Mapping[str, Any]  # by flat `section.key` names
     digests: Mapping[str, str] = field(default_factory=dict)  # of what the settings only name
+    # A stored run that lacks a setting was made as with its default.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
 
     def to_record(self) -> dict[str, Any]:
         record = {"settings": dict(self.settings), "digests": dict(self.digests)}
@@ -40,36 +37,17 @@ class Identity:
 
     def difference_from(self, record: Mapping[str, Any]) -> str | None:
         """The first one, in words that follow "was made with"."""
-        stored, is_older = record["settings"], "digests_version" not in record
-        unknown: list[str] = []  # what an earlier release kept no record of, or only a sample
-
-        def differs(name: str, earlier: Any, now: Any) -> bool:
-            if is_older and earlier == sample_of(now) != now:
-                unknown.append(name)
-                return False
-            return bool(earlier != now)
-
+        stored, blind_spots = record["settings"], BlindSpots(record)
         for key in {**self.settings, **stored}:
             earlier, now = stored.get(key, _UNSET), self.settings.get(key, _UNSET)
-            is_new = earlier is _UNSET and now is None and key in _NEWER
-            if not is_new and differs(f"the {key}", earlier, now):
+            is_same = now == stored.get(key, self.defaults.get(key, _UNSET))
+            if not (is_same or blind_spots.hide_value(f"the {key}", earlier, now)):
                 return f"{key}={earlier}, not {now}"
         for name, now in self.digests.items():
-            if is_older and name == RECORDINGS:  # which `data` covers too
-                continue
-            if "digests" not in record or (is_older and name.startswith((HANDED_FILE, NUMBERS))):
-                unknown.append(name)
-            elif differs(name, record["digests"].get(name), now):
+            if not blind_spots.hide_digest(name, now) and record["digests"].get(name) != now:
                 return f"another version of {name}"
-        if unknown:
-            warn(f"a run of an earlier release cannot tell every change to {', '.join(unknown)}")
+        blind_spots.warn()
         return None
-
-
-def sample_of(value: Any) -> Any:
-    """A fingerprint as releases before 0.3.0 took it. Any other value stays as it is."""
-    match = _SAMPLE_AND_HASH.fullmatch(value) if isinstance(value, str) else None
-    return match[1] if match else value
 
 
 def code_digests(settings: Any) -> dict[str, str]:

@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from simulmask.errors import InputError
 from simulmask.files import require_writable_folder, write_json
+from simulmask.runs import older
 from simulmask.runs.stored import stored_json
 
 HIDDEN = ".simulmask"
@@ -28,8 +29,7 @@ class OutputFolder:
     """The files that one kind of command has written in a folder, by their relative names."""
 
     path: Path
-    owner: str  # run, report or training
-    recognise: Callable[[Path], Iterable[str]]  # its files in a folder of 0.1.0, which has no list
+    owner: str  # run, report, training or export
     inputs: Collection[Path] = ()
 
     @property
@@ -148,7 +148,7 @@ class OutputFolder:
 
     def _read_list(self) -> dict[str, Any]:
         if not self._list.exists():
-            return {"files": list(self.recognise(self.path))}
+            return {"files": list(older.unlisted_files(self.path, self.owner))}
         with stored_json(self._list, FORMAT_VERSION, "remove it") as listed:
             # A folder may come from anyone, and these names get removed.
             names = map(Path, [*listed["files"], *listed.get("next", ()), listed.get("from", "x")])

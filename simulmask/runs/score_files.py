@@ -7,7 +7,7 @@ from typing import Any
 
 from simulmask.files import write_json, write_whole
 from simulmask.hashing import digest
-from simulmask.runs import own_metrics
+from simulmask.runs import older, own_metrics
 from simulmask.runs.outputs import OutputFolder
 from simulmask.runs.run import Run
 from simulmask.runs.stored import stored_json
@@ -41,7 +41,7 @@ def restore_scores(run: Run, outputs: OutputFolder) -> None:
     written = outputs.written()
     if COMET in written:
         with stored_json(outputs.path / COMET, None, "remove it, and score again") as stored:
-            if stored["outputs"] == _text_digest(run) and ("source" in stored or not run.is_speech):
+            if stored["outputs"] == _text_digest(run) and older.comet_had_sources(stored, run):
                 values = [value for value, _ in zip(stored["scores"], run.instances, strict=True)]
                 run.scores.add("COMET", Statistic.mean_of(values), True, _comet_signature(stored))
     if own_metrics.FILE in written:

@@ -1,7 +1,7 @@
 """The folder of a training run: resumable states while it runs, a checkpoint once it is done."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +24,6 @@ MODEL_FILES = (
     *("model.safetensors", "model.safetensors.index.json"),
     *("adapter_config.json", "adapter_model.safetensors"),
 )
-_RELEASED_TOKENIZER_FILES = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class TrainingFolder(ResumableFolder):
 
     @property
     def outputs(self) -> OutputFolder:
-        return OutputFolder(self.path, "training", _released_files, self.inputs)
+        return OutputFolder(self.path, "training", self.inputs)
 
     @property
     def is_finished(self) -> bool:
@@ -52,7 +51,7 @@ class TrainingFolder(ResumableFolder):
         self.outputs.check(names)
 
     def latest_state(self) -> Path | None:
-        """0.1.0 saved in place, so a state without its record was cut short."""
+        """One without its record was cut short."""
         states = (self.path / f"checkpoint-{step}" for step in sorted(self._states(), reverse=True))
         return next((state for state in states if (state / RECORD_FILE).exists()), None)
 
@@ -99,20 +98,3 @@ class TrainingFolder(ResumableFolder):
     def _advice(self) -> str:
         onward = f"; to go on from it, give model.name={self.path} and another output_dir"
         return super()._advice() + onward * self.is_finished
-
-
-def _released_files(folder: Path) -> Iterator[str]:
-    if (run := read_training(folder)) is None:
-        return
-    yield RUN_FILE
-    if "history" in run:  # it has saved its model, and removed its states
-        yield from (*MODEL_FILES, *_RELEASED_TOKENIZER_FILES)
-        yield from (shard.name for shard in folder.glob("model-?????-of-?????.safetensors"))
-        return
-    # Any Trainer's states have such names. Ours have a record, but for one that was cut short.
-    every = {int(m[1]): one for one in folder.glob("*/") if (m := _STATE.fullmatch(one.name))}
-    steps = [step for step, state in every.items() if (state / RECORD_FILE).exists()]
-    if steps:  # they are evenly spaced
-        steps.append(max(steps) + (max(steps) - min(steps) or max(steps)))
-    for state in filter(None, map(every.get, steps)):
-        yield from (f"{state.name}/{file.name}" for file in state.iterdir())

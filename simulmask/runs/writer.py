@@ -4,22 +4,18 @@ Each process appends to a log of its own, in the order in which sentences finish
 finishing both gather all logs into one, in order.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from simulmask.errors import InputError
 from simulmask.files import write_whole
+from simulmask.runs import older
 from simulmask.runs.folder import FORMAT_VERSION, LOG, RECORD, SIMULEVAL, RunFolder
 from simulmask.runs.score_files import SCORE_FILES
 from simulmask.scoring.instances import Instance, parse_instances
-
-_RANK_LOG = re.compile(r"instances\.[1-9]\d{0,3}\.log")
 
 
 @dataclass(frozen=True)
@@ -65,22 +61,9 @@ class RunWriter:
             log.unlink()
 
     def _rank_logs(self) -> list[Path]:
-        hidden = self.folder.outputs.hidden
-        return [*hidden.glob("instances.*.log"), *self._released_rank_logs()]
-
-    def _released_rank_logs(self) -> Iterator[Path]:
-        """0.1.0 kept them beside the log. They hold only sentences that the log lacks."""
-        record = self.folder.record()
-        if "settings" not in record or "digests" in record:
-            return
-        lacking = set(range(record["sentences"]))
-        lacking -= {one.index for one, _ in _whole_lines(self.folder.path / LOG)}
-        for log in sorted(self.folder.path.iterdir()):
-            if _RANK_LOG.fullmatch(log.name) and not self.folder.outputs.is_input(log):
-                with suppress(InputError):
-                    if lacking >= (own := {one.index for one, _ in _whole_lines(log)}) and own:
-                        lacking -= own
-                        yield log
+        outputs = self.folder.outputs
+        beside = older.rank_logs(outputs.path, self.folder.record(), _indices, outputs.is_input)
+        return [*outputs.hidden.glob("instances.*.log"), *beside]
 
     def _lines(self) -> Iterator[tuple[Instance, str]]:
         for log in (self.folder.path / LOG, *self._rank_logs()):
@@ -94,3 +77,7 @@ def _whole_lines(log: Path) -> Iterator[tuple[Instance, str]]:
         for number, line in enumerate(file, start=1):
             if line.endswith("\n"):  # or it was torn by a kill or a full disk
                 yield from ((one, line) for one in parse_instances([line], log, number))
+
+
+def _indices(log: Path) -> set[int]:
+    return {instance.index for instance, _ in _whole_lines(log)}

@@ -37,7 +37,7 @@ def export(
     card = ModelCard.load(name, trust_remote_code=trust_remote_code)
     if not card.base:
         raise InputError(f"{name} is no adapter, but a whole model already")
-    outputs = OutputFolder(path, "export", lambda _: ())
+    outputs = OutputFolder(path, "export")
     if path.resolve() in (Path(name).resolve(), Path(card.base).resolve()):
         raise InputError("output_dir holds the adapter or its base: choose another")
     outputs.check([*MODEL_FILES, DECISION_FILE])

@@ -42,6 +42,9 @@ _FREE_SETTINGS = (
     *("data.", "train.accumulation", "train.gradient_checkpointing"),
     *("train.log_every", "train.save_every", "train.validate_every", "train.validate_streaming"),
 )
+_DEFAULTS = dict.fromkeys(
+    f"prompt.{name}" for name in ("answer", "examples", "stop", "chat_args", "part_args")
+) | dict.fromkeys(f"train.{name}" for name in ("keep_best", "patience", "context"))
 _BATCH_SETTINGS = "data", "batch_size", "train.seed", "train.group_by_length"
 
 
@@ -177,7 +180,7 @@ class FineTuning:
             settings["data.validation"] = self.held_out.digest()
             settings |= flatten({"policy": describe(self.policy, digests)})
             digests |= handed_files(self.card, self.policy)
-        return Identity(settings, digests | dict(self.digests))
+        return Identity(settings, digests | dict(self.digests), _DEFAULTS)
 
     def _setup(self, state: Path | None) -> Setup:
         require_trainable(self.card.config)
