@@ -6,10 +6,11 @@ import json
 import lzma
 import os
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count, filterfalse
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, BinaryIO
 
 from simulmask.errors import InputError
 
@@ -100,15 +101,40 @@ def _within_the_limit(file: IO[bytes], path: Path) -> Iterator[bytes]:
     raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB: split it")
 
 
-def write_whole(path: Path, parts: Iterable[str]) -> None:
-    """All or nothing, so that a kill or a full disk leaves the earlier file."""
-    draft = path.with_name(f"{path.name}.{os.getpid()}.part")
+@contextmanager
+def whole_file(
+    path: Path, on_failure: Callable[[Path], None] = Path.unlink, *, overwrite: bool = True
+) -> Iterator[BinaryIO]:
+    """A file that gets its name once it is whole. Until then, the name ends in `.part`.
+
+    So a kill or a full disk leaves the earlier file.
+    """
+    drafts = (path.with_name(f"{path.name}.{number}.part") for number in count(os.getpid()))
+    draft = next(filterfalse(os.path.lexists, drafts))  # process ids recur, as in containers
+    file = draft.open("xb")
     try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            file.writelines(parts)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        with file:
+            yield file
+        if overwrite or _take_name(path):
+            draft.replace(path)
+            return
+    except BaseException:
+        if draft.exists():
+            on_failure(draft)
+        raise
+    raise InputError(f"{path} has been made meanwhile, so the output is in {draft}")
+
+
+def _take_name(path: Path) -> bool:
+    with suppress(FileExistsError):
+        path.touch(exist_ok=False)
+        return True
+    return False
+
+
+def write_whole(path: Path, parts: Iterable[str]) -> None:
+    with whole_file(path) as file:
+        file.writelines(map(str.encode, parts))
 
 
 def write_json(path: Path, content: object) -> None:

@@ -23,8 +23,9 @@ from simulmask.models.weights import BITS_AND_BYTES, Weights
 from simulmask.nested import flatten
 from simulmask.runs import older
 from simulmask.runs.checkpoint import read_training
+from simulmask.runs.code import code_digests
 from simulmask.runs.description import describe
-from simulmask.runs.identity import CODE, RECORDINGS, Identity, code_digests
+from simulmask.runs.identity import CODE, RECORDINGS, Identity
 from simulmask.speech.options import Commit
 from simulmask.text.segmenter import Segmenter
 from simulmask.translator import Translator

@@ -2,15 +2,15 @@
 
 import inspect
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
-from types import CodeType
 from typing import Any
 
 from simulmask.hashing import arrays_hash, digest
-from simulmask.runs.identity import CODE, LIBRARIES, NUMBERS
+from simulmask.runs.code import LIBRARIES, code_digests, target_name
+from simulmask.runs.identity import NUMBERS
 from simulmask.runs.older import arrays_sample
 
 
@@ -46,9 +46,8 @@ def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ())
     if hasattr(value, "reshape"):
         return value.tolist() if len(value.reshape(-1)) == 1 else numbers([value])
     code = value if isinstance(value, type) or inspect.isroutine(value) else type(value)
-    target = _importable_name(code)
-    if code.__module__ == "__main__" or "<" in target:  # a script's, a notebook's or a function's
-        digests[f"{CODE} {target}"] = digest(map(str, _behaviour(code, part)))
+    target = target_name(code)
+    digests |= code_digests(code, part)
     own = {key: part(one) for key, one in ({} if code is value else _arguments(value)).items()}
     if state := {key: own.pop(key) for key in _beyond_arguments(code, own)}:
         name = f"the state of {target}"  # it counts, but is no setting to build the object from
@@ -64,17 +63,6 @@ def _beyond_arguments(kind: Any, held: Mapping[str, Any]) -> list[str]:
     return [key for key in held if key not in names] if names <= held.keys() else []
 
 
-def _importable_name(code: Any) -> str:
-    """Ours go by the names that conf/ has for them."""
-    module = code.__module__ or ""
-    package = module.rpartition(".")[0]
-    if package in ("simulmask.policies", "simulmask.decoding.search"):
-        module = package
-    elif module == "simulmask.models.language_model":
-        module = "simulmask"
-    return f"{module}.{code.__qualname__}"
-
-
 def _arguments(value: Any) -> dict[str, Any]:
     """Of a library's object, what it says of itself. Of a user's, all that it holds."""
     held = getattr(value, "__dict__", {})
@@ -88,40 +76,3 @@ def _arguments(value: Any) -> dict[str, Any]:
         return {name: held[name] for name in names}
     is_own = home == "simulmask" or home not in LIBRARIES
     return {key: one for key, one in held.items() if is_own or not key.startswith("_")}
-
-
-def _behaviour(code: Any, part: Callable[[Any], Any]) -> Iterator[Any]:
-    """What stands in for source code, which a notebook's classes do not have."""
-    if isinstance(code, type):
-        own = (one for one in code.__mro__ if one.__module__.partition(".")[0] not in LIBRARIES)
-        for name, member in (item for one in own for item in vars(one).items()):
-            member = getattr(member, "fget", None) or getattr(member, "__func__", member)
-            if inspect.isfunction(member) and not member.__code__.co_filename.startswith("<str"):
-                yield from _behaviour(member, part)
-            elif not name.startswith(("__", "_abc")):
-                yield name, part(member)
-    elif inspect.isfunction(code := inspect.unwrap(code)):
-        yield part(code.__defaults__), *_instructions(code.__code__)
-        used = dict(inspect.getclosurevars(code).nonlocals) | {
-            name: code.__globals__[name]
-            for name in _names(code.__code__)
-            if name in code.__globals__
-        }
-        for name, one in sorted(used.items()):
-            is_helper = inspect.isfunction(one) and one.__module__ == code.__module__
-            if is_helper or isinstance(one, bool | int | float | str | tuple | set | frozenset):
-                yield name, part(one)
-
-
-def _instructions(code: CodeType) -> Iterator[Any]:
-    yield code.co_code, code.co_names
-    for one in code.co_consts:
-        if isinstance(one, CodeType):
-            yield from _instructions(one)
-        else:
-            yield sorted(map(repr, one)) if isinstance(one, frozenset) else one
-
-
-def _names(code: CodeType) -> set[str]:
-    inner = (_names(one) for one in code.co_consts if isinstance(one, CodeType))
-    return set(code.co_names).union(*inner)

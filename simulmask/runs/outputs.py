@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 from filelock import FileLock, Timeout
 
 from simulmask.errors import InputError
-from simulmask.files import require_writable_folder, write_json
+from simulmask.files import require_writable_folder, whole_file, write_json
 from simulmask.runs import older
 from simulmask.runs.stored import stored_json
 
@@ -184,30 +184,17 @@ def check_output_file(path: Path, inputs: Iterable[Path | int], *, overwrite: bo
 def output_file(
     path: Path, on_failure: Callable[[Path], None] = Path.unlink, *, overwrite: bool
 ) -> Iterator[BinaryIO]:
-    """A file that gets its name once it is whole. Until then, the name ends in `.part`."""
+    """A `whole_file` that the user names, so it may be a link or a device."""
     if _is_device(path):
         with path.open("wb") as file:
             yield file
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.{os.getpid()}.part")
-    file = draft.open("xb")
-    try:
-        with file:
-            yield file
-    except BaseException:
-        on_failure(draft)
-        raise
-    try:
-        path.touch(exist_ok=False)  # takes the name, if it is still free
-    except FileExistsError:
-        if not overwrite:
-            raise InputError(
-                f"{path} has been made meanwhile, so the output is in {draft}"
-            ) from None
-        shutil.copymode(path, draft)
-    draft.replace(path)
+    with whole_file(path, on_failure, overwrite=overwrite) as file:
+        yield file
+        if overwrite and path.exists():
+            shutil.copymode(path, file.name)
 
 
 def _is_device(path: Path) -> bool:

@@ -21,8 +21,9 @@ from simulmask.models.setup import Setup
 from simulmask.nested import flatten
 from simulmask.policies import Policy
 from simulmask.runs.checkpoint import RECORD_FILE, TrainingRecord, read_training
+from simulmask.runs.code import code_digests
 from simulmask.runs.description import describe
-from simulmask.runs.identity import Identity, code_digests
+from simulmask.runs.identity import Identity
 from simulmask.runs.training_folder import TrainingFolder
 from simulmask.tracking import TrackingOptions, track
 from simulmask.training.examples import Examples
