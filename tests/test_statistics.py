@@ -119,7 +119,10 @@ def test_bad_timestamps(line, message):
 
 
 def test_score_tests_against_a_baseline(simulmask):
-    base = [replace(one, prediction=one.reference) for one in random_instances(2)]
+    base = [
+        replace(line, prediction=line.reference, delays=[1] * len(line.reference.split()))
+        for line in random_instances(2)
+    ]
     for name, run in {"a": base, "b": damaged(base, 1), "c": random_instances(3)}.items():
         Path(name).mkdir()
         Path(name, "instances.log").write_text("\n".join(one.to_json() for one in run))
