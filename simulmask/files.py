@@ -143,7 +143,7 @@ def write_json(path: Path, content: object) -> None:
 
 def require_writable_folder(path: Path) -> None:
     """It need not exist yet."""
-    nearest = next(one for one in (path, *path.parents) if one.exists())
+    nearest = next(folder for folder in (path, *path.parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest} is not a folder that can be written to")
 

@@ -55,7 +55,7 @@ def digest(lines: Iterable[str]) -> str:
 def arrays_hash(arrays: Iterable[Any]) -> str:
     """Of every byte of each tensor or numpy array."""
     state = hashlib.sha256()
-    for flat in (one.reshape(-1) for one in arrays if hasattr(one, "reshape")):
+    for flat in (array.reshape(-1) for array in arrays if hasattr(array, "reshape")):
         if hasattr(flat, "detach"):
             uint8 = flat[:0].byte().dtype  # this layer does not import torch
             flat = flat.detach().cpu().contiguous().view(uint8).numpy()

@@ -16,7 +16,7 @@ from simulmask import InputError
 from simulmask.runs.folder import RunFolder
 from simulmask.runs.writer import RunWriter
 from simulmask.scoring.instances import Instance
-from simulmask.scoring.latency import LATENCY_METRICS, Trace
+from simulmask.scoring.latency import LATENCY_METRICS, Timeline
 from simulmask.scoring.scores import score
 from simulmask.text.languages import Language
 from tests.support.tokenizers import FRENCH
@@ -27,8 +27,8 @@ FR, ZH = Language.from_code("fr"), Language.from_code("zh")
 @pytest.mark.parametrize(
     ("trace", "expected"),
     [
-        (Trace([3, 4, 5, 6, 6, 6, 6], 6, 5), [2.7, 3.214, 3.143, 1.2, 3.306, 3.143]),
-        (Trace([1, 1, 2, 2, 3, 3, 4, 4], 4, 2), [-3.714, 0.786, 0.75, 2.5, 1, 3]),
+        (Timeline([3, 4, 5, 6, 6, 6, 6], 6, 5), [2.7, 3.214, 3.143, 1.2, 3.306, 3.143]),
+        (Timeline([1, 1, 2, 2, 3, 3, 4, 4], 4, 2), [-3.714, 0.786, 0.75, 2.5, 1, 3]),
     ],
 )
 def test_worked_examples(trace, expected):

@@ -12,7 +12,7 @@ from simulmask.cli.schema import AlignConfig
 from simulmask.errors import InputError, NoTargetLanguage
 from simulmask.runs.folder import LOG, RunFolder
 from simulmask.runs.outputs import check_output_file
-from simulmask.scoring.long_form import LongForm
+from simulmask.scoring.options import ScoringOptions
 from simulmask.text.languages import Language
 
 
@@ -20,7 +20,7 @@ def run(settings: DictConfig) -> None:
     config = cast(AlignConfig, OmegaConf.to_object(settings))
     aligner = build.component("aligner", config.aligner, Aligner)
     folder, output = (
-        RunFolder.at(config.run, LongForm(accept=config.data.accept)) if config.run else None,
+        RunFolder.at(config.run, ScoringOptions(accept=config.data.accept)) if config.run else None,
         Path(config.output).expanduser(),
     )
     inputs = [

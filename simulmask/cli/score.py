@@ -10,7 +10,7 @@ from simulmask.cli.output import print_comparison, print_scores
 from simulmask.cli.schema import ScoreConfig
 from simulmask.corpora.options import listed
 from simulmask.runs.folder import RunFolder
-from simulmask.scoring.long_form import LongForm
+from simulmask.scoring.options import ScoringOptions
 from simulmask.scoring.scores import check_source_rate
 from simulmask.scoring.word_rates import AnticipationRate, HallucinationRate
 from simulmask.warning import accepted
@@ -22,7 +22,7 @@ def run(settings: DictConfig) -> None:
     config = cast(ScoreConfig, OmegaConf.to_object(settings))
     check_source_rate(config.source_rate)
     data = config.data
-    long_form = LongForm(
+    long_form = ScoringOptions(
         data.segments, listed(data.reference), config.resegment, accepted(data.accept)
     )
     folder, into = RunFolder.at(config.run, long_form), None

@@ -81,13 +81,13 @@ class Corpus:
 
         sets: list[Any] = [] if references is None else [references]
         if sets and not isinstance(references, str | Path):
-            rows = [one if isinstance(one, list | tuple) else [one] for one in sets[0]]
+            rows = [given if isinstance(given, list | tuple) else [given] for given in sets[0]]
             sets = list(zip_longest(*rows, fillvalue="")) or [[]]
-        sets = [aligned(one, "references") for one in sets]
-        named = {key: aligned(map(str, one), key) for key, one in (columns or {}).items()}
+        sets = [aligned(texts, "references") for texts in sets]
+        named = {key: aligned(map(str, column), key) for key, column in (columns or {}).items()}
         sides = [named.pop(key, None) for key in ("source_lang", "target_lang")]
         source_codes, target_codes = (
-            [one and Language.from_code(one).code for one in side or ()] for side in sides
+            [code and Language.from_code(code).code for code in side or ()] for side in sides
         )
         return replace(
             corpus,
@@ -106,7 +106,9 @@ class Corpus:
             raise InputError("either every corpus of a mix has an alignment, or none")
 
         def joined(column: Callable[[Corpus], Sequence[T] | None], blank: T) -> list[T]:
-            return [one for part in parts for one in column(part) or [blank] * len(part.sources)]
+            return [
+                value for part in parts for value in column(part) or [blank] * len(part.sources)
+            ]
 
         sizes = [len(part.sources) for part in parts]
         numbers = [number for number, size in enumerate(sizes) for _ in range(size)]
@@ -149,8 +151,8 @@ class Corpus:
         if docids is not None:
             columns["docids"] = list(map(str, docids))
         if weights is not None:
-            for one in weights:
-                require_number("a weight", one, above=0)
+            for weight in weights:
+                require_number("a weight", weight, above=0)
             columns["weights"] = list(map(float, weights))
         for name, column in columns.items():
             if len(column) != len(self.sources):
@@ -204,7 +206,7 @@ class Corpus:
 
     def with_default_languages(self, source: Language, target: Language) -> "Corpus":
         """Its `languages` are then complete, or None if these hold for every row."""
-        pairs = [(one or source.code, other or target.code) for one, other in self.languages or ()]
+        pairs = [(own or source.code, other or target.code) for own, other in self.languages or ()]
         return replace(self, languages=pairs if set(pairs) - {(source.code, target.code)} else None)
 
     def fields_of(self, index: int, names: Sequence[str] = ()) -> dict[str, str]:
@@ -228,7 +230,7 @@ class Corpus:
         """Tells corpora apart by their text, wherever and however it is stored."""
         columns = self.sources, self.references, self.alignments, self.timestamps
         others = self.segments, self.languages, self.weights, self.clips
-        more = *self.more_references, *(map(str, one or ()) for one in others)
+        more = *self.more_references, *(map(str, values or ()) for values in others)
         lines = (line for column in (*columns, *more) for line in column or ())
         return f"{len(self.sources)} lines ({digest(lines)})"
 
@@ -271,7 +273,7 @@ def _texts(given: Texts, what: str) -> list[str]:
     if isinstance(given, str | Path):
         return read_lines(given)
     texts = list(given)
-    if odd := [index for index, one in enumerate(texts) if not isinstance(one, str)]:
+    if odd := [index for index, text in enumerate(texts) if not isinstance(text, str)]:
         raise InputError(f"{what} must be texts, but item {odd[0]} is {texts[odd[0]]!r:.40}")
     return list(map(clean, texts))
 

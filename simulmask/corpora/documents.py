@@ -34,11 +34,15 @@ def join_lines(corpus: Corpus, source: Language, target: Language) -> Corpus:
     documents = [corpus.subset(lines) for lines in runs]
     return Corpus(
         corpus.name,
-        [_joined(one.sources, source) for one in documents],
-        corpus.references and [_joined(one.references or [], target) for one in documents],
-        timestamps=corpus.timestamps and [_joined_times(one, source) for one in documents],
-        rows=[one.row(0) for one in documents],
-        segments=[_segments(one, source) for one in documents] if corpus.references else None,
+        [_joined(document.sources, source) for document in documents],
+        corpus.references
+        and [_joined(document.references or [], target) for document in documents],
+        timestamps=corpus.timestamps
+        and [_joined_times(document, source) for document in documents],
+        rows=[document.row(0) for document in documents],
+        segments=[_segments(document, source) for document in documents]
+        if corpus.references
+        else None,
     )
 
 
@@ -63,7 +67,7 @@ def with_loose_references(
         segments = [Segment(references=[cue.text], span=_span(corpus, *cue.moment)) for cue in cues]
     else:
         segments = [Segment(references=[line], span=None) for line in Corpus.read(path).sources]
-    referenced = Corpus(str(path), [one["references"][0] for one in segments])
+    referenced = Corpus(str(path), [segment["references"][0] for segment in segments])
     runs = document_lines(referenced.aligned_lines(docids) if docids else [""] * len(segments))
     if len(runs) != len(corpus.sources):
         raise InputError(
@@ -71,7 +75,7 @@ def with_loose_references(
             f"{len(runs)}: it needs an id for each line of {path}"
         )
     grouped = [[segments[line] for line in lines] for lines in runs]
-    references = [_joined([one["references"][0] for one in own], target) for own in grouped]
+    references = [_joined([segment["references"][0] for segment in own], target) for own in grouped]
     return replace(corpus, references=references, segments=grouped)
 
 

@@ -88,7 +88,7 @@ def _check_pairs(
     target: Language | None,
     accept: Collection[str],
 ) -> None:
-    if 2 * (same := sum(one == other for one, other in pairs)) > len(pairs):
+    if 2 * (same := sum(text == other for text, other in pairs)) > len(pairs):
         problem = f"source and reference are identical in {same} of {len(pairs)} lines"
         Doubt.IDENTICAL.refuse_unless(accept, problem, "give the translations as the reference")
     elif pairs and target:

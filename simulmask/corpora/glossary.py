@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from simulmask.corpora.tables import Evidence, Sheet, find_name, language_names, usual_names
+from simulmask.corpora.tables import HeaderSign, Sheet, find_name, language_names, usual_names
 from simulmask.errors import InputError
 from simulmask.text.languages import Language
 
@@ -13,14 +13,14 @@ def read_glossary(file: str | Path, source: Language, target: Language) -> list[
     wanted = [*usual_names("source", source), "term"], usual_names("target", target)
 
     def columns(cells: list[str]) -> list[int]:
-        names = dict.fromkeys(find_name(cells, one) for one in wanted)
+        names = dict.fromkeys(find_name(cells, usual) for usual in wanted)
         return [cells.index(name) for name in names if name is not None]
 
-    def evidence(cells: list[str]) -> Evidence:
+    def evidence(cells: list[str]) -> HeaderSign:
         if len(columns(cells)) < 2:
-            return Evidence.NONE
+            return HeaderSign.NONE
         is_plain = len(cells) > 2 or find_name(cells, language_names(target))
-        return Evidence.CERTAIN if is_plain else Evidence.TWO_NAMES
+        return HeaderSign.CERTAIN if is_plain else HeaderSign.TWO_NAMES
 
     table = Sheet.read(path, evidence)
     left, right = columns(table.header) if table.header else (0, 1)

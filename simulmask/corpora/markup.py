@@ -73,9 +73,9 @@ def in_language(sides: Sequence[Side], language: Language) -> list[Side]:
         with suppress(InputError):  # such as `any`
             known[-1] = side, Language.from_code(side.language) if side.language != "any" else None
     return (
-        [side for side, one in known if one and one.code == language.code]
-        or [side for side, one in known if one and one.base_code == language.base_code]
-        or [side for side, one in known if not one and side.role]
+        [side for side, found in known if found and found.code == language.code]
+        or [side for side, found in known if found and found.base_code == language.base_code]
+        or [side for side, found in known if not found and side.role]
     )
 
 
@@ -85,7 +85,7 @@ Group = tuple[tuple[Any, ...], str, list[tuple[str, Element]]]  # side, document
 def _groups(root: Element, path: Path) -> Iterator[Group]:
     for number, unit in enumerate(_named(root, "tu"), start=1):
         for variant in _named(unit, "tuv"):
-            segments = [(str(number), one) for one in _named(variant, "seg")]
+            segments = [(str(number), segment) for segment in _named(variant, "seg")]
             yield ("", _attribute(variant, "lang").lower()), "", segments
     suites = 0
     for number, document in enumerate(_named(root, "doc"), start=1):
@@ -93,8 +93,8 @@ def _groups(root: Element, path: Path) -> Iterator[Group]:
             suites += 1
             continue
         name = _attribute(document, "docid") or _attribute(document, "id") or str(number)
-        for part in [one for one in document if _name(one) in _ROLES] or [document]:
-            segments = [(_attribute(one, "id"), one) for one in _named(part, "seg")]
+        for part in [child for child in document if _name(child) in _ROLES] or [document]:
+            segments = [(_attribute(segment, "id"), segment) for segment in _named(part, "seg")]
             yield _owner(part), name, segments
     if suites:
         warn(f"{path}: {suites} document(s) of test suites are left out, as sacrebleu leaves them")
@@ -121,17 +121,17 @@ def _name(element: Element) -> str:
 
 
 def _named(above: Element, name: str) -> Iterator[Element]:
-    return (one for one in above.iter() if _name(one) == name)
+    return (element for element in above.iter() if _name(element) == name)
 
 
 def _attribute(element: Element, name: str) -> str:
-    values = (one for key, one in element.items() if key.rpartition("}")[2].lower() == name)
+    values = (value for key, value in element.items() if key.rpartition("}")[2].lower() == name)
     return next(values, "").strip()
 
 
 def _text(element: Element) -> str:
     is_text = _name(element) and _name(element) not in _NATIVE_CODE
-    inner = (_text(one) + (one.tail or "") for one in element)
+    inner = (_text(child) + (child.tail or "") for child in element)
     return (element.text or "") + "".join(inner) if is_text else ""
 
 
@@ -171,7 +171,7 @@ class _Sgml(HTMLParser):
         if tag not in _SGML_TAGS.split("|") or self._open[-1].tag in (tag, "seg"):
             raise self._unclosed()
         named = {
-            key: _xml_text(one or "") for key, one in attributes if re.fullmatch("[a-z]+", key)
+            key: _xml_text(value or "") for key, value in attributes if re.fullmatch("[a-z]+", key)
         }
         self._open[-1].append(element := self._open[-1].makeelement(tag, named))
         element.sourceline = self.getpos()[0]

@@ -20,11 +20,13 @@ def read_markup(
     path = Path(file).expanduser()
     sides = read_sides(path)
     source = _source(sides, languages, path)
-    places, others = list(source.texts), [one for one in sides if one is not source]
+    places, others = list(source.texts), [side for side in sides if side is not source]
     columns: list[Side | str] = []
     for name in references or [file]:
         if (other := Path(name).expanduser()) == path:
-            columns += _references([one for one in others if one.role != "output"], languages, path)
+            columns += _references(
+                [side for side in others if side.role != "output"], languages, path
+            )
         elif is_markup(other):
             columns += (found := reference_sides(other, languages))
             _require_same_places(source, found, path, other)
@@ -41,7 +43,7 @@ def read_markup(
         rows=[source.lines[place] for place in places],
         docids=[place.document for place in places] if source.role else None,
     )
-    texts = [_column(corpus, one, places) for one in columns]
+    texts = [_column(corpus, side, places) for side in columns]
     return replace(corpus, references=next(iter(texts), None), more_references=texts[1:])
 
 
@@ -49,7 +51,7 @@ def reference_sides(path: Path, languages: Languages) -> list[Side]:
     """A file that holds only one text is that, whatever it calls it."""
     if len(sides := read_sides(path)) == 1:
         return sides
-    others = [one for one in sides if one.role in ("reference", "")]
+    others = [side for side in sides if side.role in ("reference", "")]
     return _references(others or sides, languages, path)
 
 
@@ -63,7 +65,7 @@ def _source(sides: list[Side], languages: Languages, path: Path) -> Side:
     if len(sides) == 1 and sides[0].role:
         return sides[0]
     found = in_language(sides, language := languages()[0])
-    found = [one for one in found if one.role == "source"] or found
+    found = [side for side in found if side.role == "source"] or found
     if len(found) != 1:
         cause = "several texts" if found else "no text"
         raise InputError(
@@ -76,7 +78,7 @@ def _references(sides: list[Side], languages: Languages, path: Path) -> list[Sid
     if not sides:
         return []
     found = in_language(sides, language := languages()[1])
-    if not found or len({one.language for one in found}) > 1:
+    if not found or len({side.language for side in found}) > 1:
         cause = "several kinds of" if found else "no"
         raise InputError(f"{path} has {cause} {language.name}: set target_lang to {_list(sides)}")
     return found
@@ -84,11 +86,11 @@ def _references(sides: list[Side], languages: Languages, path: Path) -> list[Sid
 
 def _require_same_places(source: Side, references: list[Side], path: Path, other: Path) -> None:
     ours = source.texts
-    theirs = {place: text for one in references for place, text in one.texts.items()}
+    theirs = {place: text for side in references for place, text in side.texts.items()}
     for places, owner, rest, lacker in [(ours, path, theirs, other), (theirs, other, ours, path)]:
         if lone := next((place for place in places if place not in rest), None):
             raise InputError(f"{owner} has {lone}, but {lacker} has not")
 
 
 def _list(sides: list[Side]) -> str:
-    return " or ".join(dict.fromkeys(one.language or "none" for one in sides))
+    return " or ".join(dict.fromkeys(side.language or "none" for side in sides))

@@ -10,7 +10,7 @@ from typing import Any
 
 from simulmask.corpora.corpus import Corpus
 from simulmask.corpora.tables import (
-    Evidence,
+    HeaderSign,
     Sheet,
     find_name,
     language_names,
@@ -53,16 +53,16 @@ class Columns:
         usual = [*usual_names("source", self.source_language), *_ANY_TEXT]
         return _find(names, [self.source] if self.source else usual)
 
-    def evidence(self, cells: list[str]) -> Evidence:
+    def evidence(self, cells: list[str]) -> HeaderSign:
         """That these are the names of the columns."""
         if self.are_numbers or not (source := self.find_source(cells)):
-            return Evidence.NONE
-        others = [one for one in cells if one != source]
+            return HeaderSign.NONE
+        others = [cell for cell in cells if cell != source]
         if self.source or _find(others, language_names(self.target_language)):
-            return Evidence.CERTAIN
+            return HeaderSign.CERTAIN
         if len(cells) > 2 or _find([source], language_names(self.source_language)[:2]):
-            return Evidence.CERTAIN if any(self._usual(others)) else Evidence.TWO_NAMES
-        return Evidence.TWO_NAMES if any(self._usual(others)) else Evidence.ONE_NAME
+            return HeaderSign.CERTAIN if any(self._usual(others)) else HeaderSign.TWO_NAMES
+        return HeaderSign.TWO_NAMES if any(self._usual(others)) else HeaderSign.ONE_NAME
 
     def choose(self, names: Sequence[str], where: str) -> list[str]:
         """The source's field, then those of the references, if there are any."""
@@ -88,7 +88,11 @@ class Columns:
         for place, (name, column) in enumerate(zip(chosen[:2], texts, strict=False)):
             filled = list(filter(None, column))
             repeats = 0 < _ROWS_PER_LABEL * len(values := set(filled)) <= len(filled)
-            if repeats and self._is_guess(chosen, place) and not any(" " in one for one in values):
+            if (
+                repeats
+                and self._is_guess(chosen, place)
+                and not any(" " in value for value in values)
+            ):
                 raise InputError(
                     f"{where}: {name!r} seems to hold labels, such as {filled[0]!r:.40}: set "
                     f"data.{'reference' if place else 'source'}_column"
@@ -132,10 +136,10 @@ def format_by_content(path: Path, columns: Callable[[], Columns], has_columns: b
         return "table"
     if is_tabbed := 2 * sum("\t" in line for line in top) > len(top):
         rows = (line.split("\t") for line in top if "\t" in line)
-        if any(columns().evidence(cells) >= Evidence.TWO_NAMES for cells in islice(rows, 2)):
+        if any(columns().evidence(cells) >= HeaderSign.TWO_NAMES for cells in islice(rows, 2)):
             return "table"
     is_header = top and re.fullmatch(r"\w[\w -]{1,20}([,;|]\w[\w -]{1,20})+", top[0])
-    if is_header and columns().evidence(re.split("[,;|]", top[0])) is Evidence.CERTAIN:
+    if is_header and columns().evidence(re.split("[,;|]", top[0])) is HeaderSign.CERTAIN:
         return "table"
     if is_tabbed:
         raise InputError(
@@ -183,11 +187,17 @@ def from_records(records: Iterable[Entry], columns: Columns, name: str) -> Corpu
         rows.append(number)
         if (names := tuple(record)) not in named:
             named[names] = columns.language_fields(names, fields)
-        one, other = (_code(record, field, f"{name}, line {number}") for field in named[names])
-        languages.append((one, other))
+        source_code, target_code = (
+            _code(record, field, f"{name}, line {number}") for field in named[names]
+        )
+        languages.append((source_code, target_code))
         rest = ((key, value) for key, value in record.items() if key and key not in fields)
         extras.append(
-            {key: "" if one is None else str(one) for key, one in rest if isinstance(one, _SCALAR)}
+            {
+                key: "" if value is None else str(value)
+                for key, value in rest
+                if isinstance(value, _SCALAR)
+            }
         )
         source, *references = (_texts(record, field, f"{name}, line {number}") for field in fields)
         if len(source) != 1:
@@ -225,9 +235,9 @@ def _texts(record: Mapping[str, Any], field: str, where: str) -> list[str]:
     if key is None:
         raise InputError(f"{where}: there is no {field!r}")
     values = record[key] if isinstance(record[key], list) else [record[key]]
-    if not all(isinstance(one, _SCALAR) for one in values):
+    if not all(isinstance(value, _SCALAR) for value in values):
         raise InputError(f"{where}: {field!r} is not text")
-    texts = ["" if one is None else clean(str(one)) for one in values]
+    texts = ["" if value is None else clean(str(value)) for value in values]
     if any(re.search("[\ud800-\udfff]", text) for text in texts):
         raise InputError(f"{where}: {field!r} holds half of an escaped character")
     return texts

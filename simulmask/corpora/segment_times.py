@@ -43,12 +43,12 @@ class SegmentTimes:
         if not (entries and isinstance(entries, list)):
             raise InputError(f"{path} must be a list of {{wav, offset, duration}}")
         numbered = enumerate(entries, start=1)
-        stretches = [_stretch(one, f"{path}, entry {number}") for number, one in numbered]
+        stretches = [_stretch(entry, f"{path}, entry {number}") for number, entry in numbered]
         return cls(path, stretches, accept)
 
     @property
     def recordings(self) -> list[str]:
-        return list(dict.fromkeys(one.recording for one in self.stretches))
+        return list(dict.fromkeys(stretch.recording for stretch in self.stretches))
 
     @property
     def names(self) -> "RecordingNames":
@@ -56,14 +56,14 @@ class SegmentTimes:
 
     def aligned_lines(self, file: str | Path) -> list[str]:
         """Inner spaces stay as they are, since the shared task's tools count words by them."""
-        names = Corpus(str(self.path), [one.recording for one in self.stretches])
+        names = Corpus(str(self.path), [stretch.recording for stretch in self.stretches])
         return names.aligned(read_lines(file, str.strip), file)
 
     def lines_of(self, recordings: Sequence[str]) -> list[list[int]]:
         """For each recording, the indices of its entries."""
         entries = defaultdict(list)
-        for index, one in enumerate(self.stretches):
-            entries[one.recording].append(index)
+        for index, stretch in enumerate(self.stretches):
+            entries[stretch.recording].append(index)
         names = self.names
         found: dict[str, str] = {}
         for recording in recordings:
@@ -82,7 +82,10 @@ class SegmentTimes:
         columns = list(map(self.aligned_lines, references))
         return [
             [
-                Segment(references=[one[line] for one in columns], span=[*self.stretches[line][1:]])
+                Segment(
+                    references=[column[line] for column in columns],
+                    span=[*self.stretches[line][1:]],
+                )
                 for line in lines
             ]
             for lines in self.lines_of(recordings)
@@ -100,10 +103,10 @@ class RecordingNames:
                 self._by_spelling[spelling].append(name)
 
     def __contains__(self, recording: str) -> bool:
-        return any(one in self._by_spelling for one in _spellings(recording))
+        return any(spelling in self._by_spelling for spelling in _spellings(recording))
 
     def __getitem__(self, recording: str) -> str:
-        matches = (self._by_spelling.get(one) for one in _spellings(recording))
+        matches = (self._by_spelling.get(spelling) for spelling in _spellings(recording))
         if not (names := next(filter(None, matches), None)):
             raise InputError(f"{self._file} does not name the recording {recording}")
         if len(names) > 1:
@@ -120,7 +123,9 @@ def _spellings(name: str) -> dict[str, None]:
 
 
 def _stretch(entry: Any, where: str) -> Stretch:
-    named = {str(key).lower(): one for key, one in entry.items()} if isinstance(entry, dict) else {}
+    named = (
+        {str(key).lower(): value for key, value in entry.items()} if isinstance(entry, dict) else {}
+    )
     if lacking := [key for key in ("wav", "offset", "duration") if not named.get(key)]:
         raise InputError(f"{where} has no {lacking[0]}")
     times = []

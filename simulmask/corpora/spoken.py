@@ -22,7 +22,7 @@ def whole_recordings(recordings: Corpus, times: SegmentTimes, references: Sequen
     if not references:
         raise InputError("data.segments needs a data.reference, or segment=lines")
     segments = times.segments_of(recordings.sources, references)
-    texts = [" ".join(one["references"][0] for one in own) for own in segments]
+    texts = [" ".join(segment["references"][0] for segment in own) for own in segments]
     return replace(recordings, references=texts, segments=segments)
 
 
@@ -30,11 +30,11 @@ def clips(recordings: Corpus, times: SegmentTimes, references: Sequence[str]) ->
     """A sentence per segment."""
     own_lines = zip(recordings.sources, times.lines_of(recordings.sources), strict=True)
     paths = {line: path for path, lines in own_lines for line in lines}
-    texts = [times.aligned_lines(one) for one in references]
+    texts = [times.aligned_lines(file) for file in references]
     first, more = next(iter(texts), None), texts[1:]
     every = [paths.get(line, "") for line in range(len(times.stretches))]
     corpus = replace(recordings, sources=every, docids=every, references=first)
-    spans = [[one.start, one.end] for one in times.stretches]
+    spans = [[stretch.start, stretch.end] for stretch in times.stretches]
     return replace(corpus, more_references=[*filter(None, more)], clips=spans).subset(list(paths))
 
 
@@ -46,15 +46,15 @@ def spoken_lines(lines: Corpus, times: SegmentTimes, language: Language) -> Corp
             f"{len(times.stretches)} entries"
         )
     stamps = []
-    for text, one in zip(lines.sources, times.stretches, strict=True):
+    for text, stretch in zip(lines.sources, times.stretches, strict=True):
         words = split_units(text, language.unit, LONGEST_WORD)
-        moments = spread(words, Moment(0, (one.end - one.start) / 1000))
+        moments = spread(words, Moment(0, (stretch.end - stretch.start) / 1000))
         stamps.append(" ".join(f"{moment.end:.3f}" for moment in moments))
     return replace(
         lines,
         timestamps=stamps,
-        docids=[one.recording for one in times.stretches],
-        clips=[[one.start, one.end] for one in times.stretches],
+        docids=[stretch.recording for stretch in times.stretches],
+        clips=[[stretch.start, stretch.end] for stretch in times.stretches],
     )
 
 
@@ -83,7 +83,7 @@ def list_recordings(names: list[str]) -> list[str]:
                 for line in read_lines(path, tidy=str.strip)
                 if line
             ]
-            paths += [one if one.exists() else path.parent / one for one in lines]
+            paths += [line if line.exists() else path.parent / line for line in lines]
         else:
             paths.append(path)
     for path in paths:

@@ -31,7 +31,7 @@ _ROLES = {
 }
 
 
-class Row(NamedTuple):
+class SheetRow(NamedTuple):
     line: int
     cells: list[str]  # without the empty ones at its end
 
@@ -39,7 +39,7 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
-class Evidence(IntEnum):
+class HeaderSign(IntEnum):
     """That a row is the header. `Text` or `source` may as well be a sentence or a term."""
 
     NONE = 0
@@ -71,14 +71,17 @@ def find_name(available: Iterable[str], wanted: Iterable[str]) -> str | None:
 @dataclass(frozen=True)
 class Sheet:
     header: list[str] | None
-    rows: list[Row]  # those below the header, empty ones left out
+    rows: list[SheetRow]  # those below the header, empty ones left out
 
     @classmethod
-    def read(cls, path: Path, evidence: Callable[[list[str]], Evidence]) -> "Sheet":
+    def read(cls, path: Path, evidence: Callable[[list[str]], HeaderSign]) -> "Sheet":
         """The separator is one that reveals a header, or else gives the most even rows."""
         text = read_text(path)
         csv.field_size_limit(MAX_FILE_BYTES - 1)
-        tops = {one: list(islice(_rows(text, one, path), _TOP_ROWS)) for one in _SEPARATORS}
+        tops = {
+            separator: list(islice(_rows(text, separator, path), _TOP_ROWS))
+            for separator in _SEPARATORS
+        }
         headers = [
             (separator, row)
             for separator, top in tops.items()
@@ -86,7 +89,7 @@ class Sheet:
             if (found := evidence(row.cells)) and _is_header(row, found, top[:place], separator)
         ]
         if not headers:
-            separator = max(tops, key=lambda one: _evenness(tops[one]))
+            separator = max(tops, key=lambda separator: _evenness(tops[separator]))
             return cls(None, list(_rows(text, separator, path, strict=True)))
         separator, header = max(headers, key=lambda pair: (len(pair[1].cells) > 1, -pair[1].line))
         rows = [
@@ -103,13 +106,13 @@ class Sheet:
         return cls(header.cells, rows)
 
 
-def _rows(text: str, separator: str, path: Path, *, strict: bool = False) -> Iterator[Row]:
+def _rows(text: str, separator: str, path: Path, *, strict: bool = False) -> Iterator[SheetRow]:
     for line, cells in _records(text, separator, path, strict):
         cells = [clean(cell) for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
         if cells and not (len(cells) == 1 and _NO_ROW.fullmatch(cells[0])):
-            yield Row(line, cells)
+            yield SheetRow(line, cells)
 
 
 def _records(
@@ -135,23 +138,23 @@ def _is_quoted(text: str) -> bool:
     if '"' not in text or not _QUOTED_TSV.fullmatch(text):
         return False
     fields = _TSV_FIELD.findall(text)
-    quoted = [one[1:-1] for one in fields if one.startswith('"')]
-    plain = [one for one in fields if not one.startswith('"')]
-    if any('""' in one for one in quoted) or not any(map(str.isalpha, "".join(plain))):
+    quoted = [field[1:-1] for field in fields if field.startswith('"')]
+    plain = [field for field in fields if not field.startswith('"')]
+    if any('""' in field for field in quoted) or not any(map(str.isalpha, "".join(plain))):
         return True
-    if any(re.search("[\r\n]", one) for one in quoted):  # or a quotation runs over two rows
+    if any(re.search("[\r\n]", field) for field in quoted):  # or a quotation runs over two rows
         return len({line.count("\t") for line in split_lines(text) if line.strip()}) > 1
-    return all("," in one for one in quoted) and not any("," in one for one in plain)
+    return all("," in field for field in quoted) and not any("," in field for field in plain)
 
 
-def _evenness(rows: list[Row]) -> int:
+def _evenness(rows: list[SheetRow]) -> int:
     return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
 
 
-def _is_header(row: Row, evidence: Evidence, above: list[Row], separator: str) -> bool:
+def _is_header(row: SheetRow, evidence: HeaderSign, above: list[SheetRow], separator: str) -> bool:
     """False if the rows above look like data. A title may hold a comma, or be `Date:` and one."""
-    alike = [one for one in above if len(one.cells) == len(row.cells) > 1]
-    if evidence is Evidence.CERTAIN:
+    alike = [earlier for earlier in above if len(earlier.cells) == len(row.cells) > 1]
+    if evidence is HeaderSign.CERTAIN:
         return len(alike) <= _MAX_WIDE_TITLES
-    alike = [one for one in alike if not one.cells[0].endswith(":")]
-    return len(alike) <= (evidence is Evidence.TWO_NAMES and separator == ",")
+    alike = [earlier for earlier in alike if not earlier.cells[0].endswith(":")]
+    return len(alike) <= (evidence is HeaderSign.TWO_NAMES and separator == ",")

@@ -33,8 +33,8 @@ from simulmask.runs.run import Run
 from simulmask.runs.writer import RunWriter
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import Metric, as_metrics
+from simulmask.scoring.options import ScoringOptions
 from simulmask.scoring.scores import check_source_rate
 from simulmask.text.segmenter import Lines, Segmenter
 from simulmask.tracking import TrackingOptions, crashes_logged, log_evaluation
@@ -137,7 +137,7 @@ class Evaluation:
     translated: int = 0  # sentences that `run` had left to do; with none, no model loads
 
     def run(self, load: Callable[[Setup], Translator], *, overwrite: bool = False) -> Run:
-        long_form = LongForm(resegment=self.config["resegment"])
+        long_form = ScoringOptions(resegment=self.config["resegment"])
         check_names(self.metrics)
         self.path = self.ranks.from_leader(self.path)  # by default it is named by the clock
         require_writable_folder(self.path)

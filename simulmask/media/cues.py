@@ -88,10 +88,13 @@ def _start(cue: TimedText) -> float:
 
 def _stretches(spoken: Sequence[Moment]) -> list[tuple[int, Moment]]:
     """Of speech without a silence, each with its number of words."""
-    gaps = enumerate((later.start - one.end for one, later in pairwise(spoken)), start=1)
+    gaps = enumerate((later.start - earlier.end for earlier, later in pairwise(spoken)), start=1)
     cuts = [0, *(place for place, gap in gaps if gap > _SILENCE), len(spoken)]
     return [
-        (after - first, Moment(spoken[first].start, max(one.end for one in spoken[first:after])))
+        (
+            after - first,
+            Moment(spoken[first].start, max(moment.end for moment in spoken[first:after])),
+        )
         for first, after in pairwise(cuts)
     ]
 
@@ -101,5 +104,5 @@ def _shares(words: list[str], weights: Sequence[float]) -> Iterator[list[str]]:
     ends = list(accumulate(map(len, words)))
     middles = [end - len(word) / 2 for end, word in zip(ends, words, strict=True)]
     scale = ends[-1] / sum(weights)
-    cuts = [0, *(bisect_left(middles, scale * one) for one in accumulate(weights))]
+    cuts = [0, *(bisect_left(middles, scale * total) for total in accumulate(weights))]
     return (words[first:after] for first, after in pairwise(cuts))

@@ -64,7 +64,7 @@ def parse_cues(text: str, name: str | Path, language: Language) -> list[TimedTex
         _Cue(moment, _without_markup(lines, tags))
         for moment, lines in (_ass_cues if is_ass else _timed_blocks)(text, name)
     ]
-    cues = sorted((one for one in cues if one.lines), key=lambda cue: cue.moment.start)
+    cues = sorted((cue for cue in cues if cue.lines), key=lambda cue: cue.moment.start)
     cues = _unrolled(cues, language.unit, is_certain=bool(_WORD_TIME.search(text)))
     if 2 * sum(len(set(map(_is_latin, lines))) > 1 for _, lines in cues) > len(cues):
         warn(f"{name} is bilingual: reading its {language.name} lines")
@@ -131,7 +131,7 @@ def _timed_blocks(text: str, name: str | Path) -> Iterator[_Cue]:
             body = _without_next_name(body, is_webvtt, is_numbered=lines[start - 1].isdigit())
         first, *later = (block.strip().split("\n") for block in "\n".join(body).split("\n\n"))
         if is_webvtt:  # where a note is a block of its own
-            later = [one for one in later if not _NOT_SPEECH.fullmatch(one[0])]
+            later = [part for part in later if not _NOT_SPEECH.fullmatch(part[0])]
             first = [] if body[:1] == [""] and _NOT_SPEECH.fullmatch(first[0]) else first
         spoken = [line for block in (first, *later) for line in block]
         yield _Cue(_checked(moment, name, start + 1), spoken)
@@ -177,8 +177,8 @@ def _without_markup(lines: list[str], tags: set[str]) -> list[str]:
 
 def _unrolled(cues: list[_Cue], unit: Unit, *, is_certain: bool) -> list[_Cue]:
     """Rolling captions start with what the last one ended on. Elsewhere that is a repetition."""
-    repeats = [0, *(_repeated(one, other, unit) for one, other in pairwise(cues))]
-    texts = [unit.gap.join(one.lines) for one in cues]
+    repeats = [0, *(_repeated(earlier, other, unit) for earlier, other in pairwise(cues))]
+    texts = [unit.gap.join(cue.lines) for cue in cues]
     grown = sum(0 < count < len(text) for count, text in zip(repeats, texts, strict=False))
     if not (is_certain or (grown > 1 and 2 * sum(map(bool, repeats)) >= len(cues))):
         return cues
@@ -196,13 +196,13 @@ def _repeated(earlier: _Cue, cue: _Cue, unit: Unit) -> int:
 
 def _in_turn(cues: list[_Cue]) -> list[_Cue]:
     """Where nearly every cue lingers beside the next, its speech has ended when that one starts."""
-    pairs = list(pairwise(one.moment for one in cues))
-    lingers = [one.start < other.start < one.end <= other.end for one, other in pairs]
+    pairs = list(pairwise(cue.moment for cue in cues))
+    lingers = [earlier.start < other.start < earlier.end <= other.end for earlier, other in pairs]
     if sum(lingers) < max(3, 0.7 * len(pairs)):
         return cues
-    ends = [*(min(one.end, other.start) for one, other in pairs), cues[-1].moment.end]
+    ends = [*(min(earlier.end, other.start) for earlier, other in pairs), cues[-1].moment.end]
     return [
-        _Cue(Moment(one.moment.start, end), one.lines) for one, end in zip(cues, ends, strict=True)
+        _Cue(Moment(cue.moment.start, end), cue.lines) for cue, end in zip(cues, ends, strict=True)
     ]
 
 

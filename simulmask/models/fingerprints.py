@@ -67,8 +67,10 @@ def memory_fingerprint(model: nn.Module) -> str:
 def loaded_state(model: nn.Module, *folders: str | None) -> str:
     """Quick to take. While it stays the same, the folders' files still stand for the model."""
     files = (path for folder in filter(None, folders) for path in _files(folder, *_FILES))
-    weights = (one for one in model.parameters() if one.element_size() > 1 and not one.is_meta)
-    return digest([*map(file_version, files), *(str(one.sum().item()) for one in weights)])
+    weights = (
+        weight for weight in model.parameters() if weight.element_size() > 1 and not weight.is_meta
+    )
+    return digest([*map(file_version, files), *(str(weight.sum().item()) for weight in weights)])
 
 
 def _files(folder: str | Path, *patterns: str) -> list[Path]:

@@ -10,12 +10,12 @@ from simulmask.report.systems import Point
 def browser_data(comparison: Comparison, count: int) -> dict[str, Any]:
     """Of the first `count` sentences."""
     points = comparison.ordered
-    fullest = max(points, key=lambda one: one.run.is_ours).run.instances
+    fullest = max(points, key=lambda point: point.run.is_ours).run.instances
     return {
         "total": len(fullest),
         "quality": comparison.quality,
         "latency": comparison.latency,
-        "sentences": [[one.source, one.reference] for one in fullest[:count]],
+        "sentences": [[line.source, line.reference] for line in fullest[:count]],
         "runs": [_run(point, comparison, count) for point in points],
     }
 
@@ -30,10 +30,10 @@ def _run(point: Point, comparison: Comparison, count: int) -> dict[str, Any]:
         "name": point.name,
         "outputs": [
             [
-                *(one.prediction, one.delays, one.source_length),
+                *(line.prediction, line.delays, line.source_length),
                 *(score(name, row) for name in (comparison.quality, comparison.latency)),
-                one.error or ("cut off by the length cap" if one.capped else ""),
+                line.error or ("cut off by the length cap" if line.capped else ""),
             ]
-            for row, one in enumerate(point.run.instances[:count])
+            for row, line in enumerate(point.run.instances[:count])
         ],
     }

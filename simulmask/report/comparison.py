@@ -43,11 +43,11 @@ class Comparison:
 
     @property
     def has_repeats(self) -> bool:
-        return any(one.run.repeats for one in self.points)
+        return any(point.run.repeats for point in self.points)
 
     @property
     def name(self) -> str:
-        known = next((one.run.record for one in self.points if one.run.is_ours), None)
+        known = next((point.run.record for point in self.points if point.run.is_ours), None)
         corpus = []
         if known:
             languages = f"{known['source_lang']} to {known['target_lang']}"
@@ -107,11 +107,13 @@ class Comparison:
     def quality_at(self, system: str, latency: float) -> float | None:
         """On the straight line between the system's two nearest runs; never beyond them."""
         curve = self.curves[system]
-        xs, ys = [self.x(one) for one in curve], [self.y(one) for one in curve]
+        xs, ys = [self.x(point) for point in curve], [self.y(point) for point in curve]
         return float(np.interp(latency, xs, ys)) if xs[0] <= latency <= xs[-1] else None
 
     def round_latencies(self) -> list[float]:
-        spans = [self.x(one) for curve in self.curves.values() if len(curve) > 1 for one in curve]
+        spans = [
+            self.x(point) for curve in self.curves.values() if len(curve) > 1 for point in curve
+        ]
         if not spans:
             return []
         low, high = min(spans), max(spans)

@@ -73,10 +73,10 @@ class PageFigure:
 
     def html(self) -> str:
         keys = (
-            f'<span style="color: {one.colour}">{one.symbol}</span> {escape(one.system)}'
-            for one in self.keys
+            f'<span style="color: {key.colour}">{key.symbol}</span> {escape(key.system)}'
+            for key in self.keys
         )
-        return f"<p>{' '.join(keys)}</p>" + "".join(f'<img src="{one}">' for one in self.panels)
+        return f"<p>{' '.join(keys)}</p>" + "".join(f'<img src="{panel}">' for panel in self.panels)
 
 
 def save_figures(comparison: Comparison, folder: Path, suffix: str) -> None:
@@ -110,15 +110,15 @@ def whole_figure(comparison: Comparison, panel_count: int, undrawable: set[str])
     """With its legend, for which it grows."""
     keys, width = _keys(comparison), 5.2 if panel_count == 1 else 2 * _PANEL
     names = [
-        f"system {number}" if undrawable & set(one.system) else one.system
-        for number, one in enumerate(keys, start=1)
+        f"system {number}" if undrawable & set(key.system) else key.system
+        for number, key in enumerate(keys, start=1)
     ]
     labels, columns, lines = _fit_legend([*names, "Pareto front"], int(width / _LETTER))
     figure = Figure((width, _HEIGHT + _LINE * lines), layout="constrained")
     panels = figure.subplots(1, panel_count, sharex=True, squeeze=False)[0]
     for axes, draw in zip(panels, (_draw_quality, _draw_cost), strict=False):
         draw(axes, comparison)
-    handles = [Line2D([], [], **style) for style in [*(one.style for one in keys), _RING]]
+    handles = [Line2D([], [], **style) for style in [*(key.style for key in keys), _RING]]
     figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
     _label_points(panels[0], comparison, undrawable)
     return figure
@@ -127,7 +127,7 @@ def whole_figure(comparison: Comparison, panel_count: int, undrawable: set[str])
 @contextmanager
 def _style(comparison: Comparison) -> Iterator[set[str]]:
     """Gives the letters that cannot be drawn."""
-    names = (one.name for one in comparison.plotted)
+    names = (point.name for point in comparison.plotted)
     families, undrawable = fonts_for([*names, comparison.quality, comparison.latency])
     # Publishers refuse Type 3 fonts, but the usual ones for Chinese cannot be embedded as Type 42.
     fonts = {"font.family": families, "pdf.fonttype": 3 if families[1:] else 42}
@@ -140,7 +140,7 @@ def _keys(comparison: Comparison) -> list[Key]:
 
 
 def _has_cost(comparison: Comparison) -> bool:
-    return any(one.run.scores.totals[_COST] for one in comparison.plotted)
+    return any(point.run.scores.totals[_COST] for point in comparison.plotted)
 
 
 def _fit_legend(names: Sequence[str], letters: int) -> tuple[list[str], int, int]:
@@ -170,7 +170,7 @@ def _draw_quality(axes: Axes, comparison: Comparison) -> None:
 
 def _draw_cost(axes: Axes, comparison: Comparison) -> None:
     for key, curve in zip(_keys(comparison), comparison.curves.values(), strict=True):
-        costs = [one.run.scores.totals[_COST] or float("nan") for one in curve]
+        costs = [point.run.scores.totals[_COST] or float("nan") for point in curve]
         axes.plot(list(map(comparison.x, curve)), costs, **key.style)
     axes.set(xlabel=comparison.latency_label, ylabel="tokens computed per sentence")
     axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
@@ -181,9 +181,9 @@ def _label_points(axes: Axes, comparison: Comparison, undrawable: set[str]) -> N
         return
     axes.figure.draw_without_rendering()  # type: ignore[union-attr]
     labels = [
-        Label("" if undrawable & set(one.setting) else one.setting, place, key.colour)
+        Label("" if undrawable & set(point.setting) else point.setting, place, key.colour)
         for key, curve in zip(_keys(comparison), comparison.curves.values(), strict=True)
-        for one in curve
-        for place in [(comparison.x(one), comparison.y(one))]
+        for point in curve
+        for place in [(comparison.x(point), comparison.y(point))]
     ]
     place_labels(axes, labels)

@@ -10,7 +10,7 @@ from simulmask.runs.folder import LOG, RunFolder
 from simulmask.runs.foreign_logs import written_sample
 from simulmask.runs.outputs import HIDDEN
 from simulmask.runs.run import Run
-from simulmask.scoring.long_form import LongForm
+from simulmask.scoring.options import ScoringOptions
 from simulmask.text.languages import Language, language_by_script
 from simulmask.warning import warn
 
@@ -19,13 +19,15 @@ from simulmask.warning import warn
 class Finder:
     targets: Sequence[Language]  # of other systems' logs
     source_rate: float | None
-    long_form: LongForm
+    options: ScoringOptions
 
     def read(self, given: Sequence[Run | str | Path]) -> list[Run]:
         """The runs, each once. Those that cannot be scored are left out, with a warning."""
-        runs = {one.path.resolve(): one for one in given if isinstance(one, Run)}
-        named = (one for one in given if not isinstance(one, Run))
-        folders = {one.path.resolve(): one for name in named for one in self._folders(name)}
+        runs = {run.path.resolve(): run for run in given if isinstance(run, Run)}
+        named = (name for name in given if not isinstance(name, Run))
+        folders = {
+            folder.path.resolve(): folder for name in named for folder in self._folders(name)
+        }
         problems = []
         for path in (path for path in folders if path not in runs):
             try:
@@ -36,14 +38,14 @@ class Finder:
             raise InputError(problems[0])
         for problem in problems:
             warn(f"Left out: {problem}")
-        if self.long_form.references and not any(run.took_references for run in runs.values()):
+        if self.options.references and not any(run.took_references for run in runs.values()):
             warn("data.reference has no effect: it applies to logs that lack references")
-        if self.long_form.resegment and not any(run.scores["documents"] for run in runs.values()):
+        if self.options.resegment and not any(run.scores["documents"] for run in runs.values()):
             warn("resegment has no effect: no run has a talk to cut")
         return list(runs.values())
 
     def _folders(self, name: str | Path) -> Iterator[RunFolder]:
-        root = RunFolder.at(name, self.long_form)
+        root = RunFolder.at(name, self.options)
         if root.other_log:
             yield root
             return
@@ -51,7 +53,7 @@ class Finder:
             raise InputError(f"{root.path} is not a folder")
         if not (logs := sorted(log for log in root.path.rglob(LOG) if HIDDEN not in log.parts)):
             raise InputError(f"there is no {LOG} in or under {root.path}")
-        yield from (RunFolder.at(log, self.long_form) for log in logs)
+        yield from (RunFolder.at(log, self.options) for log in logs)
 
     def _load(self, folder: RunFolder) -> Run:
         """One language cannot be true of logs in several scripts."""

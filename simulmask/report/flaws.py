@@ -23,8 +23,8 @@ def flaw_of(run: Run, everyone: Sequence[Run]) -> Flaw | None:
     if run.is_ours:  # which is known to be finished
         return None
     lines = run.test_lines
-    longer = (one.test_lines for one in everyone if len(one.instances) > len(lines))
-    if whole := next((one for one in longer if one[: len(lines)] == lines), None):
+    longer = (other.test_lines for other in everyone if len(other.instances) > len(lines))
+    if whole := next((other for other in longer if other[: len(lines)] == lines), None):
         return Flaw(f"stops after {len(lines)} of {len(whole)} sentences", True)
     if (empty := totals["empty_outputs"] or 0) > _MOST_EMPTY * len(lines):
         return Flaw(f"{empty:g} of {len(lines)} outputs are empty", True)

@@ -45,14 +45,14 @@ def fonts_for(texts: Iterable[str]) -> tuple[list[str], set[str]]:
 def place_labels(axes: Axes, labels: Sequence[Label]) -> None:
     """Each beside its point, once the layout is final. One that finds no room is left out."""
     radius = _MARKER_POINTS * axes.figure.dpi / 72
-    points = (axes.transData.transform(one.place) for one in labels)
+    points = (axes.transData.transform(label.place) for label in labels)
     taken = [Bbox([point - radius, point + radius]) for point in points]
     for label in labels:
         for x, y, across, down in _PLACES:
             text = axes.annotate(label.text, label.place, (x, y), textcoords="offset points")
             text.set(ha=across, va=down, color=label.colour, fontsize=8, in_layout=False)
             box = text.get_window_extent()
-            if all(axes.bbox.contains(*one) for one in box.corners()) and not any(
+            if all(axes.bbox.contains(*corner) for corner in box.corners()) and not any(
                 map(box.overlaps, taken)
             ):
                 taken.append(box)

@@ -29,14 +29,14 @@ def averaged(runs: Sequence[Run], over: Sequence[str]) -> list[Run]:
     groups = defaultdict(list)
     for run in runs:
         own = _settings(run)
-        fixed = {key: one for key, one in own.items() if not _is_named(key, over)}
+        fixed = {key: value for key, value in own.items() if not _is_named(key, over)}
         if "model" not in fixed:
-            fixed = {key: one for key, one in fixed.items() if not key.startswith("training.")}
+            fixed = {key: value for key, value in fixed.items() if not key.startswith("training.")}
         elif "training" in run.record:  # it is known by how it was trained
             fixed["model"] = digest(
-                str(one) for one in fixed.items() if one[0].startswith("training.")
+                str(item) for item in fixed.items() if item[0].startswith("training.")
             )
-        varied = str([one for key, one in own.items() if _is_named(key, over)])
+        varied = str([value for key, value in own.items() if _is_named(key, over)])
         groups[str(sorted(fixed.items())) if own else id(run)].append((run, fixed, varied))
     merged: list[Run] = []
     for group in groups.values():
@@ -46,7 +46,7 @@ def averaged(runs: Sequence[Run], over: Sequence[str]) -> list[Run]:
 
 
 def _settings(run: Run) -> dict[str, Any]:
-    trained = {f"training.{key}": one for key, one in run.record.get("training", {}).items()}
+    trained = {f"training.{key}": value for key, value in run.record.get("training", {}).items()}
     return {**run.record.get("settings", {}), **trained}
 
 
@@ -61,17 +61,17 @@ def _mean(runs: Sequence[Run], fixed: dict[str, Any]) -> Run:
     scores = replace(first.scores, metrics={}, statistics={}, higher_is_better={}, null_reasons={})
     spread = {}
     for name, own in first.scores.statistics.items():
-        if all(name in one.statistics for one in every):
-            values = [one.statistics[name].value for one in every]
-            count = min(len(one.statistics[name].resampled) for one in every)
-            resampled = np.mean([one.statistics[name].resampled[:count] for one in every], 0)
+        if all(name in member.statistics for member in every):
+            values = [member.statistics[name].value for member in every]
+            count = min(len(member.statistics[name].resampled) for member in every)
+            resampled = np.mean([member.statistics[name].resampled[:count] for member in every], 0)
             mean = Recorded(fmean(values), resampled, own.per_sentence)
             scores.add(name, mean, first.scores.higher_is_better[name], None)
             spread[name] = stdev(values)
-    scores.warnings = list(dict.fromkeys(text for one in every for text in one.warnings))
+    scores.warnings = list(dict.fromkeys(text for member in every for text in member.warnings))
     scores.totals = {name: _mean_total(name, every) for name in scores.totals}
     name = _common_name([run.record["config"]["model"]["name"] for run in runs])
-    settings = {key: one for key, one in fixed.items() if not key.startswith("training.")}
+    settings = {key: value for key, value in fixed.items() if not key.startswith("training.")}
     record = {
         **first.record,
         "settings": {"model": name} | settings,
@@ -83,14 +83,16 @@ def _mean(runs: Sequence[Run], fixed: dict[str, Any]) -> Run:
 
 
 def _mean_total(name: str, every: Sequence[Scores]) -> float | None:
-    values = [value for one in every if (value := one.totals[name]) is not None]
+    values = [value for member in every if (value := member.totals[name]) is not None]
     return (values[0] if len(set(values)) == 1 else fmean(values)) if values else None
 
 
 def _common_name(models: Sequence[str]) -> str:
     """`method=prefix` of `method=prefix,train.seed=0` and its like, or `ck` of `ck1` and `ck2`."""
-    names = [Path(one).name for one in models]
-    shared = [part for part in names[0].split(",") if all(part in one.split(",") for one in names)]
-    stems = {one.rstrip("0123456789-_") for one in names if "=" not in one}
+    names = [Path(model).name for model in models]
+    shared = [
+        part for part in names[0].split(",") if all(part in name.split(",") for name in names)
+    ]
+    stems = {name.rstrip("0123456789-_") for name in names if "=" not in name}
     stem = stems.pop() if len(stems) == 1 else ""
     return ",".join(shared) or stem or Path(models[0]).parent.name or "mean"

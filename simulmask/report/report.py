@@ -26,8 +26,8 @@ from simulmask.runs.identity import RECORDINGS
 from simulmask.runs.older import with_whole_fingerprints
 from simulmask.runs.outputs import OutputFolder
 from simulmask.runs.run import Run
-from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import as_metrics
+from simulmask.scoring.options import ScoringOptions
 from simulmask.scoring.scores import check_source_rate
 from simulmask.text.languages import Language
 from simulmask.warning import accepted, collected_warnings, collecting_warnings
@@ -53,7 +53,7 @@ class Report:
     def table(self) -> list[dict[str, Any]]:
         """A row of scores for each point: `pandas.DataFrame(report.table)`."""
         made = (section["tables"]["scores"] for section in self._sections)
-        return [dict(zip(one.header, row, strict=True)) for one in made for row in one.rows]
+        return [dict(zip(table.header, row, strict=True)) for table in made for row in table.rows]
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -63,8 +63,9 @@ class Report:
 
     def _repr_html_(self) -> str:
         return "".join(
-            (one["figure"].html() if one["figure"] else "") + one["tables"]["scores"].html()
-            for one in self._sections
+            (section["figure"].html() if section["figure"] else "")
+            + section["tables"]["scores"].html()
+            for section in self._sections
         )
 
 
@@ -107,7 +108,9 @@ def make_report(
     """
     check_source_rate(source_rate)
     targets = list(map(Language.from_code, listed(target_lang)))
-    long_form = LongForm(segments, listed(references), resegment, accepted(accept), fills_in=True)
+    options = ScoringOptions(
+        segments, listed(references), resegment, accepted(accept), fills_in=True
+    )
     require_count("browse", browse, least=0)
     own, over = as_metrics(metrics), [over] if isinstance(over, str) else over
     if not (given := [runs] if isinstance(runs, Run | str | Path) else list(runs)):
@@ -115,7 +118,7 @@ def make_report(
     folder = Path(output_dir).expanduser() if output_dir else _home(given[0])
     require_writable_folder(folder)
 
-    found = Finder(targets, source_rate, long_form).read(given)
+    found = Finder(targets, source_rate, options).read(given)
     found = with_whole_fingerprints(found)
     for run in found:
         run.measure(own)
@@ -149,7 +152,7 @@ class _Writer:
 
     def write(self, runs: Sequence[Run], folder: Path) -> list[Section]:
         comparisons = self._comparisons(runs)
-        for point in (one for comparison in comparisons for one in comparison.points):
+        for point in (point for comparison in comparisons for point in comparison.points):
             if point.flaw and point.flaw.is_grave:
                 cause = f"{point.run.path}: {point.flaw.text}"
                 if self._is_baseline(point.run):
@@ -165,8 +168,8 @@ class _Writer:
     ) -> list[Section]:
         (folder / FILES).mkdir()
         sections = [
-            self._section(one, folder / FILES, f"-{number}" if len(comparisons) > 1 else "")
-            for number, one in enumerate(comparisons, start=1)
+            self._section(comparison, folder / FILES, f"-{number}" if len(comparisons) > 1 else "")
+            for number, comparison in enumerate(comparisons, start=1)
         ]
         templates = Environment(
             loader=PackageLoader(__package__, "page"), autoescape=True, undefined=StrictUndefined
@@ -202,7 +205,7 @@ class _Writer:
         grave = {path for path, flaw in flaws.items() if flaw.is_grave}
         means = averaged([run for run in runs if run.path not in grave], self.over)
         points = as_points([*means, *(run for run in runs if run.path in grave)], self.join)
-        return [replace(one, flaw=flaws.get(one.run.path)) for one in points]
+        return [replace(point, flaw=flaws.get(point.run.path)) for point in points]
 
     def _is_baseline(self, run: Run) -> bool:
         paths = (path.resolve() for path in (run.path, *run.repeats))
@@ -212,7 +215,10 @@ class _Writer:
         plotted = comparison.plotted
         baseline = max(
             plotted,
-            key=lambda one: (self._is_baseline(one.run), comparison.merit(one, comparison.quality)),
+            key=lambda point: (
+                self._is_baseline(point.run),
+                comparison.merit(point, comparison.quality),
+            ),
             default=None,
         )
         made = {
@@ -231,7 +237,7 @@ class _Writer:
         if plotted:
             save_figures(comparison, folder, suffix)
         signatures = (
-            item for one in comparison.points for item in one.run.scores.signatures.items()
+            item for point in comparison.points for item in point.run.scores.signatures.items()
         )
         return {
             "comparison": comparison,

@@ -55,7 +55,7 @@ def as_points(runs: Sequence[Run], join: Sequence[str] = ()) -> list[Point]:
     """Runs whose folders match one of the patterns in `join` are a curve, whatever they are."""
     joined, ours, theirs = list[Point](), list[Run](), list[Run]()
     for run in runs:
-        if pattern := next((one for one in join if _matches(run, one)), None):
+        if pattern := next((wanted for wanted in join if _matches(run, wanted)), None):
             system = re.sub(r"[*?]", "", pattern).strip("-_ ,/") or _place(run).parent.name
             joined.append(Point(run, system, _place(run).name))
         else:
@@ -79,31 +79,33 @@ def _cutter(run: Run) -> str:
 
 def _qualified(points: Sequence[Point], fact: Callable[[Run], str]) -> list[Point]:
     """Each system is named with the fact too, if runs differ in it."""
-    facts = [fact(one.run) for one in points]
+    facts = [fact(point.run) for point in points]
     if len({*facts} - {""}) < 2:
         return list(points)
     return [
-        replace(one, system=f"{one.system}, {own}") if own else one
-        for one, own in zip(points, facts, strict=True)
+        replace(point, system=f"{point.system}, {own}") if own else point
+        for point, own in zip(points, facts, strict=True)
     ]
 
 
 def _apart(points: Sequence[Point]) -> list[Point]:
     """Namesakes are told apart by where they lie."""
     places = defaultdict(list)
-    for one in points:
-        places[one.name].append(_place(one.run))
+    for point in points:
+        places[point.name].append(_place(point.run))
     return [
-        replace(one, system=f"{one.system} ({_own_part(_place(one.run), places[one.name])})")
-        if len(places[one.name]) > 1
-        else one
-        for one in points
+        replace(
+            point, system=f"{point.system} ({_own_part(_place(point.run), places[point.name])})"
+        )
+        if len(places[point.name]) > 1
+        else point
+        for point in points
     ]
 
 
 def _own_part(path: Path, namesakes: Iterable[Path]) -> str:
     """Without the folders that all have at their start or their end."""
-    every = [one.parts for one in namesakes]
+    every = [namesake.parts for namesake in namesakes]
     start = _shared_length(every)
     end = _shared_length([parts[start:][::-1] for parts in every])
     return "/".join(path.parts[start : len(path.parts) - end]) or str(path)
@@ -131,7 +133,7 @@ def _by_folder(runs: Sequence[Run]) -> list[Point]:
     for run, path in zip(runs, paths, strict=True):
         setting = _LATENCY_SETTING.search(path.name)
         stem = path.name[: setting.start()].rstrip("-_ ,") if setting else path.name
-        above = path.parent.relative_to(commonpath([one.parent for one in paths])).parts
+        above = path.parent.relative_to(commonpath([other.parent for other in paths])).parts
         system = "/".join(filter(None, [*above, stem])) or path.parent.name
         points.append(Point(run, system, setting[0] if setting else ""))
     return points
@@ -139,21 +141,21 @@ def _by_folder(runs: Sequence[Run]) -> list[Point]:
 
 def _by_settings(runs: Sequence[Run], names_model: bool) -> list[Point]:
     settings = [dict(run.record["settings"]) for run in runs]
-    unused = {key: None for one in settings for key in one if key.startswith(_RECORDED_ONLY_IN_USE)}
+    unused = {key: None for own in settings for key in own if key.startswith(_RECORDED_ONLY_IN_USE)}
     knobs = _latency_knobs(settings)
     fixed = [
         {
             key: value
-            for key, value in (unused | one).items()
-            if key != knobs[one["policy._target_"]]
+            for key, value in (unused | own).items()
+            if key != knobs[own["policy._target_"]]
         }
-        for one in settings
+        for own in settings
     ]
     varying = _varying(fixed) | ({"model"} if names_model else set())
     points = []
     for run, own, rest in zip(runs, settings, fixed, strict=True):
         within_model = _varying(
-            one for one in fixed if all(one[key] == rest[key] for key in ("model", "cache"))
+            other for other in fixed if all(other[key] == rest[key] for key in ("model", "cache"))
         )
         keys = [
             key
@@ -170,14 +172,14 @@ def _by_settings(runs: Sequence[Run], names_model: bool) -> list[Point]:
 def _latency_knobs(settings: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     """Per policy, its setting that takes the most values. A varied number beats any text."""
     values: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for one in settings:
-        own = values[one["policy._target_"]]
-        for key, value in one.items():
+    for setting in settings:
+        own = values[setting["policy._target_"]]
+        for key, value in setting.items():
             if key.startswith("policy.") and key != "policy._target_":
                 own[key].add(repr(value))
 
     def merit(seen: set[str]) -> tuple[bool, int]:
-        return len(seen) > 1 and any(one.lstrip("-")[0].isdigit() for one in seen), len(seen)
+        return len(seen) > 1 and any(text.lstrip("-")[0].isdigit() for text in seen), len(seen)
 
     return {
         policy: max(own.items(), key=lambda item: merit(item[1]))[0] if own else ""
@@ -188,10 +190,10 @@ def _latency_knobs(settings: Sequence[Mapping[str, Any]]) -> dict[str, str]:
 def _varying(settings: Iterable[Mapping[str, Any]]) -> set[str]:
     """A component's own settings are compared only among runs of that component."""
     values = defaultdict(set)
-    for one in settings:
-        for key, value in one.items():
+    for own in settings:
+        for key, value in own.items():
             group, _, name = key.partition(".")
-            owner = None if name == "_target_" else one.get(f"{group}._target_")
+            owner = None if name == "_target_" else own.get(f"{group}._target_")
             values[key, owner].add(repr(value))
     return {key for (key, _), seen in values.items() if len(seen) > 1}
 
@@ -203,22 +205,24 @@ def _describe(key: str, run: Run, runs: Sequence[Run]) -> str:
     if key not in _FILES or value is None:
         return f"{name}={value}"
     file = _file(key, run)
-    if key == "data" and {_file(key, one) for one in runs} == {file}:
+    if key == "data" and {_file(key, other) for other in runs} == {file}:
         return ""  # it is only cut in another way, which `segment` says
-    namesakes = [one for one in runs if _file(key, one).name == file.name]
+    namesakes = [other for other in runs if _file(key, other).name == file.name]
     shown = file.name
-    if len(paths := {_file(key, one) for one in namesakes}) > 1:
+    if len(paths := {_file(key, other) for other in namesakes}) > 1:
         shown = f"{_own_part(file, paths)}/{shown}"
-    elif len({one.record["settings"].get(key) for one in namesakes}) > 1 and key != "data":
+    elif len({other.record["settings"].get(key) for other in namesakes}) > 1 and key != "data":
         shown += f" as of {_first_place(key, value, namesakes)}"  # it changed between runs
     return shown if key == "model" else f"{name}={shown}"
 
 
 def _file(key: str, run: Run) -> Path:
     config = flatten(run.record["config"])
-    return Path(next((name for one in _FILES[key] for name in listed(config.get(one))), "given"))
+    return Path(
+        next((name for setting in _FILES[key] for name in listed(config.get(setting))), "given")
+    )
 
 
 def _first_place(key: str, value: Any, runs: Sequence[Run]) -> str:
-    firsts = {one.record["settings"].get(key): _place(one) for one in reversed(runs)}
+    firsts = {run.record["settings"].get(key): _place(run) for run in reversed(runs)}
     return _own_part(firsts[value], firsts.values())

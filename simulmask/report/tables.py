@@ -78,13 +78,15 @@ def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
     quality, latency = comparison.quality, comparison.latency
     common = ("BLEU", "chrF", "COMET", "AL", "LAAL", "YAAL", "DAL", "LAAL_CA_ms")
     of_talks = (name + kind for name in DOCUMENT_METRICS for kind in ("", "_CA", "_CA_ms"))
-    has_flaws = any(one.flaw for one in comparison.points)
-    own_metrics = dict.fromkeys(name for one in comparison.points for name in one.run.own_metrics)
+    has_flaws = any(point.flaw for point in comparison.points)
+    own_metrics = dict.fromkeys(
+        name for point in comparison.points for name in point.run.own_metrics
+    )
     others = [
         name
         for name in dict.fromkeys([*common, *of_talks, ERASURE, *own_metrics])
         if name not in (quality, latency)
-        and any(name in one.run.scores.statistics for one in comparison.points)
+        and any(name in point.run.scores.statistics for point in comparison.points)
     ]
     other = baseline.run.scores.statistics[quality] if baseline else None
     rows: list[list[Cell]] = []
@@ -102,7 +104,7 @@ def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
                 own.p_value(other) if own and other and is_tested else None,
                 *map(scores.metrics.get, [latency, *others]),
                 *(repeats if comparison.has_repeats else ()),
-                "yes" if any(point is one for one in comparison.front) else "",
+                "yes" if any(point is best for best in comparison.front) else "",
                 *[point.flaw.text if point.flaw else ""] * has_flaws,
             ]
         )
@@ -133,8 +135,8 @@ def cost_table(comparison: Comparison) -> Table:
         "failed": "failed_outputs",
     }
     rows: list[list[Cell]] = [
-        [one.system, one.setting, *map(one.run.scores.totals.get, columns.values())]
-        for one in comparison.ordered
+        [point.system, point.setting, *map(point.run.scores.totals.get, columns.values())]
+        for point in comparison.ordered
     ]
     return Table(["system", "setting", *columns], rows)
 

@@ -40,12 +40,12 @@ class TrainingRecord:
 
     def languages(self, source: str | None, target: str | None) -> tuple[str, str]:
         """What is not given comes from the first of its pairs that fits."""
-        given = [one and Language.from_code(one).code for one in (source, target)]
+        given = [name and Language.from_code(name).code for name in (source, target)]
         own = self.source_lang, self.target_lang
         fitting = (
             pair
             for pair in (own, *self.language_pairs)
-            if all(one in (None, code) for one, code in zip(given, pair, strict=True))
+            if all(name in (None, code) for name, code in zip(given, pair, strict=True))
         )
         pair = next(fitting, own)
         return source or pair[0], target or pair[1]

@@ -87,8 +87,8 @@ def _imports(tree: ast.AST, package: str | None) -> Iterator[str]:
 def _behaviour(code: Any, describe: Callable[[Any], Any]) -> Iterator[Any]:
     """What stands in for source code, which a notebook's classes do not have."""
     if isinstance(code, type):
-        own = (one for one in code.__mro__ if one.__module__.partition(".")[0] not in LIBRARIES)
-        for name, member in (item for one in own for item in vars(one).items()):
+        own = (base for base in code.__mro__ if base.__module__.partition(".")[0] not in LIBRARIES)
+        for name, member in (item for base in own for item in vars(base).items()):
             member = getattr(member, "fget", None) or getattr(member, "__func__", member)
             if inspect.isfunction(member) and not member.__code__.co_filename.startswith("<str"):
                 yield from _behaviour(member, describe)
@@ -101,21 +101,21 @@ def _behaviour(code: Any, describe: Callable[[Any], Any]) -> Iterator[Any]:
             for name in _names(code.__code__)
             if name in code.__globals__
         }
-        for name, one in sorted(used.items()):
-            is_helper = inspect.isfunction(one) and one.__module__ == code.__module__
-            if is_helper or isinstance(one, bool | int | float | str | tuple | set | frozenset):
-                yield name, describe(one)
+        for name, value in sorted(used.items()):
+            is_helper = inspect.isfunction(value) and value.__module__ == code.__module__
+            if is_helper or isinstance(value, bool | int | float | str | tuple | set | frozenset):
+                yield name, describe(value)
 
 
 def _instructions(code: CodeType) -> Iterator[Any]:
     yield code.co_code, code.co_names
-    for one in code.co_consts:
-        if isinstance(one, CodeType):
-            yield from _instructions(one)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
         else:
-            yield sorted(map(repr, one)) if isinstance(one, frozenset) else one
+            yield sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
 
 
 def _names(code: CodeType) -> set[str]:
-    inner = (_names(one) for one in code.co_consts if isinstance(one, CodeType))
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return set(code.co_names).union(*inner)

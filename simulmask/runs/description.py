@@ -23,15 +23,15 @@ def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ())
     if id(value) in _within:
         return "itself"
 
-    def part(one: Any) -> Any:
-        return describe(one, digests, (*_within, id(value)))
+    def part(member: Any) -> Any:
+        return describe(member, digests, (*_within, id(value)))
 
     def numbers(arrays: Collection[Any]) -> str:
         digests[NUMBERS] = digest([digests.get(NUMBERS, ""), arrays_hash(arrays)])
         return arrays_sample(arrays)
 
     if isinstance(value, Mapping):
-        return {str(key): part(one) for key, one in value.items()}
+        return {str(key): part(member) for key, member in value.items()}
     if isinstance(value, list | tuple | range | set | frozenset):
         parts = list(map(part, value))
         return sorted(parts, key=str) if isinstance(value, set | frozenset) else parts
@@ -48,7 +48,9 @@ def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ())
     code = value if isinstance(value, type) or inspect.isroutine(value) else type(value)
     target = target_name(code)
     digests |= code_digests(code, part)
-    own = {key: part(one) for key, one in ({} if code is value else _arguments(value)).items()}
+    own = {
+        key: part(member) for key, member in ({} if code is value else _arguments(value)).items()
+    }
     if state := {key: own.pop(key) for key in _beyond_arguments(code, own)}:
         name = f"the state of {target}"  # it counts, but is no setting to build the object from
         digests[name] = digest([digests.get(name, ""), str(state)])
@@ -75,4 +77,4 @@ def _arguments(value: Any) -> dict[str, Any]:
     ):
         return {name: held[name] for name in names}
     is_own = home == "simulmask" or home not in LIBRARIES
-    return {key: one for key, one in held.items() if is_own or not key.startswith("_")}
+    return {key: member for key, member in held.items() if is_own or not key.startswith("_")}

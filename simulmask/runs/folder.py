@@ -33,8 +33,8 @@ from simulmask.runs.simulstream_log import is_simulstream_log
 from simulmask.runs.stored import newer_format
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import Metric, as_metrics
+from simulmask.scoring.options import ScoringOptions
 from simulmask.scoring.scores import check_source_rate, score
 from simulmask.text.languages import Language
 from simulmask.warning import Doubt, accepted, collected_warnings, collecting_warnings, warn
@@ -51,7 +51,7 @@ _RECORDED: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class RunFolder(ResumableFolder):
-    long_form: LongForm = field(default_factory=LongForm)
+    options: ScoringOptions = field(default_factory=ScoringOptions)
     other_log: Path | None = None  # one that was named itself; `path` is then for its scores
     reserved = LOG, RECORD, SIMULEVAL, *SCORE_FILES
 
@@ -64,12 +64,12 @@ class RunFolder(ResumableFolder):
         return self.other_log or self.path / LOG
 
     @classmethod
-    def at(cls, name: str | Path, long_form: LongForm | None = None) -> "RunFolder":
+    def at(cls, name: str | Path, options: ScoringOptions | None = None) -> "RunFolder":
         """From a folder, a file of it, or a log under any name."""
-        path, long_form = Path(name).expanduser(), long_form or LongForm()
+        path, options = Path(name).expanduser(), options or ScoringOptions()
         if path.name not in (LOG, RECORD) and path.is_file():
-            return cls(path.with_name(f"{path.name}.scores"), long_form.files, long_form, path)
-        return cls(path.parent if path.name in (LOG, RECORD) else path, long_form.files, long_form)
+            return cls(path.with_name(f"{path.name}.scores"), options.files, options, path)
+        return cls(path.parent if path.name in (LOG, RECORD) else path, options.files, options)
 
     def record(self) -> dict[str, Any]:
         record = self._read_yaml(RECORD)
@@ -89,8 +89,8 @@ class RunFolder(ResumableFolder):
         code = record.get("target_lang") or target_lang
         target = Language.from_code(code) if code else None
         rate = source_rate or record.get("source_rate")
-        resegment = self.long_form.resegment or record.get("resegment")
-        accept = [*self.long_form.accept, *record.get("accept", ())]
+        resegment = self.options.resegment or record.get("resegment")
+        accept = [*self.options.accept, *record.get("accept", ())]
         for text in record.get("warnings", ()):
             warn(text)
         instances, is_speech, unit, signatures, may_accumulate = self._read_log(record, target)
@@ -98,11 +98,11 @@ class RunFolder(ResumableFolder):
             raise InputError(
                 f"{self.path} is unfinished: it holds {len(instances)} of {expected} sentences"
             )
-        if takes_references := self.long_form.applies_to(instances, target, is_speech):
-            long_form = replace(self.long_form, accept=accept)
-            instances = long_form.referenced(instances, self.log, is_speech=is_speech)
-            signatures["references"] = "|".join(path.name for path in long_form.files)
-        if may_accumulate and any(one.segments for one in instances) and accumulates(instances):
+        if takes_references := self.options.applies_to(instances, target, is_speech):
+            options = replace(self.options, accept=accept)
+            instances = options.referenced(instances, self.log, is_speech=is_speech)
+            signatures["references"] = "|".join(path.name for path in options.files)
+        if may_accumulate and any(line.segments for line in instances) and accumulates(instances):
             instances = list(map(without_accumulation, instances))
             signatures["timing"] = "CA:accumulated-in-the-log|corrected-as:omnisteval"
         self._check_doubts(instances, record, target, accept, is_speech, takes_references)
@@ -131,16 +131,18 @@ class RunFolder(ResumableFolder):
         has_new_references: bool,
     ) -> None:
         """`eval` has checked its own runs. Those of an earlier release open, with warnings."""
-        is_ours, form = "settings" in record, self.long_form
+        is_ours, options = "settings" in record, self.options
         if not is_ours or has_new_references:
             check_talks_are_cut(logged, self.log, accept, is_speech=is_speech)
         if has_new_references or older.is_unchecked(record):
             source = Language.from_code(record["source_lang"]) if is_ours else None
             accept = list(Doubt) if is_ours and not has_new_references else accept
             check_references(logged, self.log, (source, target), accept, is_speech=is_speech)
-        if form.resegment and not (form.fills_in or any(one.segments for one in logged)):
+        if options.resegment and not (options.fills_in or any(line.segments for line in logged)):
             warn(f"resegment has no effect: {self.log} has no talk to cut")
-        if 0 < len(failed := [one for one in logged if one.error]) < len(logged):  # else, no score
+        if (
+            0 < len(failed := [line for line in logged if line.error]) < len(logged)
+        ):  # else, no score
             warn(
                 f"{len(failed)} sentence(s) failed and count with what they had written, "
                 f"the first being index {failed[0].index}: {failed[0].error}"
@@ -179,7 +181,7 @@ class RunFolder(ResumableFolder):
         if is_simulstream_log(self.log):
             return from_simulstream(self.log, target)
         is_speech = self._read_yaml(SIMULEVAL).get("source_type") == "speech"
-        return from_simuleval(self.log, target, self.long_form.accept, is_speech=is_speech)
+        return from_simuleval(self.log, target, self.options.accept, is_speech=is_speech)
 
     def _obstacle(self, identity: Identity) -> str | None:
         if "settings" in (record := self.record()):
@@ -221,7 +223,9 @@ def load_run(
         save: write the scores into the folder, as `simulmask score` does.
     """
     check_source_rate(source_rate)
-    folder = RunFolder.at(path, LongForm(segments, listed(references), resegment, accepted(accept)))
+    folder = RunFolder.at(
+        path, ScoringOptions(segments, listed(references), resegment, accepted(accept))
+    )
     own = as_metrics(metrics)
     if save:
         return folder.score(target_lang, source_rate, metrics=own)

@@ -68,7 +68,9 @@ def written_sample(log: Path) -> str:
 
 def holds_speech(instances: Sequence[Instance]) -> bool:
     """SimulEval logs a recording as a list that starts with its path."""
-    sources = (one.source if isinstance(one.source, list) else [one.source] for one in instances)
+    sources = (
+        line.source if isinstance(line.source, list) else [line.source] for line in instances
+    )
     return all(
         "".join(map(str, source[:1])).lower().endswith(_AUDIO_SUFFIXES)
         or "samplerate" in str(source[1:])
@@ -81,10 +83,12 @@ def delay_unit(
 ) -> Unit:
     """What there is one delay for. Where both would fit, the language decides."""
     usual = target.unit if target else Unit.WORD
-    misfits = {unit: [one for one in instances if not _fits(one, unit)] for unit in (usual, *Unit)}
+    misfits = {
+        unit: [line for line in instances if not _fits(line, unit)] for unit in (usual, *Unit)
+    }
     unit = next((unit for unit in misfits if not misfits[unit]), usual)
     if misfits[unit]:
-        first = min(misfits[unit], key=lambda one: one.line or 0)
+        first = min(misfits[unit], key=lambda line: line.line or 0)
         problem = (
             f"{log}, line {first.line}: {len(first.delays)} delays for "
             f"{count_units(first.prediction, unit)} {unit}s of output; {len(misfits[unit])} "
@@ -97,17 +101,19 @@ def delay_unit(
 
 
 def check_delays(instances: Sequence[Instance], log: Path, *, is_speech: bool) -> None:
-    for one in instances:
-        latest = (1 + _SLACK_SHARE) * one.source_length + (_SLACK_MS if is_speech else _SLACK_WORDS)
-        if (last := max(one.delays, default=0)) > latest:
-            cause = f"a delay of {last:g} lies far past the source's end at {one.source_length:g}"
-        elif any(later < earlier for earlier, later in pairwise(one.delays)):
+    for line in instances:
+        latest = (1 + _SLACK_SHARE) * line.source_length + (
+            _SLACK_MS if is_speech else _SLACK_WORDS
+        )
+        if (last := max(line.delays, default=0)) > latest:
+            cause = f"a delay of {last:g} lies far past the source's end at {line.source_length:g}"
+        elif any(later < earlier for earlier, later in pairwise(line.delays)):
             cause = "its delays fall, but what has been read cannot shrink"
-        elif is_speech and any(one.elapsed or ()) and len(one.elapsed or ()) != len(one.delays):
+        elif is_speech and any(line.elapsed or ()) and len(line.elapsed or ()) != len(line.delays):
             cause = "'elapsed' and 'delays' differ in length"
         else:
             continue
-        raise InputError(f"{log}, line {one.line}: {cause}")
+        raise InputError(f"{log}, line {line.line}: {cause}")
 
 
 def _fits(instance: Instance, unit: Unit) -> bool:
@@ -119,7 +125,7 @@ def _fits(instance: Instance, unit: Unit) -> bool:
 
 def accumulates(talks: Sequence[Instance]) -> bool:
     """SimulEval adds all the computing since the recording's start to each word's delay."""
-    spent = [list(map(sub, one.elapsed or (), one.delays)) for one in talks]
+    spent = [list(map(sub, talk.elapsed or (), talk.delays)) for talk in talks]
     never_falls = all(b > a - _ROUNDING_MS for own in spent for a, b in pairwise(own))
     return never_falls and any(own[-1] > own[0] + _ROUNDING_MS for own in spent if own)
 

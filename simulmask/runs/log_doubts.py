@@ -14,7 +14,7 @@ _GAPS_NAMED = 5
 
 
 def check_indices(logged: Sequence[Instance], log: Path, accept: Collection[str]) -> None:
-    indices = [one.index for one in logged]
+    indices = [line.index for line in logged]
     if indices[0] == 1:
         warn(f"{log} starts at index 1, and is taken to count from there")
     before = indices[0] - 1 if indices[0] <= 1 else -1
@@ -29,7 +29,7 @@ def check_indices(logged: Sequence[Instance], log: Path, accept: Collection[str]
 def check_talks_are_cut(
     logged: Sequence[Instance], log: Path, accept: Collection[str], *, is_speech: bool
 ) -> None:
-    if any(one.is_talk(is_speech=is_speech) and not one.segments for one in logged):
+    if any(line.is_talk(is_speech=is_speech) and not line.segments for line in logged):
         problem = f"{log} holds whole talks, and scoring each as one sentence misleads"
         advice = "give data.segments and data.reference" if is_speech else "log a sentence a line"
         Doubt.WHOLE_TALKS.refuse_unless(accept, problem, advice)
@@ -44,18 +44,18 @@ def check_references(
     is_speech: bool,
 ) -> None:
     """As `eval` checks its corpus. The predictions stand in for sources that are no text."""
-    has_text = not is_speech and any(one.source for one in logged)
+    has_text = not is_speech and any(line.source for line in logged)
     corpus = Corpus(
         str(log),
-        [str(one.source or "") if has_text else one.prediction or "?" for one in logged],
-        [next(iter(one.references), "") for one in logged],
-        rows=[one.line or 0 for one in logged],
-        languages=[(one.source_lang or "", one.target_lang or "") for one in logged],
+        [str(line.source or "") if has_text else line.prediction or "?" for line in logged],
+        [next(iter(line.references), "") for line in logged],
+        rows=[line.line or 0 for line in logged],
+        languages=[(line.source_lang or "", line.target_lang or "") for line in logged],
     )
     if not any(corpus.references or ()):
         return
     check_in_step(corpus, accept)
     if has_text:
         check_sides(corpus, *languages, accept)
-    if not any(one.segments or one.is_talk(is_speech=is_speech) for one in logged):
+    if not any(line.segments or line.is_talk(is_speech=is_speech) for line in logged):
         check_scorable(corpus, accept)

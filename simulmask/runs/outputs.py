@@ -52,7 +52,7 @@ class OutputFolder:
         return {name for name in names if (self.path / name).is_file()}
 
     def is_input(self, path: Path) -> bool:
-        return any(_is_same_file(path, one) for one in self.inputs)
+        return any(_is_same_file(path, file) for file in self.inputs)
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse to write `names` over anyone else's files, or to touch an input."""
@@ -174,7 +174,7 @@ def check_output_file(path: Path, inputs: Iterable[Path | int], *, overwrite: bo
         raise InputError(f"{path} is a folder: name a file")
     if not _is_device(path):
         require_writable_folder(path.resolve().parent)
-    if any(_is_same_file(path, one) for one in inputs):
+    if any(_is_same_file(path, file) for file in inputs):
         raise InputError(f"{path} is the input: choose another name")
     if path.is_file() and not overwrite:
         raise InputError(f"{path} exists: choose another name, or add overwrite=true")

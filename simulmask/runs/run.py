@@ -53,10 +53,10 @@ class Run:
             ("index", "source", "reference", "prediction", "delays", "error"),
         )
         return [
-            (one.fields or {})
-            | {name: getattr(one, name) for name in own}
+            (line.fields or {})
+            | {name: getattr(line, name) for name in own}
             | {name: column[row] for name, column in scores.items()}
-            for row, one in enumerate(self.instances)
+            for row, line in enumerate(self.instances)
         ]
 
     def p_values(self, baseline: "Run") -> dict[str, float]:
@@ -64,12 +64,16 @@ class Run:
         if baseline.pairing != self.pairing:
             raise InputError(f"{baseline.path} has other sentences, so it cannot be paired")
         ours, theirs = self.scores.statistics, baseline.scores.statistics
-        return {name: one.p_value(theirs[name]) for name, one in ours.items() if name in theirs}
+        return {
+            name: statistic.p_value(theirs[name])
+            for name, statistic in ours.items()
+            if name in theirs
+        }
 
     def measure(self, metrics: Sequence[Metric]) -> None:
         own_metrics.check_names(metrics)
-        for one in metrics:
-            self.scores.measure(one)
+        for metric in metrics:
+            self.scores.measure(metric)
         self.own_metrics.extend(
             name for name in map(name_of, metrics) if name not in self.own_metrics
         )
@@ -84,8 +88,8 @@ class Run:
     @property
     def test_set(self) -> str:
         """The same for two runs on the same sources, with the same references."""
-        texts = ("" if self.is_speech else str(one.source or "") for one in self.logged)
-        more = (clean(text) for one in self.instances for text in one.references[1:])
+        texts = ("" if self.is_speech else str(line.source or "") for line in self.logged)
+        more = (clean(text) for line in self.instances for text in line.references[1:])
         return digest([self.pairing, "".join(clean(" ".join(texts)).split()), *more])
 
     @property
@@ -100,6 +104,6 @@ class Run:
     @property
     def test_lines(self) -> list[str]:
         return [
-            f"{one.source_length:.0f} {clean(one.reference or str(one.source))}"
-            for one in self.instances
+            f"{line.source_length:.0f} {clean(line.reference or str(line.source))}"
+            for line in self.instances
         ]

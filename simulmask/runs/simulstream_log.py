@@ -29,13 +29,13 @@ def is_simulstream_log(path: Path) -> bool:
 
 def read_simulstream_log(path: Path, unit: Unit) -> list[Instance]:
     """An instance per recording. A word's delay is that of its last change."""
-    recordings: list[_Recording] = []
-    by_id: dict[str, _Recording] = {}
+    recordings: list[_LoggedTalk] = []
+    by_id: dict[str, _LoggedTalk] = {}
     for number, line in enumerate(stream_lines(path), start=1):
         try:
             record = json.loads(line) if line.strip() else {}
             if "metadata" in record:
-                recordings.append(_Recording(str(record["metadata"]["wav_name"]), number))
+                recordings.append(_LoggedTalk(str(record["metadata"]["wav_name"]), number))
                 by_id[str(record["id"])] = recordings[-1]
             elif "id" in record:
                 if str(record["id"]) not in by_id:
@@ -48,8 +48,8 @@ def read_simulstream_log(path: Path, unit: Unit) -> list[Instance]:
             raise InputError(f"{path}, line {number}: {cause}") from error
     if not recordings:
         raise InputError(f"{path} holds no recording")
-    spelling = _Spelling([token for one in recordings for token in one.tokens], unit)
-    return [one.instance(index, spelling) for index, one in enumerate(recordings)]
+    spelling = _Spelling([token for recording in recordings for token in recording.tokens], unit)
+    return [recording.instance(index, spelling) for index, recording in enumerate(recordings)]
 
 
 class _Spelling:
@@ -81,7 +81,7 @@ def _decoded(tokens: Sequence[str]) -> Iterator[str]:
 
 
 @dataclass
-class _Recording:
+class _LoggedTalk:
     name: str
     line: int
     heard: float = 0.0
@@ -94,7 +94,8 @@ class _Recording:
             require_number(key, step[key], least=0)
         added, deleted = step["generated_tokens"], step["deleted_tokens"]
         if not all(
-            isinstance(one, list) and {*map(type, one)} <= {str} for one in (added, deleted)
+            isinstance(tokens, list) and {*map(type, tokens)} <= {str}
+            for tokens in (added, deleted)
         ):
             raise InputError("tokens must be lists of texts")
         if (heard := 1000 * step["total_audio_processed"]) < self.heard:

@@ -46,8 +46,12 @@ class TrainingFolder(ResumableFolder):
             tokenizer.save_pretrained(scratch)
             names = [path.name for path in Path(scratch).iterdir() if path.is_file()]
         own = self._states()
-        states = filter(None, (_STATE.fullmatch(one.name) for one in self.path.glob("*")))
-        names += [one[0] for one in states if int(one[1]) in saved_steps and int(one[1]) not in own]
+        states = filter(None, (_STATE.fullmatch(path.name) for path in self.path.glob("*")))
+        names += [
+            match[0]
+            for match in states
+            if int(match[1]) in saved_steps and int(match[1]) not in own
+        ]
         self.outputs.check(names)
 
     def latest_state(self) -> Path | None:
@@ -63,9 +67,9 @@ class TrainingFolder(ResumableFolder):
         """Earlier ones are removed, but for the latest and that of the `best` step."""
         self._complete(self.outputs.draft / f"checkpoint-{step}", record)
         states = self._states()
-        kept = {*sorted(one for one in states if one < step)[1 - _STATES_KEPT :], best}
+        kept = {*sorted(saved for saved in states if saved < step)[1 - _STATES_KEPT :], best}
         self.outputs.publish(
-            removing=[name for one in states.keys() - kept for name in states[one]]
+            removing=[name for saved in states.keys() - kept for name in states[saved]]
         )
 
     def publish_model(self, run: Mapping[str, Any], record: TrainingRecord) -> None:

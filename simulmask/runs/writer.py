@@ -26,7 +26,7 @@ class RunWriter:
 
     def missing(self, sentences: int) -> list[int]:
         """The indices still to be translated. Sentences that failed get another try."""
-        done = {one.index for one, _ in self._lines() if one.error is None}
+        done = {instance.index for instance, _ in self._lines() if instance.error is None}
         return [index for index in range(sentences) if index not in done]
 
     def start(self, record: Mapping[str, Any]) -> None:
@@ -44,7 +44,11 @@ class RunWriter:
                 file.write(f"{instance.to_json()}\n")
 
     def _gather(self, record: Mapping[str, Any], *, is_finished: bool) -> None:
-        lines = {one.index: line for one, line in self._lines() if is_finished or not one.error}
+        lines = {
+            instance.index: line
+            for instance, line in self._lines()
+            if is_finished or not instance.error
+        }
         others = self._rank_logs()
         with self.folder.outputs.drafting(removing=() if is_finished else SCORE_FILES) as draft:
             write_whole(draft / LOG, (lines[index] for index in sorted(lines)))
@@ -76,7 +80,7 @@ def _whole_lines(log: Path) -> Iterator[tuple[Instance, str]]:
     with log.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, start=1):
             if line.endswith("\n"):  # or it was torn by a kill or a full disk
-                yield from ((one, line) for one in parse_instances([line], log, number))
+                yield from ((instance, line) for instance in parse_instances([line], log, number))
 
 
 def _indices(log: Path) -> set[int]:

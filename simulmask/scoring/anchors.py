@@ -8,25 +8,25 @@ Place = tuple[int, int]  # an index into each text
 _PHRASE_LENGTHS = 4, 2  # the longer is the surer, and the shorter is found in a poorer output
 
 
-def pieces(one: Sequence[str], other: Sequence[str], size: int) -> Iterator[tuple[slice, slice]]:
+def pieces(text: Sequence[str], other: Sequence[str], size: int) -> Iterator[tuple[slice, slice]]:
     """Both texts in order, in pairs of pieces that cost no more to align than `size` by `size`."""
-    todo = [((0, 0), (len(one), len(other)))]
+    todo = [((0, 0), (len(text), len(other)))]
     while todo:
         start, end = todo.pop()
         first, second = map(slice, start, end)
         if (end[0] - start[0]) * (end[1] - start[1]) <= size**2:
             yield first, second
         else:
-            place = _meeting_place(one[first], other[second])
+            place = _meeting_place(text[first], other[second])
             middle = start[0] + place[0], start[1] + place[1]
             todo += [(middle, end), (start, middle)]
 
 
-def _meeting_place(one: Sequence[str], other: Sequence[str]) -> Place:
-    """Inside a phrase that each has just once, near the middle. Without one, the two middles."""
-    middle = len(one) // 2, len(other) // 2
+def _meeting_place(text: Sequence[str], other: Sequence[str]) -> Place:
+    """Inside a phrase that each has just once, near the middle. Without text, the two middles."""
+    middle = len(text) // 2, len(other) // 2
     for length in _PHRASE_LENGTHS:
-        ours, theirs = _unique(one, length), _unique(other, length)
+        ours, theirs = _unique(text, length), _unique(other, length)
         shared = [(place, theirs[phrase]) for phrase, place in ours.items() if phrase in theirs]
         if chain := _longest_rising(shared):
             first, second = min(chain, key=lambda place: abs(sum(place) - sum(middle)))
@@ -45,7 +45,7 @@ def _longest_rising(places: list[Place]) -> list[Place]:
     ends: list[Place] = []  # per length of a chain, its lowest end
     before: dict[Place, Place | None] = {}
     for place in places:
-        length = bisect_left(ends, place[1], key=lambda one: one[1])
+        length = bisect_left(ends, place[1], key=lambda end: end[1])
         before[place] = ends[length - 1] if length else None
         ends[length : length + 1] = [place]
     chain = ends[-1:]

@@ -33,7 +33,7 @@ class Comet:
         """That of a recording is what was heard in it."""
         if self.source:
             return Corpus("the run", ["scored"] * len(instances)).aligned_lines(self.source)
-        texts = [one.transcript if is_speech else one.source for one in instances]
+        texts = [line.transcript if is_speech else line.source for line in instances]
         if None in texts or not any(texts):
             raise InputError(
                 "COMET needs each sentence's source as text, which the log lacks: give it as "
@@ -44,8 +44,8 @@ class Comet:
     def sentence_scores(self, instances: Sequence[Instance], sources: list[str]) -> list[float]:
         columns = {
             "sources": sources,
-            "translations": [one.prediction for one in instances],
-            "references": [next(iter(one.references), "") for one in instances],
+            "translations": [line.prediction for line in instances],
+            "references": [next(iter(line.references), "") for line in instances],
         }
         with TemporaryDirectory() as folder:
             output = Path(folder, "scores.json")
@@ -53,7 +53,7 @@ class Comet:
             for name, lines in columns.items():
                 if name != "references" or any(lines):
                     path = Path(folder, name)
-                    path.write_text("".join(f"{clean(one)}\n" for one in lines), encoding="utf-8")
+                    path.write_text("".join(f"{clean(line)}\n" for line in lines), encoding="utf-8")
                     command += [f"--{name}", str(path)]
             command += ["--quiet", "--only_system", f"--to_json={output}"]
             done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")

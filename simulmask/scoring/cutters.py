@@ -52,7 +52,7 @@ def least_errors(blocks: Sequence[Block], language: Language | None) -> Cutting:
 def _job(block: Block) -> str:
     """Words go as numbers: some have a meaning there."""
     numbers: dict[str, int] = defaultdict(count().__next__)
-    lines = (" ".join(str(numbers[one]) for one in line) for line in (*block.lines, block.output))
+    lines = (" ".join(str(numbers[word]) for word in line) for line in (*block.lines, block.output))
     return f"{','.join(lines)}\n"
 
 
@@ -63,19 +63,19 @@ def soft(blocks: Sequence[Block], language: Language | None) -> Cutting:
 
     def sides(block: Block) -> Iterator[list[Any]]:
         numbered = enumerate(block.lines)
-        yield [Word(one, seq_id=line) for line, words in numbered for one in words]
+        yield [Word(word, seq_id=line) for line, words in numbered for word in words]
         # Its times pass through untouched, so they can carry each word's place.
-        yield [Word(one, emission_cu=place) for place, one in enumerate(block.output)]
+        yield [Word(word, emission_cu=place) for place, word in enumerate(block.output)]
 
     code = language.base_code if language and language.unit is Unit.WORD else None
     by_character = bool(language) and not code
-    tokens = omnisteval.tokenize_words([side for one in blocks for side in sides(one)], code)
+    tokens = omnisteval.tokenize_words([side for block in blocks for side in sides(block)], code)
     lengths = []
     for block, references, output in zip(blocks, tokens[::2], tokens[1::2], strict=True):
         # `align_words` would do this in a pool of forked processes.
         aligned = align_sequences(references, output, by_character)
         placed = process_alignment(*aligned, by_character) if references else []
-        lines = {one.emission_cu: one.seq_id for one in placed if one.main}
+        lines = {word.emission_cu: word.seq_id for word in placed if word.main}
         line, counts = 0, Counter[int]()
         for place in range(len(block.output)):  # a word that it drops stays with the one before
             counts[line := max(lines.get(place, line), line)] += 1

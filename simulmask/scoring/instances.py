@@ -11,7 +11,7 @@ from simulmask.corpora.corpus import Segment
 from simulmask.corpora.doubts import TALK_CHARACTERS
 from simulmask.errors import InputError
 from simulmask.files import stream_lines
-from simulmask.scoring.latency import Trace
+from simulmask.scoring.latency import Timeline
 from simulmask.text.revisions import Revision
 from simulmask.text.units import Unit
 
@@ -62,7 +62,9 @@ class Instance:
     def references(self) -> list[str]:
         """Those that are there: a gap in one of several files is no reference."""
         return [
-            one for one in (self.reference, *(self.more_references or ())) if one and one.strip()
+            text
+            for text in (self.reference, *(self.more_references or ()))
+            if text and text.strip()
         ]
 
     @property
@@ -93,14 +95,14 @@ class Instance:
         known = {key: record[key] for key in cls.__dataclass_fields__ if key in record}
         return cls(**{"source": None, "reference": None, **known, "line": number})
 
-    def trace(self, unit: Unit) -> Trace | None:
+    def trace(self, unit: Unit) -> Timeline | None:
         """None for an empty output. Without a reference, the output's length stands in."""
         if not self.delays or not self.source_length:
             return None
         reference = next(iter(self.references), "")
         # As SimulEval counts: words part at U+0020 alone, and inner spaces are characters.
         length = len(reference.strip() if unit is Unit.CHARACTER else reference.split(" "))
-        return Trace(self.delays, self.source_length, length if reference else len(self.delays))
+        return Timeline(self.delays, self.source_length, length if reference else len(self.delays))
 
 
 def _is_amount(value: object) -> bool:
@@ -111,7 +113,7 @@ _CHECKS = {
     "index": lambda value: isinstance(value, int),
     "prediction": lambda value: isinstance(value, str),
     "reference": lambda value: isinstance(value, str | None),
-    "more_references": lambda value: all(isinstance(one, str | None) for one in value or ()),
+    "more_references": lambda value: all(isinstance(text, str | None) for text in value or ()),
     "source_length": _is_amount,
     "delays": lambda value: isinstance(value, list) and all(map(_is_amount, value)),
 }

@@ -8,7 +8,7 @@ from statistics import fmean
 
 
 @dataclass(frozen=True)
-class Trace:
+class Timeline:
     delays: Sequence[float]  # source read when each output word was written; not empty
     source_length: float
     reference_length: int
@@ -33,30 +33,30 @@ def _mean_lag(delays: Sequence[float], pace: float) -> float:
     return fmean(delay - index * pace for index, delay in enumerate(delays))
 
 
-def average_lagging(trace: Trace) -> float:
+def average_lagging(trace: Timeline) -> float:
     return _mean_lag(trace.delays_to_source_end, trace.source_length / trace.reference_length)
 
 
-def length_adaptive_average_lagging(trace: Trace) -> float:
+def length_adaptive_average_lagging(trace: Timeline) -> float:
     return _mean_lag(trace.delays_to_source_end, trace.source_length / trace.longer_length)
 
 
-def yet_another_average_lagging(trace: Trace) -> float | None:
+def yet_another_average_lagging(trace: Timeline) -> float | None:
     delays = trace.early_delays
     return _mean_lag(delays, trace.source_length / trace.longer_length) if delays else None
 
 
-def long_yaal(trace: Trace) -> float | None:
+def long_yaal(trace: Timeline) -> float | None:
     """YAAL within a document: only words written after the whole has ended are left out."""
     delays = list(takewhile(lambda delay: delay < trace.document_end, trace.delays))
     return _mean_lag(delays, trace.source_length / trace.longer_length) if delays else None
 
 
-def average_proportion(trace: Trace) -> float:
+def average_proportion(trace: Timeline) -> float:
     return sum(trace.delays) / (trace.source_length * trace.reference_length)
 
 
-def differentiable_average_lagging(trace: Trace) -> float:
+def differentiable_average_lagging(trace: Timeline) -> float:
     pace = trace.source_length / len(trace.delays)
     paced = [trace.delays[0]]
     for delay in trace.delays[1:]:
@@ -64,7 +64,7 @@ def differentiable_average_lagging(trace: Trace) -> float:
     return _mean_lag(paced, pace)
 
 
-def average_token_delay(trace: Trace) -> float:
+def average_token_delay(trace: Timeline) -> float:
     gaps = []
     finished = previous = surplus = 0.0
     for written, delay in enumerate(trace.delays):
@@ -76,7 +76,7 @@ def average_token_delay(trace: Trace) -> float:
     return fmean(gaps)
 
 
-LATENCY_METRICS: dict[str, Callable[[Trace], float | None]] = {
+LATENCY_METRICS: dict[str, Callable[[Timeline], float | None]] = {
     "AL": average_lagging,
     "LAAL": length_adaptive_average_lagging,
     "YAAL": yet_another_average_lagging,
@@ -84,7 +84,7 @@ LATENCY_METRICS: dict[str, Callable[[Trace], float | None]] = {
     "DAL": differentiable_average_lagging,
     "ATD": average_token_delay,
 }
-DOCUMENT_METRICS: dict[str, Callable[[Trace], float | None]] = {
+DOCUMENT_METRICS: dict[str, Callable[[Timeline], float | None]] = {
     "StreamLAAL": length_adaptive_average_lagging,
     "LongYAAL": long_yaal,
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from simulmask.errors import InputError, require_count
 from simulmask.scoring.instances import Instance
-from simulmask.scoring.latency import Trace
+from simulmask.scoring.latency import Timeline
 from simulmask.scoring.statistics import RESAMPLES, Recorded, Statistic, draws
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit, split_units
@@ -37,7 +37,7 @@ class Output:
     fields: Mapping[str, str] = field(default_factory=dict)
     target_lang: str | None = None
     unit: Unit = field(default=Unit.WORD, repr=False)  # what there is one delay for
-    trace: Trace | None = field(default=None, repr=False)  # what the formulas of lag take
+    trace: Timeline | None = field(default=None, repr=False)  # what the formulas of lag take
 
     @classmethod
     def of(cls, line: Instance, target: Language | None, unit: Unit) -> "Output":
@@ -91,8 +91,8 @@ class Metric:
     def statistic(self, outputs: Sequence[Output]) -> Statistic:
         """The score, in a form that can be resampled."""
         if getattr(self.corpus, "__func__", None) is Metric.corpus:
-            values = (self._checked(self.sentence(one)) for one in outputs)
-            return Statistic.mean_of([None if isnan(one) else one for one in values])
+            values = (self._checked(self.sentence(output)) for output in outputs)
+            return Statistic.mean_of([None if isnan(value) else value for value in values])
 
         def score(some: Any) -> float:
             return self._checked(self.corpus([outputs[line] for line in some]))
@@ -142,7 +142,9 @@ def metric(
     if level not in ("sentence", "corpus"):
         raise InputError(f"a metric's level is sentence or corpus, not {level!r}")
     if function is None:
-        return lambda one: metric(one, name=name, higher_is_better=higher_is_better, level=level)
+        return lambda function: metric(
+            function, name=name, higher_is_better=higher_is_better, level=level
+        )
     made, named = Metric(), getattr(function, "func", function)  # which a partial has
     made.name = name or getattr(named, "__name__", type(named).__name__).strip("<>")
     made.higher_is_better = higher_is_better
@@ -153,13 +155,13 @@ def metric(
 def as_metrics(given: Any) -> list[Metric]:
     """Of metrics, their classes and plain functions."""
     metrics = []
-    for one in given if isinstance(given, list | tuple) else [given]:
-        one = one() if isinstance(one, type) else one
-        if not (isinstance(one, Metric) or callable(one)):
-            raise InputError(f"metrics takes a Metric or a function, not {one!r:.60}")
-        metrics.append(one if isinstance(one, Metric) else metric(one))
+    for candidate in given if isinstance(given, list | tuple) else [given]:
+        candidate = candidate() if isinstance(candidate, type) else candidate
+        if not (isinstance(candidate, Metric) or callable(candidate)):
+            raise InputError(f"metrics takes a Metric or a function, not {candidate!r:.60}")
+        metrics.append(candidate if isinstance(candidate, Metric) else metric(candidate))
     return metrics
 
 
-def name_of(one: Metric) -> str:
-    return one.name or type(one).__name__
+def name_of(measure: Metric) -> str:
+    return measure.name or type(measure).__name__

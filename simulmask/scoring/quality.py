@@ -38,12 +38,12 @@ class Quality(Metric):
         self.name = name
 
     def statistic(self, outputs: Sequence[Output]) -> Statistic:
-        counts = {len(one.references) or 1 for one in outputs}
+        counts = {len(output.references) or 1 for output in outputs}
         rows: dict[int, list[int]] = {}
         signatures: dict[str, None] = {}
-        for code in dict.fromkeys(one.target_lang for one in outputs):
+        for code in dict.fromkeys(output.target_lang for output in outputs):
             metric = quality_metrics(Language.from_code(code) if code else None)[self.name]
-            lines = [n for n, one in enumerate(outputs) if one.target_lang == code]
+            lines = [n for n, output in enumerate(outputs) if output.target_lang == code]
             rows.update(zip(lines, _rows(metric, [outputs[n] for n in lines]), strict=True))
             metric.num_refs = min(counts) if len(counts) == 1 else -1  # over all blocks
             signatures[str(metric.get_signature())] = None
@@ -59,8 +59,10 @@ def _rows(metric: Sacre, outputs: Sequence[Output]) -> Iterator[list[int]]:
     """The per-sentence statistics that sacrebleu's own significance tests use."""
     for start in range(0, len(outputs), _BLOCK):
         block = outputs[start : start + _BLOCK]
-        references: Any = list(zip_longest(*(one.references or [""] for one in block)))
-        yield from metric._extract_corpus_statistics([one.prediction for one in block], references)
+        references: Any = list(zip_longest(*(output.references or [""] for output in block)))
+        yield from metric._extract_corpus_statistics(
+            [output.prediction for output in block], references
+        )
 
 
 def _score(metric: Sacre, sums: Array) -> float:

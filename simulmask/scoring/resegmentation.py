@@ -13,7 +13,7 @@ from simulmask.corpora.doubts import likeliest_language
 from simulmask.scoring import anchors
 from simulmask.scoring.cutters import Block, Cut, least_errors, soft
 from simulmask.scoring.instances import Instance
-from simulmask.scoring.latency import Trace
+from simulmask.scoring.latency import Timeline
 from simulmask.text.languages import Language
 from simulmask.text.revisions import Revision
 from simulmask.text.segmenter import LONGEST_WORD
@@ -30,7 +30,7 @@ class Document:
         self.whole = whole
         self.unit = unit
         self._segments = whole.segments or []
-        self._spans = [one["span"] for one in self._segments if one["span"]]
+        self._spans = [segment["span"] for segment in self._segments if segment["span"]]
         self._cuts = list(pairwise(accumulate(line_lengths, initial=0)))
         self.lines = list(self._lines()) if self._segments else [whole]
 
@@ -38,7 +38,9 @@ class Document:
     def has_spans(self) -> bool:
         return bool(self._spans)
 
-    def traces(self, whole: Trace | None, arrivals: Sequence[float] | None) -> list[Trace | None]:
+    def traces(
+        self, whole: Timeline | None, arrivals: Sequence[float] | None
+    ) -> list[Timeline | None]:
         """One per line, or without spans just the whole's.
 
         `arrivals`, one per source word, are given if the trace counts time and the spans words.
@@ -49,8 +51,8 @@ class Document:
         if arrivals:
             times = [0.0, *arrivals]
             spans = [
-                one.get("span_ms") or [times[int(words)] for words in span]
-                for one, span in zip(self._segments, spans, strict=True)
+                segment.get("span_ms") or [times[int(words)] for words in span]
+                for segment, span in zip(self._segments, spans, strict=True)
             ]
         last = max(end for _, end in spans)
         traces = []
@@ -87,19 +89,19 @@ class Document:
             return [self.whole.transcript if len(self._cuts) == 1 else None] * len(self._cuts)
         words = [word for sentence in heard for word in sentence["words"]]
         if self._spans:
-            ends = list(accumulate((end for one in heard for end in one["ends_ms"]), max))
+            ends = list(accumulate((end for step in heard for end in step["ends_ms"]), max))
             cuts = [bisect_right(ends, start) for start, _ in self._spans[1:]]
         else:
-            written = list(accumulate((one["written"] for one in heard), initial=0))
-            read = list(accumulate((len(one["words"]) for one in heard), initial=0))
+            written = list(accumulate((step["written"] for step in heard), initial=0))
+            read = list(accumulate((len(step["words"]) for step in heard), initial=0))
             cuts = [round(np.interp(first, written, read)) for first, _ in self._cuts[1:]]
         return ["".join(words[a:b]).strip() for a, b in pairwise([0, *cuts, len(words)])]
 
     def _revisions(self) -> dict[int, list[Revision]]:
         """Each goes with the line in which it began."""
         by_line, ends = defaultdict(list), [after for _, after in self._cuts[:-1]]
-        for one in self.whole.revisions or ():
-            by_line[bisect_right(ends, one["kept"])].append(one)
+        for revision in self.whole.revisions or ():
+            by_line[bisect_right(ends, revision["kept"])].append(revision)
         return by_line
 
 
@@ -113,7 +115,9 @@ def cut_documents(
     parts = list(map(_blocks, instances, units))
     undecided = [block for own in parts for lines, block in own if block.output and lines[1:]]
     if cut is soft and not language:
-        language = likeliest_language([" ".join(one) for _, own in undecided[:1] for one in own])
+        language = likeliest_language(
+            [" ".join(words) for _, own in undecided[:1] for words in own]
+        )
     cutting = cut(undecided, language)
     answers, documents = iter(cutting.lengths), []
     for whole, unit, own in zip(instances, units, parts, strict=True):
@@ -131,7 +135,7 @@ def _blocks(whole: Instance, unit: Unit) -> list[tuple[list[int], Block]]:
     """Each with the indices of its lines. A line may be shared by two blocks."""
     if not whole.segments:
         return []
-    texts = (next(filter(None, one["references"]), "") for one in whole.segments)
+    texts = (next(filter(None, segment["references"]), "") for segment in whole.segments)
     numbered = [(line, word) for line, text in enumerate(texts) for word in _units(text, unit)]
     output, reference = _units(whole.prediction, unit), [word for _, word in numbered]
     size = WHOLE_UNITS if len(output) * len(reference) <= WHOLE_UNITS**2 else BLOCK_UNITS

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from simulmask.errors import require_number
 from simulmask.scoring.cutters import cutter
 from simulmask.scoring.instances import Instance
-from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS, Trace
+from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS, Timeline
 from simulmask.scoring.metrics import Metric, Output, name_of
 from simulmask.scoring.quality import QUALITY_METRICS, Quality
 from simulmask.scoring.resegmentation import Document, cut_documents
@@ -62,16 +62,14 @@ class Scores(Mapping[str, Any]):
         return len(self.metrics | self.totals)
 
     def __repr__(self) -> str:
-        return (
-            f"Scores({', '.join(f'{key}={one.value:.2f}' for key, one in self.statistics.items())})"
-        )
+        return f"Scores({', '.join(f'{key}={statistic.value:.2f}' for key, statistic in self.statistics.items())})"
 
     def _repr_html_(self) -> str:
         rows = (
             "<tr><th>{}</th><td>{:.2f}</td><td>{:.2f} to {:.2f}</td></tr>".format(
-                escape(name), one.value, *one.interval
+                escape(name), statistic.value, *statistic.interval
             )
-            for name, one in self.statistics.items()
+            for name, statistic in self.statistics.items()
         )
         head = "<tr><th></th><th>score</th><th>95% interval</th></tr>"
         warnings = "".join(f"<p>Warning: {escape(text)}</p>" for text in self.warnings)
@@ -98,8 +96,8 @@ class Scores(Mapping[str, Any]):
         """The metrics of each language pair, if the rows name theirs."""
         return {
             pair: {
-                name: None if isnan(value := one.within(pair, members)) else value
-                for name, one in self.statistics.items()
+                name: None if isnan(value := statistic.within(pair, members)) else value
+                for name, statistic in self.statistics.items()
             }
             for pair, members in self.language_pairs().items()
         }
@@ -107,7 +105,8 @@ class Scores(Mapping[str, Any]):
     def language_pairs(self) -> dict[str, NDArray[np.bool_]]:
         """The lines of each."""
         pairs = [
-            f"{one.source_lang} to {one.target_lang}" * bool(one.target_lang) for one in self.lines
+            f"{line.source_lang} to {line.target_lang}" * bool(line.target_lang)
+            for line in self.lines
         ]
         return {pair: np.array(pairs) == pair for pair in sorted({*pairs} - {""})}
 
@@ -135,7 +134,7 @@ class Scores(Mapping[str, Any]):
 
     def per_sentence(self) -> dict[str, list[float]]:
         """NaN where a sentence is left out."""
-        return {name: list(one.per_sentence) for name, one in self.statistics.items()}
+        return {name: list(statistic.per_sentence) for name, statistic in self.statistics.items()}
 
 
 def check_source_rate(source_rate: float | None) -> None:
@@ -158,9 +157,9 @@ def score(
     `unit` is what there is one delay for, by default that of the target language.
     """
     targets = [
-        Language.from_code(one.target_lang) if one.target_lang else target for one in instances
+        Language.from_code(line.target_lang) if line.target_lang else target for line in instances
     ]
-    units = [unit or (one.unit if one else Unit.WORD) for one in targets]
+    units = [unit or (language.unit if language else Unit.WORD) for language in targets]
     documents, cut_by = cut_documents(instances, units, target, cutter(resegment))
     unit_names = "+".join(sorted(set(units), reverse=True))
     scores = Scores("millisecond" if is_speech else unit_names, lines=list(instances))
@@ -171,7 +170,9 @@ def score(
     scores.totals = _totals(instances, scores.lines)
     has_references = any(instance.references for instance in instances)
     kinds = [
-        (own, one.unit) for own, one in zip(targets, documents, strict=True) for _ in one.lines
+        (own, document.unit)
+        for own, document in zip(targets, documents, strict=True)
+        for _ in document.lines
     ]
     scores.outputs = [
         Output.of(line, *kind) for line, kind in zip(scores.lines, kinds, strict=True)
@@ -183,11 +184,11 @@ def score(
             scores.omit(name, "no references")
 
     lag = _Lag(scores, documents)
-    if not lag.has_spans and any(one.is_talk(is_speech=is_speech) for one in instances):
+    if not lag.has_spans and any(line.is_talk(is_speech=is_speech) for line in instances):
         lag.refusal = _OVER_WHOLE_TALKS if Doubt.WHOLE_TALKS not in accept else None
         if not lag.refusal:
             warn(f"lag is measured over whole talks (accepted as {Doubt.WHOLE_TALKS})")
-    traces = [one.whole.trace(one.unit) for one in documents]
+    traces = [document.whole.trace(document.unit) for document in documents]
     lag.add(traces, list(LATENCY_METRICS))
     if is_speech or lag.has_spans:
         scores.omit("ATD", "defined here for single sentences of text only")
@@ -197,12 +198,13 @@ def score(
     )
     if is_speech and any(any(instance.elapsed or ()) for instance in instances):
         aware = [
-            replace(one.whole, delays=one.whole.elapsed or []).trace(one.unit) for one in documents
+            replace(document.whole, delays=document.whole.elapsed or []).trace(document.unit)
+            for document in documents
         ]
         lag.add(aware, TIMED_METRICS, "_CA")
     elif not is_speech and (source_rate or any(instance.source_ms for instance in instances)):
         _add_timed_latency(lag, source_rate)
-    if any(one.revisions is not None for one in instances):
+    if any(line.revisions is not None for line in instances):
         scores.add(ERASURE, _erasure(scores.lines), False, None)
     scores.signatures["intervals"] = f"bootstrap:{RESAMPLES}|level:95|seed:{SEED}"
     return scores
@@ -211,7 +213,7 @@ def score(
 class Latency(Metric):
     higher_is_better = False
 
-    def __init__(self, name: str, formula: Callable[[Trace], float | None]) -> None:
+    def __init__(self, name: str, formula: Callable[[Timeline], float | None]) -> None:
         self.name, self._formula = name, formula
 
     def sentence(self, output: Output) -> float | None:
@@ -237,18 +239,18 @@ class _Lag:
 
     def add(
         self,
-        wholes: Sequence[Trace | None],
+        wholes: Sequence[Timeline | None],
         names: Sequence[str],
         suffix: str = "",
         arrivals: Sequence[Sequence[float]] | None = None,
     ) -> None:
-        traces: list[Trace | None] = []
+        traces: list[Timeline | None] = []
         for index, (document, whole) in enumerate(zip(self.documents, wholes, strict=True)):
             traces += document.traces(whole, arrivals[index] if arrivals else None)
         metrics = {name: LATENCY_METRICS[name] for name in names}
         outputs = [
-            replace(one, trace=trace)
-            for one, trace in zip(self.scores.outputs, traces, strict=True)
+            replace(output, trace=trace)
+            for output, trace in zip(self.scores.outputs, traces, strict=True)
         ]
         for name, formula in (metrics | DOCUMENT_METRICS if self.has_spans else metrics).items():
             self._add(Latency(name + suffix, formula), outputs)
@@ -263,21 +265,25 @@ class _Lag:
             return
         scores.measure(metric, outputs)
         values = scores.statistics[name].per_sentence if name in scores.statistics else ()
-        known = sum(not isnan(one) for one in values)
+        known = sum(not isnan(value) for value in values)
         scores.left_out[name] = (
             len(self.documents if self.averaged == "documents" else outputs) - known
         )
-        if not known and any(one.trace for one in outputs):
+        if not known and any(output.trace for output in outputs):
             scores.omit(name, "nothing was written before the source ended")
         elif not known:
             scores.omit(name, "every output is empty")
 
 
 def _add_timed_latency(lag: _Lag, source_rate: float | None) -> None:
-    traces = (timed_traces(one.whole, one.unit, source_rate) for one in lag.documents)
+    traces = (
+        timed_traces(document.whole, document.unit, source_rate) for document in lag.documents
+    )
     ideal, aware = zip(*traces, strict=True)
     arrivals = (
-        [arrival_times(one.whole, source_rate) for one in lag.documents] if lag.has_spans else None
+        [arrival_times(document.whole, source_rate) for document in lag.documents]
+        if lag.has_spans
+        else None
     )
     lag.add(ideal, TIMED_METRICS, "_ms", arrivals)
     signature = f"source:{source_rate:g}-per-minute" if source_rate else "source:timestamps"
@@ -290,13 +296,16 @@ def _add_timed_latency(lag: _Lag, source_rate: float | None) -> None:
 def _erasure(lines: Sequence[Instance]) -> Statistic:
     """Normalised: the words that were taken back, over those of the final output."""
     return Statistic.ratio_of(
-        [(sum(one["erased"] for one in line.revisions or ()), len(line.delays)) for line in lines]
+        [
+            (sum(revision["erased"] for revision in line.revisions or ()), len(line.delays))
+            for line in lines
+        ]
     )
 
 
 def _totals(instances: Sequence[Instance], lines: Sequence[Instance]) -> dict[str, float | None]:
     def known(name: str) -> list[float]:
-        return [value for one in instances if (value := getattr(one, name)) is not None]
+        return [value for line in instances if (value := getattr(line, name)) is not None]
 
     totals: dict[str, float | None] = {
         "sentences": len(lines),

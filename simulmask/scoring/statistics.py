@@ -68,7 +68,7 @@ class Sums(Statistic):
     @cached_property
     def resampled(self) -> Array:  # type: ignore[override]
         sums = (counts @ self._rows for counts in _counts(len(self._rows)))
-        return np.array([self._score(one) for block in sums for one in block])
+        return np.array([self._score(row) for block in sums for row in block])
 
     @cached_property
     def per_sentence(self) -> list[float]:  # type: ignore[override]
@@ -92,7 +92,7 @@ class Recorded(Statistic):
 
     def to_json(self) -> dict[str, Any]:
         def plain(values: Any) -> list[float | None]:
-            return [None if np.isnan(one) else float(one) for one in values]
+            return [None if np.isnan(value) else float(value) for value in values]
 
         return {
             "value": self.value,
@@ -106,7 +106,7 @@ class Recorded(Statistic):
         resampled, each = (
             np.array(stored[key], np.float64) for key in ("resampled", "per_sentence")
         )
-        groups = {name: nan if one is None else one for name, one in stored["groups"].items()}
+        groups = {name: nan if value is None else value for name, value in stored["groups"].items()}
         return cls(float(stored["value"]), resampled, each.tolist(), groups)
 
 

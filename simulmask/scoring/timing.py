@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from simulmask.scoring.instances import Instance
-from simulmask.scoring.latency import Trace
+from simulmask.scoring.latency import Timeline
 from simulmask.text.units import Unit
 
 TIMED_METRICS = ("AL", "LAAL", "YAAL", "DAL")
@@ -20,7 +20,7 @@ def arrival_times(instance: Instance, source_rate: float | None) -> list[float]:
 
 def timed_traces(
     instance: Instance, unit: Unit, source_rate: float | None
-) -> tuple[Trace | None, Trace | None]:
+) -> tuple[Timeline | None, Timeline | None]:
     """As if computing took no time, and as it did."""
     trace, arrivals = instance.trace(unit), arrival_times(instance, source_rate)
     if not (trace and arrivals and arrivals[-1]):
@@ -42,5 +42,5 @@ def timed_traces(
 
 def word_times(instances: Sequence[Instance]) -> Iterator[float]:
     """The computing time between one written word and the next."""
-    clocks = ([0.0, *one.write_clock_ms] for one in instances if one.write_clock_ms)
+    clocks = ([0.0, *line.write_clock_ms] for line in instances if line.write_clock_ms)
     return (later - earlier for clock in clocks for earlier, later in pairwise(clock))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from simulmask.corpora.segment_times import RecordingNames
-from simulmask.corpora.tables import Evidence, Sheet, find_name
+from simulmask.corpora.tables import HeaderSign, Sheet, find_name
 from simulmask.errors import InputError, require_number
 from simulmask.files import read_text, split_lines
 from simulmask.media.audio import RATE, Samples
@@ -82,8 +82,12 @@ def _ctm(path: Path) -> Iterator[tuple[str, TimedText]]:
 
 
 def _table(path: Path) -> Iterator[tuple[str, TimedText]]:
-    def evidence(cells: list[str]) -> Evidence:
-        return Evidence.CERTAIN if all(find_name(cells, one) for one in _COLUMNS) else Evidence.NONE
+    def evidence(cells: list[str]) -> HeaderSign:
+        return (
+            HeaderSign.CERTAIN
+            if all(find_name(cells, one) for one in _COLUMNS)
+            else HeaderSign.NONE
+        )
 
     sheet = Sheet.read(path, evidence)
     if not (header := sheet.header):

@@ -1,4 +1,4 @@
-"""Logs of whole talks, and the reference sentences that they are scored against."""
+"""The options of scoring, and the references that they give to a log."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from simulmask.warning import warn
 
 
 @dataclass(frozen=True)
-class LongForm:
+class ScoringOptions:
     """What scoring needs beyond a log: the `data` settings, and `resegment`."""
 
     segments: str | Path | None = None
@@ -31,14 +31,14 @@ class LongForm:
 
     @property
     def files(self) -> list[Path]:
-        return [Path(one).expanduser() for one in (self.segments, *self.references) if one]
+        return [Path(name).expanduser() for name in (self.segments, *self.references) if name]
 
     def applies_to(self, logged: list[Instance], target: Language | None, is_speech: bool) -> bool:
         if not (self.references and self.fills_in):
             return bool(self.references)
-        if any(one.segments for one in logged):
+        if any(line.segments for line in logged):
             return False
-        if own := [one.references[0] for one in logged if one.references]:
+        if own := [line.references[0] for line in logged if line.references]:
             if not (is_speech and self._cuts_up(logged)):
                 return False
             target = target or likeliest_language(own)
@@ -51,23 +51,23 @@ class LongForm:
         """The instances, with these references in place of their own."""
         if self.segments and is_speech:
             times = SegmentTimes.read(self.segments, self.accept)
-            found = times.segments_of([one.recording for one in logged], self.references)
+            found = times.segments_of([line.recording for line in logged], self.references)
             return [
-                replace(one, segments=own, reference=" ".join(s["references"][0] for s in own))
-                for one, own in zip(logged, found, strict=True)
+                replace(line, segments=own, reference=" ".join(s["references"][0] for s in own))
+                for line, own in zip(logged, found, strict=True)
             ]
         if self.segments and not self.fills_in:
             raise InputError(f"data.segments gives times, but the delays of {log} count words")
         lines = Corpus(str(log), ["logged"] * len(logged))
         rows = zip(*map(lines.aligned_lines, self.references), strict=True)
         return [
-            replace(one, reference=first, more_references=more or None, segments=None)
-            for one, (first, *more) in zip(logged, rows, strict=True)
+            replace(line, reference=first, more_references=more or None, segments=None)
+            for line, (first, *more) in zip(logged, rows, strict=True)
         ]
 
     def _cuts_up(self, logged: Sequence[Instance]) -> bool:
         """True if each instance is a whole recording of the segment file."""
-        recordings = [one.recording for one in logged]
+        recordings = [line.recording for line in logged]
         if not self.segments or len(set(recordings)) < len(recordings):
             return False
         return all(map(SegmentTimes.read(self.segments).names.__contains__, recordings))
