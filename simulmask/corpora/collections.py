@@ -51,7 +51,7 @@ def read_test_set(name: str, source: Language, target: Language) -> Corpus:
         raise InputError(f"sacrebleu has no test set {name!r}: 'sacrebleu --list' shows them")
     test_set = DATASETS[name]
     pairs = f"{source.code}-{target.code}", f"{source.base_code}-{target.base_code}"
-    if not (pair := next((name for name in pairs if name in test_set.langpairs), None)):
+    if not (pair := next(filter(test_set.langpairs.__contains__, pairs), None)):
         raise InputError(f"{name} has no {pairs[0]}, only {', '.join(test_set.langpairs)}")
     try:
         sources, references = test_set.get_source_file(pair), test_set.get_reference_files(pair)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, zip_longest
+from itertools import accumulate, chain, zip_longest
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, TypeVar
 
@@ -106,9 +106,7 @@ class Corpus:
             raise InputError("either every corpus of a mix has an alignment, or none")
 
         def joined(column: Callable[[Corpus], Sequence[T] | None], blank: T) -> list[T]:
-            return [
-                value for part in parts for value in column(part) or [blank] * len(part.sources)
-            ]
+            return list(chain(*(column(part) or [blank] * len(part.sources) for part in parts)))
 
         sizes = [len(part.sources) for part in parts]
         numbers = [number for number, size in enumerate(sizes) for _ in range(size)]

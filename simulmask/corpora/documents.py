@@ -31,18 +31,14 @@ def join_lines(corpus: Corpus, source: Language, target: Language) -> Corpus:
     """Line ends are forgotten for translating, and remembered for scoring."""
     corpus.require_one_pair(source, target, "segment=auto")
     runs = document_lines(corpus.docids or [""] * len(corpus.sources))
-    documents = [corpus.subset(lines) for lines in runs]
+    talks = list(map(corpus.subset, runs))
     return Corpus(
         corpus.name,
-        [_joined(document.sources, source) for document in documents],
-        corpus.references
-        and [_joined(document.references or [], target) for document in documents],
-        timestamps=corpus.timestamps
-        and [_joined_times(document, source) for document in documents],
-        rows=[document.row(0) for document in documents],
-        segments=[_segments(document, source) for document in documents]
-        if corpus.references
-        else None,
+        [_joined(talk.sources, source) for talk in talks],
+        corpus.references and [_joined(talk.references or [], target) for talk in talks],
+        timestamps=corpus.timestamps and [_joined_times(talk, source) for talk in talks],
+        rows=[talk.row(0) for talk in talks],
+        segments=[_segments(talk, source) for talk in talks] if corpus.references else None,
     )
 
 

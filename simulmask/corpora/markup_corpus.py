@@ -20,13 +20,12 @@ def read_markup(
     path = Path(file).expanduser()
     sides = read_sides(path)
     source = _source(sides, languages, path)
-    places, others = list(source.texts), [side for side in sides if side is not source]
+    places = list(source.texts)
+    others = [side for side in sides if side is not source and side.role != "output"]
     columns: list[Side | str] = []
     for name in references or [file]:
         if (other := Path(name).expanduser()) == path:
-            columns += _references(
-                [side for side in others if side.role != "output"], languages, path
-            )
+            columns += _references(others, languages, path)
         elif is_markup(other):
             columns += (found := reference_sides(other, languages))
             _require_same_places(source, found, path, other)

@@ -88,11 +88,7 @@ class Columns:
         for place, (name, column) in enumerate(zip(chosen[:2], texts, strict=False)):
             filled = list(filter(None, column))
             repeats = 0 < _ROWS_PER_LABEL * len(values := set(filled)) <= len(filled)
-            if (
-                repeats
-                and self._is_guess(chosen, place)
-                and not any(" " in value for value in values)
-            ):
+            if repeats and self._is_guess(chosen, place) and " " not in "".join(values):
                 raise InputError(
                     f"{where}: {name!r} seems to hold labels, such as {filled[0]!r:.40}: set "
                     f"data.{'reference' if place else 'source'}_column"
@@ -187,21 +183,14 @@ def from_records(records: Iterable[Entry], columns: Columns, name: str) -> Corpu
         rows.append(number)
         if (names := tuple(record)) not in named:
             named[names] = columns.language_fields(names, fields)
-        source_code, target_code = (
-            _code(record, field, f"{name}, line {number}") for field in named[names]
-        )
+        where = f"{name}, line {number}"
+        source_code, target_code = (_code(record, field, where) for field in named[names])
         languages.append((source_code, target_code))
         rest = ((key, value) for key, value in record.items() if key and key not in fields)
-        extras.append(
-            {
-                key: "" if value is None else str(value)
-                for key, value in rest
-                if isinstance(value, _SCALAR)
-            }
-        )
-        source, *references = (_texts(record, field, f"{name}, line {number}") for field in fields)
+        extras.append({key: _text(value) for key, value in rest if isinstance(value, _SCALAR)})
+        source, *references = (_texts(record, field, where) for field in fields)
         if len(source) != 1:
-            raise InputError(f"{name}, line {number}: {fields[0]!r} is not one text")
+            raise InputError(f"{where}: {fields[0]!r} is not one text")
         texts.append([*source, *chain(*references)])
     width = max(map(len, texts))
     sources, *others = ([row[i] if i < len(row) else "" for row in texts] for i in range(width))
@@ -237,10 +226,14 @@ def _texts(record: Mapping[str, Any], field: str, where: str) -> list[str]:
     values = record[key] if isinstance(record[key], list) else [record[key]]
     if not all(isinstance(value, _SCALAR) for value in values):
         raise InputError(f"{where}: {field!r} is not text")
-    texts = ["" if value is None else clean(str(value)) for value in values]
+    texts = [clean(_text(value)) for value in values]
     if any(re.search("[\ud800-\udfff]", text) for text in texts):
         raise InputError(f"{where}: {field!r} holds half of an escaped character")
     return texts
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)
 
 
 def _json_records(text: str, path: Path) -> Iterator[Entry]:

@@ -80,16 +80,11 @@ class SegmentTimes:
     ) -> list[list[Segment]]:
         """For each recording, its reference sentences."""
         columns = list(map(self.aligned_lines, references))
-        return [
-            [
-                Segment(
-                    references=[column[line] for column in columns],
-                    span=[*self.stretches[line][1:]],
-                )
-                for line in lines
-            ]
-            for lines in self.lines_of(recordings)
+        segments = [
+            Segment(references=[column[line] for column in columns], span=[start, end])
+            for line, (_, start, end) in enumerate(self.stretches)
         ]
+        return [[segments[line] for line in lines] for lines in self.lines_of(recordings)]
 
 
 class RecordingNames:
@@ -123,9 +118,8 @@ def _spellings(name: str) -> dict[str, None]:
 
 
 def _stretch(entry: Any, where: str) -> Stretch:
-    named = (
-        {str(key).lower(): value for key, value in entry.items()} if isinstance(entry, dict) else {}
-    )
+    items = entry.items() if isinstance(entry, dict) else ()
+    named = {str(key).lower(): value for key, value in items}
     if lacking := [key for key in ("wav", "offset", "duration") if not named.get(key)]:
         raise InputError(f"{where} has no {lacking[0]}")
     times = []

@@ -78,10 +78,7 @@ class Sheet:
         """The separator is one that reveals a header, or else gives the most even rows."""
         text = read_text(path)
         csv.field_size_limit(MAX_FILE_BYTES - 1)
-        tops = {
-            separator: list(islice(_rows(text, separator, path), _TOP_ROWS))
-            for separator in _SEPARATORS
-        }
+        tops = {mark: list(islice(_rows(text, mark, path), _TOP_ROWS)) for mark in _SEPARATORS}
         headers = [
             (separator, row)
             for separator, top in tops.items()

@@ -91,10 +91,7 @@ def _stretches(spoken: Sequence[Moment]) -> list[tuple[int, Moment]]:
     gaps = enumerate((later.start - earlier.end for earlier, later in pairwise(spoken)), start=1)
     cuts = [0, *(place for place, gap in gaps if gap > _SILENCE), len(spoken)]
     return [
-        (
-            after - first,
-            Moment(spoken[first].start, max(moment.end for moment in spoken[first:after])),
-        )
+        (after - first, Moment(spoken[first].start, max(end for _, end in spoken[first:after])))
         for first, after in pairwise(cuts)
     ]
 

@@ -96,11 +96,8 @@ class Comparison:
 
         front: list[Point] = []
         for point in sorted(self.plotted, key=merits, reverse=True):
-            if (
-                not front
-                or merits(point) == merits(front[-1])
-                or merits(point)[1] > merits(front[-1])[1]
-            ):
+            last = merits(front[-1]) if front else merits(point)
+            if merits(point) == last or merits(point)[1] > last[1]:
                 front.append(point)
         return front
 
@@ -111,9 +108,7 @@ class Comparison:
         return float(np.interp(latency, xs, ys)) if xs[0] <= latency <= xs[-1] else None
 
     def round_latencies(self) -> list[float]:
-        spans = [
-            self.x(point) for curve in self.curves.values() if len(curve) > 1 for point in curve
-        ]
+        spans = [self.x(point) for point in self.plotted if len(self.curves[point.system]) > 1]
         if not spans:
             return []
         low, high = min(spans), max(spans)

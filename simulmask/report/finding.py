@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from simulmask.errors import InputError
@@ -24,10 +25,8 @@ class Finder:
     def read(self, given: Sequence[Run | str | Path]) -> list[Run]:
         """The runs, each once. Those that cannot be scored are left out, with a warning."""
         runs = {run.path.resolve(): run for run in given if isinstance(run, Run)}
-        named = (name for name in given if not isinstance(name, Run))
-        folders = {
-            folder.path.resolve(): folder for name in named for folder in self._folders(name)
-        }
+        found = (self._folders(name) for name in given if not isinstance(name, Run))
+        folders = {folder.path.resolve(): folder for folder in chain(*found)}
         problems = []
         for path in (path for path in folders if path not in runs):
             try:

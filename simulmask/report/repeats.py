@@ -90,9 +90,8 @@ def _mean_total(name: str, every: Sequence[Scores]) -> float | None:
 def _common_name(models: Sequence[str]) -> str:
     """`method=prefix` of `method=prefix,train.seed=0` and its like, or `ck` of `ck1` and `ck2`."""
     names = [Path(model).name for model in models]
-    shared = [
-        part for part in names[0].split(",") if all(part in name.split(",") for name in names)
-    ]
+    parts = [name.split(",") for name in names]
+    shared = [part for part in parts[0] if all(part in own for own in parts)]
     stems = {name.rstrip("0123456789-_") for name in names if "=" not in name}
     stem = stems.pop() if len(stems) == 1 else ""
     return ",".join(shared) or stem or Path(models[0]).parent.name or "mean"

@@ -212,15 +212,10 @@ class _Writer:
         return self.baseline is not None and self.baseline.resolve() in paths
 
     def _section(self, comparison: Comparison, folder: Path, suffix: str) -> Section:
-        plotted = comparison.plotted
-        baseline = max(
-            plotted,
-            key=lambda point: (
-                self._is_baseline(point.run),
-                comparison.merit(point, comparison.quality),
-            ),
-            default=None,
-        )
+        def rank(point: Point) -> tuple[bool, float]:
+            return self._is_baseline(point.run), comparison.merit(point, comparison.quality)
+
+        baseline = max(plotted := comparison.plotted, key=rank, default=None)
         made = {
             "scores": tables.scores_table(comparison, baseline),
             "cost": tables.cost_table(comparison),
@@ -228,11 +223,8 @@ class _Writer:
         if plotted and (latencies := self.at or comparison.round_latencies()):
             made["matched"] = tables.matched_table(comparison, latencies)
         for name, table in made.items():
-            for kind, text in {
-                "csv": table.csv(),
-                "md": table.markdown(),
-                "tex": table.latex(),
-            }.items():
+            texts = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
+            for kind, text in texts.items():
                 write_whole(folder / f"{name}{suffix}.{kind}", [text])
         if plotted:
             save_figures(comparison, folder, suffix)

@@ -93,14 +93,12 @@ def _apart(points: Sequence[Point]) -> list[Point]:
     places = defaultdict(list)
     for point in points:
         places[point.name].append(_place(point.run))
-    return [
-        replace(
-            point, system=f"{point.system} ({_own_part(_place(point.run), places[point.name])})"
-        )
-        if len(places[point.name]) > 1
-        else point
-        for point in points
-    ]
+
+    def apart(point: Point) -> Point:
+        place = _own_part(_place(point.run), places[point.name])
+        return replace(point, system=f"{point.system} ({place})")
+
+    return [apart(point) if len(places[point.name]) > 1 else point for point in points]
 
 
 def _own_part(path: Path, namesakes: Iterable[Path]) -> str:
@@ -218,9 +216,8 @@ def _describe(key: str, run: Run, runs: Sequence[Run]) -> str:
 
 def _file(key: str, run: Run) -> Path:
     config = flatten(run.record["config"])
-    return Path(
-        next((name for setting in _FILES[key] for name in listed(config.get(setting))), "given")
-    )
+    names = (name for setting in _FILES[key] for name in listed(config.get(setting)))
+    return Path(next(names, "given"))
 
 
 def _first_place(key: str, value: Any, runs: Sequence[Run]) -> str:

@@ -79,9 +79,7 @@ def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
     common = ("BLEU", "chrF", "COMET", "AL", "LAAL", "YAAL", "DAL", "LAAL_CA_ms")
     of_talks = (name + kind for name in DOCUMENT_METRICS for kind in ("", "_CA", "_CA_ms"))
     has_flaws = any(point.flaw for point in comparison.points)
-    own_metrics = dict.fromkeys(
-        name for point in comparison.points for name in point.run.own_metrics
-    )
+    own_metrics = [name for point in comparison.points for name in point.run.own_metrics]
     others = [
         name
         for name in dict.fromkeys([*common, *of_talks, ERASURE, *own_metrics])

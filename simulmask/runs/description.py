@@ -48,9 +48,7 @@ def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ())
     code = value if isinstance(value, type) or inspect.isroutine(value) else type(value)
     target = target_name(code)
     digests |= code_digests(code, part)
-    own = {
-        key: part(member) for key, member in ({} if code is value else _arguments(value)).items()
-    }
+    own = {} if code is value else {key: part(held) for key, held in _arguments(value).items()}
     if state := {key: own.pop(key) for key in _beyond_arguments(code, own)}:
         name = f"the state of {target}"  # it counts, but is no setting to build the object from
         digests[name] = digest([digests.get(name, ""), str(state)])

@@ -12,24 +12,13 @@ from simulmask.errors import InputError, first_line
 from simulmask.files import read_text
 from simulmask.nested import flatten
 from simulmask.runs import older
-from simulmask.runs.foreign_logs import (
-    ReadLog,
-    accumulates,
-    from_simuleval,
-    from_simulstream,
-    without_accumulation,
-)
+from simulmask.runs.foreign_logs import ReadLog, read_foreign_log, without_accumulation
 from simulmask.runs.identity import Identity
 from simulmask.runs.log_doubts import check_references, check_talks_are_cut
 from simulmask.runs.outputs import OutputFolder
 from simulmask.runs.resumable import ResumableFolder
 from simulmask.runs.run import Run
-from simulmask.runs.score_files import (
-    SCORE_FILES,
-    restore_scores,
-    save_scores,
-)
-from simulmask.runs.simulstream_log import is_simulstream_log
+from simulmask.runs.score_files import SCORE_FILES, restore_scores, save_scores
 from simulmask.runs.stored import newer_format
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.instances import Instance, read_instances
@@ -83,9 +72,8 @@ class RunFolder(ResumableFolder):
         """Score the log, and write nothing."""
         record = self.record()
         # Without settings, a record need only say what its log is scored by.
-        self.check_record(
-            record, _RECORDED if "settings" in record else ("target_lang", "sentences")
-        )
+        keys = _RECORDED if "settings" in record else ("target_lang", "sentences")
+        self.check_record(record, keys)
         code = record.get("target_lang") or target_lang
         target = Language.from_code(code) if code else None
         rate = source_rate or record.get("source_rate")
@@ -102,8 +90,8 @@ class RunFolder(ResumableFolder):
             options = replace(self.options, accept=accept)
             instances = options.referenced(instances, self.log, is_speech=is_speech)
             signatures["references"] = "|".join(path.name for path in options.files)
-        if may_accumulate and any(line.segments for line in instances) and accumulates(instances):
-            instances = list(map(without_accumulation, instances))
+        if may_accumulate and (corrected := without_accumulation(instances)):
+            instances = corrected
             signatures["timing"] = "CA:accumulated-in-the-log|corrected-as:omnisteval"
         self._check_doubts(instances, record, target, accept, is_speech, takes_references)
         scores = score(
@@ -140,9 +128,8 @@ class RunFolder(ResumableFolder):
             check_references(logged, self.log, (source, target), accept, is_speech=is_speech)
         if options.resegment and not (options.fills_in or any(line.segments for line in logged)):
             warn(f"resegment has no effect: {self.log} has no talk to cut")
-        if (
-            0 < len(failed := [line for line in logged if line.error]) < len(logged)
-        ):  # else, no score
+        failed = [line for line in logged if line.error]
+        if 0 < len(failed) < len(logged):  # else, no score
             warn(
                 f"{len(failed)} sentence(s) failed and count with what they had written, "
                 f"the first being index {failed[0].index}: {failed[0].error}"
@@ -178,10 +165,8 @@ class RunFolder(ResumableFolder):
             return ReadLog(
                 read_instances(self.log), record["source_type"] == "speech", None, signatures
             )
-        if is_simulstream_log(self.log):
-            return from_simulstream(self.log, target)
         is_speech = self._read_yaml(SIMULEVAL).get("source_type") == "speech"
-        return from_simuleval(self.log, target, self.options.accept, is_speech=is_speech)
+        return read_foreign_log(self.log, target, self.options.accept, is_speech=is_speech)
 
     def _obstacle(self, identity: Identity) -> str | None:
         if "settings" in (record := self.record()):
@@ -223,10 +208,8 @@ def load_run(
         save: write the scores into the folder, as `simulmask score` does.
     """
     check_source_rate(source_rate)
-    folder = RunFolder.at(
-        path, ScoringOptions(segments, listed(references), resegment, accepted(accept))
-    )
-    own = as_metrics(metrics)
+    options = ScoringOptions(segments, listed(references), resegment, accepted(accept))
+    folder, own = RunFolder.at(path, options), as_metrics(metrics)
     if save:
         return folder.score(target_lang, source_rate, metrics=own)
     (run := folder.load(target_lang, source_rate)).measure(own)

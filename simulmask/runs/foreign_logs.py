@@ -12,7 +12,7 @@ from simulmask.corpora.doubts import likeliest_language
 from simulmask.errors import InputError
 from simulmask.files import stream_lines
 from simulmask.runs.log_doubts import check_indices
-from simulmask.runs.simulstream_log import read_simulstream_log
+from simulmask.runs.simulstream_log import is_simulstream_log, read_simulstream_log
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit, count_units
@@ -35,7 +35,7 @@ class ReadLog(NamedTuple):
     may_accumulate: bool = False  # its computing times, over a talk
 
 
-def from_simulstream(log: Path, target: Language | None) -> ReadLog:
+def _from_simulstream(log: Path, target: Language | None) -> ReadLog:
     unit = target.unit if target else Unit.WORD
     instances = read_simulstream_log(log, unit)
     texts = [talk.prediction for talk in instances]
@@ -44,10 +44,12 @@ def from_simulstream(log: Path, target: Language | None) -> ReadLog:
     return ReadLog(instances, True, unit, {"timing": "CA:own-step"})
 
 
-def from_simuleval(
+def read_foreign_log(
     log: Path, target: Language | None, accept: Collection[str], *, is_speech: bool
 ) -> ReadLog:
     """`is_speech` is what its folder says; the log may show it all the same."""
+    if is_simulstream_log(log):
+        return _from_simulstream(log, target)
     instances = read_instances(log)
     is_speech = is_speech or holds_speech(instances)
     check_indices(instances, log, accept)
@@ -68,9 +70,8 @@ def written_sample(log: Path) -> str:
 
 def holds_speech(instances: Sequence[Instance]) -> bool:
     """SimulEval logs a recording as a list that starts with its path."""
-    sources = (
-        line.source if isinstance(line.source, list) else [line.source] for line in instances
-    )
+    logged = (line.source for line in instances)
+    sources = (source if isinstance(source, list) else [source] for source in logged)
     return all(
         "".join(map(str, source[:1])).lower().endswith(_AUDIO_SUFFIXES)
         or "samplerate" in str(source[1:])
@@ -101,11 +102,9 @@ def delay_unit(
 
 
 def check_delays(instances: Sequence[Instance], log: Path, *, is_speech: bool) -> None:
+    slack = _SLACK_MS if is_speech else _SLACK_WORDS
     for line in instances:
-        latest = (1 + _SLACK_SHARE) * line.source_length + (
-            _SLACK_MS if is_speech else _SLACK_WORDS
-        )
-        if (last := max(line.delays, default=0)) > latest:
+        if (last := max(line.delays, default=0)) > (1 + _SLACK_SHARE) * line.source_length + slack:
             cause = f"a delay of {last:g} lies far past the source's end at {line.source_length:g}"
         elif any(later < earlier for earlier, later in pairwise(line.delays)):
             cause = "its delays fall, but what has been read cannot shrink"
@@ -123,14 +122,17 @@ def _fits(instance: Instance, unit: Unit) -> bool:
     return len(instance.delays) in (strictly, count_units(instance.prediction, unit))
 
 
-def accumulates(talks: Sequence[Instance]) -> bool:
-    """SimulEval adds all the computing since the recording's start to each word's delay."""
+def without_accumulation(talks: Sequence[Instance]) -> list[Instance] | None:
+    """SimulEval adds all computing since a talk's start to each delay. None if these lack that."""
+    if not any(talk.segments for talk in talks):
+        return None
     spent = [list(map(sub, talk.elapsed or (), talk.delays)) for talk in talks]
     never_falls = all(b > a - _ROUNDING_MS for own in spent for a, b in pairwise(own))
-    return never_falls and any(own[-1] > own[0] + _ROUNDING_MS for own in spent if own)
+    rises = any(own[-1] > own[0] + _ROUNDING_MS for own in spent if own)
+    return list(map(_with_own_steps, talks)) if never_falls and rises else None
 
 
-def without_accumulation(talk: Instance) -> Instance:
+def _with_own_steps(talk: Instance) -> Instance:
     """As OmniSTEval: the time since the word before, added to that word's delay."""
     elapsed = talk.elapsed or []
     steps = zip(pairwise(elapsed), talk.delays, strict=False)

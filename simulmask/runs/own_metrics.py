@@ -43,16 +43,12 @@ def check_names(metrics: Sequence[Metric]) -> None:
 def record(scores: Scores, names: Sequence[str]) -> dict[str, Any]:
     entries = {}
     for name in filter(scores.statistics.__contains__, names):
-        statistic = scores.statistics[name]
-        groups = {
-            pair: statistic.within(pair, lines) for pair, lines in scores.language_pairs().items()
-        }
+        own = scores.statistics[name]
+        groups = {pair: own.within(pair, lines) for pair, lines in scores.language_pairs().items()}
         entries[name] = {
             "higher_is_better": scores.higher_is_better[name],
             "signature": scores.signatures.get(name),
-            **Recorded(
-                statistic.value, statistic.resampled, statistic.per_sentence, groups
-            ).to_json(),
+            **Recorded(own.value, own.resampled, own.per_sentence, groups).to_json(),
         }
     return {"format_version": FORMAT_VERSION, "outputs": _digest(scores), "metrics": entries}
 

@@ -64,11 +64,7 @@ class Run:
         if baseline.pairing != self.pairing:
             raise InputError(f"{baseline.path} has other sentences, so it cannot be paired")
         ours, theirs = self.scores.statistics, baseline.scores.statistics
-        return {
-            name: statistic.p_value(theirs[name])
-            for name, statistic in ours.items()
-            if name in theirs
-        }
+        return {name: ours[name].p_value(theirs[name]) for name in ours if name in theirs}
 
     def measure(self, metrics: Sequence[Metric]) -> None:
         own_metrics.check_names(metrics)

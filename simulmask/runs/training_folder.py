@@ -45,13 +45,8 @@ class TrainingFolder(ResumableFolder):
         with TemporaryDirectory() as scratch:
             tokenizer.save_pretrained(scratch)
             names = [path.name for path in Path(scratch).iterdir() if path.is_file()]
-        own = self._states()
-        states = filter(None, (_STATE.fullmatch(path.name) for path in self.path.glob("*")))
-        names += [
-            match[0]
-            for match in states
-            if int(match[1]) in saved_steps and int(match[1]) not in own
-        ]
+        steps = {*saved_steps} - self._states().keys()
+        names += [name for step in steps if (self.path / (name := f"checkpoint-{step}")).exists()]
         self.outputs.check(names)
 
     def latest_state(self) -> Path | None:

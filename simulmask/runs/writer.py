@@ -44,21 +44,13 @@ class RunWriter:
                 file.write(f"{instance.to_json()}\n")
 
     def _gather(self, record: Mapping[str, Any], *, is_finished: bool) -> None:
-        lines = {
-            instance.index: line
-            for instance, line in self._lines()
-            if is_finished or not instance.error
-        }
+        lines = {line.index: text for line, text in self._lines() if is_finished or not line.error}
         others = self._rank_logs()
         with self.folder.outputs.drafting(removing=() if is_finished else SCORE_FILES) as draft:
             write_whole(draft / LOG, (lines[index] for index in sorted(lines)))
-            for name, content in {
-                RECORD: {"format_version": FORMAT_VERSION, **record},
-                SIMULEVAL: {
-                    "source_type": record.get("source_type", "text"),
-                    "target_type": "text",
-                },
-            }.items():
+            ours = {"format_version": FORMAT_VERSION, **record}
+            theirs = {"source_type": record.get("source_type", "text"), "target_type": "text"}
+            for name, content in {RECORD: ours, SIMULEVAL: theirs}.items():
                 text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
                 write_whole(draft / name, [text])
         for log in others:

@@ -61,11 +61,8 @@ class Instance:
     @property
     def references(self) -> list[str]:
         """Those that are there: a gap in one of several files is no reference."""
-        return [
-            text
-            for text in (self.reference, *(self.more_references or ()))
-            if text and text.strip()
-        ]
+        texts = self.reference, *(self.more_references or ())
+        return [text for text in texts if text and text.strip()]
 
     @property
     def recording(self) -> str:

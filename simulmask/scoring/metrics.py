@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import isfinite, isnan, nan
 from typing import Any
 
@@ -142,9 +143,7 @@ def metric(
     if level not in ("sentence", "corpus"):
         raise InputError(f"a metric's level is sentence or corpus, not {level!r}")
     if function is None:
-        return lambda function: metric(
-            function, name=name, higher_is_better=higher_is_better, level=level
-        )
+        return partial(metric, name=name, higher_is_better=higher_is_better, level=level)
     made, named = Metric(), getattr(function, "func", function)  # which a partial has
     made.name = name or getattr(named, "__name__", type(named).__name__).strip("<>")
     made.higher_is_better = higher_is_better

@@ -60,9 +60,8 @@ def _rows(metric: Sacre, outputs: Sequence[Output]) -> Iterator[list[int]]:
     for start in range(0, len(outputs), _BLOCK):
         block = outputs[start : start + _BLOCK]
         references: Any = list(zip_longest(*(output.references or [""] for output in block)))
-        yield from metric._extract_corpus_statistics(
-            [output.prediction for output in block], references
-        )
+        predictions = [output.prediction for output in block]
+        yield from metric._extract_corpus_statistics(predictions, references)
 
 
 def _score(metric: Sacre, sums: Array) -> float:

@@ -115,9 +115,7 @@ def cut_documents(
     parts = list(map(_blocks, instances, units))
     undecided = [block for own in parts for lines, block in own if block.output and lines[1:]]
     if cut is soft and not language:
-        language = likeliest_language(
-            [" ".join(words) for _, own in undecided[:1] for words in own]
-        )
+        language = likeliest_language([" ".join(line) for _, own in undecided[:1] for line in own])
     cutting = cut(undecided, language)
     answers, documents = iter(cutting.lengths), []
     for whole, unit, own in zip(instances, units, parts, strict=True):

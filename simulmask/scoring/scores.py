@@ -62,7 +62,8 @@ class Scores(Mapping[str, Any]):
         return len(self.metrics | self.totals)
 
     def __repr__(self) -> str:
-        return f"Scores({', '.join(f'{key}={statistic.value:.2f}' for key, statistic in self.statistics.items())})"
+        shown = (f"{name}={statistic.value:.2f}" for name, statistic in self.statistics.items())
+        return f"Scores({', '.join(shown)})"
 
     def _repr_html_(self) -> str:
         rows = (
@@ -169,11 +170,7 @@ def score(
         scores.signatures["segments"] = f"{cut_by}|unit:{unit_names}|case:lc"
     scores.totals = _totals(instances, scores.lines)
     has_references = any(instance.references for instance in instances)
-    kinds = [
-        (own, document.unit)
-        for own, document in zip(targets, documents, strict=True)
-        for _ in document.lines
-    ]
+    kinds = [(targets[n], units[n]) for n, document in enumerate(documents) for _ in document.lines]
     scores.outputs = [
         Output.of(line, *kind) for line, kind in zip(scores.lines, kinds, strict=True)
     ]
@@ -276,15 +273,10 @@ class _Lag:
 
 
 def _add_timed_latency(lag: _Lag, source_rate: float | None) -> None:
-    traces = (
-        timed_traces(document.whole, document.unit, source_rate) for document in lag.documents
-    )
-    ideal, aware = zip(*traces, strict=True)
-    arrivals = (
-        [arrival_times(document.whole, source_rate) for document in lag.documents]
-        if lag.has_spans
-        else None
-    )
+    talks = lag.documents
+    pairs = (timed_traces(talk.whole, talk.unit, source_rate) for talk in talks)
+    ideal, aware = zip(*pairs, strict=True)
+    arrivals = [arrival_times(talk.whole, source_rate) for talk in talks] if lag.has_spans else None
     lag.add(ideal, TIMED_METRICS, "_ms", arrivals)
     signature = f"source:{source_rate:g}-per-minute" if source_rate else "source:timestamps"
     if any(aware):
@@ -295,12 +287,8 @@ def _add_timed_latency(lag: _Lag, source_rate: float | None) -> None:
 
 def _erasure(lines: Sequence[Instance]) -> Statistic:
     """Normalised: the words that were taken back, over those of the final output."""
-    return Statistic.ratio_of(
-        [
-            (sum(revision["erased"] for revision in line.revisions or ()), len(line.delays))
-            for line in lines
-        ]
-    )
+    erased = (sum(revision["erased"] for revision in line.revisions or ()) for line in lines)
+    return Statistic.ratio_of(list(zip(erased, (len(line.delays) for line in lines), strict=True)))
 
 
 def _totals(instances: Sequence[Instance], lines: Sequence[Instance]) -> dict[str, float | None]:

@@ -83,11 +83,8 @@ def _ctm(path: Path) -> Iterator[tuple[str, TimedText]]:
 
 def _table(path: Path) -> Iterator[tuple[str, TimedText]]:
     def evidence(cells: list[str]) -> HeaderSign:
-        return (
-            HeaderSign.CERTAIN
-            if all(find_name(cells, one) for one in _COLUMNS)
-            else HeaderSign.NONE
-        )
+        is_header = all(find_name(cells, names) for names in _COLUMNS)
+        return HeaderSign.CERTAIN if is_header else HeaderSign.NONE
 
     sheet = Sheet.read(path, evidence)
     if not (header := sheet.header):
