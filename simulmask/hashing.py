@@ -55,15 +55,9 @@ def digest(lines: Iterable[str]) -> str:
 def arrays_hash(arrays: Iterable[Any]) -> str:
     """Of every byte of each tensor or numpy array."""
     state = hashlib.sha256()
-    for flat in (one.reshape(-1) for one in arrays if hasattr(one, "reshape")):
+    for flat in (array.reshape(-1) for array in arrays if hasattr(array, "reshape")):
         if hasattr(flat, "detach"):
             uint8 = flat[:0].byte().dtype  # this layer does not import torch
             flat = flat.detach().cpu().contiguous().view(uint8).numpy()
         state.update(str(flat.tolist()).encode() if flat.dtype.hasobject else flat.tobytes())
     return state.hexdigest()
-
-
-def arrays_sample(arrays: Iterable[Any]) -> str:
-    """A short name for them, which is all that runs of releases before 0.3.0 hold."""
-    flat = (one.reshape(-1) for one in arrays if hasattr(one, "reshape"))
-    return digest(str(one[:: len(one) // 256 + 1].tolist()) for one in flat)

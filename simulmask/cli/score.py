@@ -7,7 +7,7 @@ from simulmask.cli.output import print_comparison, print_scores
 from simulmask.config.commands import ScoreConfig
 from simulmask.corpora.options import listed
 from simulmask.runs.folder import RunFolder
-from simulmask.scoring.long_form import LongForm
+from simulmask.scoring.options import ScoringOptions
 from simulmask.scoring.word_rates import AnticipationRate, HallucinationRate
 
 _RATES = HallucinationRate, AnticipationRate
@@ -15,7 +15,7 @@ _RATES = HallucinationRate, AnticipationRate
 
 def run(config: ScoreConfig) -> None:
     data = config.data
-    long_form = LongForm(data.segments, listed(data.reference), config.resegment, data.accept)
+    long_form = ScoringOptions(data.segments, listed(data.reference), config.resegment, data.accept)
     folder, into = RunFolder.at(config.run, long_form), None
     if config.output_dir:
         into = RunFolder(Path(config.output_dir).expanduser(), [folder.log, *long_form.files])

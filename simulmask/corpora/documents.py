@@ -31,14 +31,14 @@ def join_lines(corpus: Corpus, source: Language, target: Language) -> Corpus:
     """Line ends are forgotten for translating, and remembered for scoring."""
     corpus.require_one_pair(source, target, "segment=auto")
     runs = document_lines(corpus.docids or [""] * len(corpus.sources))
-    documents = [corpus.subset(lines) for lines in runs]
+    talks = list(map(corpus.subset, runs))
     return Corpus(
         corpus.name,
-        [_joined(one.sources, source) for one in documents],
-        corpus.references and [_joined(one.references or [], target) for one in documents],
-        timestamps=corpus.timestamps and [_joined_times(one, source) for one in documents],
-        rows=[one.row(0) for one in documents],
-        segments=[_segments(one, source) for one in documents] if corpus.references else None,
+        [_joined(talk.sources, source) for talk in talks],
+        corpus.references and [_joined(talk.references or [], target) for talk in talks],
+        timestamps=corpus.timestamps and [_joined_times(talk, source) for talk in talks],
+        rows=[talk.row(0) for talk in talks],
+        segments=[_segments(talk, source) for talk in talks] if corpus.references else None,
     )
 
 
@@ -63,7 +63,7 @@ def with_loose_references(
         segments = [Segment(references=[cue.text], span=_span(corpus, *cue.moment)) for cue in cues]
     else:
         segments = [Segment(references=[line], span=None) for line in Corpus.read(path).sources]
-    referenced = Corpus(str(path), [one["references"][0] for one in segments])
+    referenced = Corpus(str(path), [segment["references"][0] for segment in segments])
     runs = document_lines(referenced.aligned_lines(docids) if docids else [""] * len(segments))
     if len(runs) != len(corpus.sources):
         raise InputError(
@@ -71,7 +71,7 @@ def with_loose_references(
             f"{len(runs)}: it needs an id for each line of {path}"
         )
     grouped = [[segments[line] for line in lines] for lines in runs]
-    references = [_joined([one["references"][0] for one in own], target) for own in grouped]
+    references = [_joined([segment["references"][0] for segment in own], target) for own in grouped]
     return replace(corpus, references=references, segments=grouped)
 
 

@@ -12,7 +12,6 @@ from simulmask.config.speech import Commit
 from simulmask.corpora.corpus import Corpus
 from simulmask.corpora.glossary import read_glossary
 from simulmask.hashing import digest, file_hash
-from simulmask.models.checkpoint import read_training
 from simulmask.models.fingerprints import (
     fingerprint,
     loaded_state,
@@ -23,8 +22,12 @@ from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.setup import Setup
 from simulmask.models.weights import BITS_AND_BYTES, Weights
 from simulmask.nested import flatten
-from simulmask.runs.identity import CODE, RECORDINGS, Identity, code_digests
-from simulmask.text.prompt import EDITION, SOURCE, PromptText
+from simulmask.runs import older
+from simulmask.runs.checkpoint import read_training
+from simulmask.runs.code import code_digests
+from simulmask.runs.description import describe
+from simulmask.runs.identity import CODE, RECORDINGS, Identity
+from simulmask.text.prompt import Wording
 from simulmask.text.segmenter import Segmenter
 from simulmask.translator import Translator
 
@@ -103,7 +106,7 @@ def run_identity(
         **flatten(config, without=(*free, *_RESOLVED)),
         "logits.glossary": terms and digest(map(str, terms)),
     }
-    return Identity(settings, digests)
+    return Identity(settings, digests, flatten(EvalConfig.defaults() | {"prompt": vars(Wording())}))
 
 
 def _hearing(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,11 +130,9 @@ def training_of(name: str) -> dict[str, Any] | None:
 
 def prompted_as_stored(setup: Setup, record: Mapping[str, Any] | None) -> Setup:
     """A run that began under an earlier edition of the default prompts goes on under it."""
-    if not record or setup.card.record or (edition := record.get("prompt_edition", 1)) == EDITION:
+    if setup.card.record or not (edition := older.prompt_edition(record or {})):
         return setup
-    setup, stored = setup.prompted(edition), record.get("prompt")
+    setup = setup.prompted(edition)
     is_chat = setup.vocabulary.tokenizer.chat_template and setup.request.wording.chat is not False
-    if is_chat and stored and stored != setup.plan.prompt.describe(setup.vocabulary):
-        text = PromptText(stored.get("prefix", "") + SOURCE + stored["separator"])
-        return setup.prompted(edition, text)  # it holds the date of the day when the run began
-    return setup
+    text = older.chat_prompt(record or {}, setup.plan.prompt.describe(setup.vocabulary))
+    return setup.prompted(edition, text) if is_chat and text else setup

@@ -41,8 +41,8 @@ from simulmask.runs.own_metrics import check_names
 from simulmask.runs.run import Run
 from simulmask.runs.writer import RunWriter
 from simulmask.scoring.instances import Instance, read_instances
-from simulmask.scoring.long_form import LongForm
 from simulmask.scoring.metrics import Metric, as_metrics
+from simulmask.scoring.options import ScoringOptions
 from simulmask.text.segmenter import Lines, Segmenter
 from simulmask.tracking import crashes_logged, log_evaluation
 from simulmask.translator import Translator
@@ -160,7 +160,7 @@ class Evaluation:
 
     def run(self, load: Callable[[Setup], Translator]) -> Run:
         config, overwrite = self.config, self.config.overwrite
-        long_form = LongForm(resegment=config.resegment)
+        long_form = ScoringOptions(resegment=config.resegment)
         check_names(self.metrics)
         require_writable_folder(self.path)
         folder, leads = RunFolder(self.path, self.inputs, long_form), self.ranks.leads
@@ -200,15 +200,15 @@ class Evaluation:
         self, writer: RunWriter, identity: Identity, load: Callable[[], Translator], overwrite: bool
     ) -> None:
         ranks, outputs = self.ranks, writer.folder.outputs
-        writer.check(identity, overwrite=overwrite)
+        writer.folder.check(identity, overwrite=overwrite)
         # A new folder is made only once the model has loaded.
         translator = None if ranks.from_leader(outputs.path.exists()) else load()
         with outputs.locked() if ranks.leads else nullcontext():
             todo = []
             if ranks.leads:
-                writer.check(identity, overwrite=overwrite)  # now that it cannot change
+                writer.folder.check(identity, overwrite=overwrite)  # now that it cannot change
                 if overwrite and outputs.written():
-                    writer = writer.successor(identity)
+                    writer = RunWriter(writer.folder.successor(identity))
                 todo = writer.missing(len(self.corpus.sources))
             writer, todo = ranks.from_leader((writer, todo))
             if todo:

@@ -5,7 +5,6 @@ never an input. So new files are made in a hidden draft and then moved into plac
 the folder remembers which of its files are whose.
 """
 
-import json
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -17,7 +16,9 @@ from typing import Any, BinaryIO
 from filelock import FileLock, Timeout
 
 from simulmask.errors import InputError
-from simulmask.files import read_text, require_writable_folder, write_json
+from simulmask.files import require_writable_folder, whole_file, write_json
+from simulmask.runs import older
+from simulmask.runs.stored import stored_json
 
 HIDDEN = ".simulmask"
 FORMAT_VERSION = 1
@@ -28,8 +29,7 @@ class OutputFolder:
     """The files that one kind of command has written in a folder, by their relative names."""
 
     path: Path
-    owner: str  # run, report or training
-    recognise: Callable[[Path], Iterable[str]]  # its files in a folder of 0.1.0, which has no list
+    owner: str  # run, report, training or export
     inputs: Collection[Path] = ()
 
     @property
@@ -52,7 +52,7 @@ class OutputFolder:
         return {name for name in names if (self.path / name).is_file()}
 
     def is_input(self, path: Path) -> bool:
-        return any(_is_same_file(path, one) for one in self.inputs)
+        return any(_is_same_file(path, file) for file in self.inputs)
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse to write `names` over anyone else's files, or to touch an input."""
@@ -148,18 +148,12 @@ class OutputFolder:
 
     def _read_list(self) -> dict[str, Any]:
         if not self._list.exists():
-            return {"files": list(self.recognise(self.path))}
-        try:
-            listed: dict[str, Any] = json.loads(read_text(self._list))
-            is_newer = listed["format_version"] > FORMAT_VERSION
+            return {"files": list(older.unlisted_files(self.path, self.owner))}
+        with stored_json(self._list, FORMAT_VERSION, "remove it") as listed:
             # A folder may come from anyone, and these names get removed.
             names = map(Path, [*listed["files"], *listed.get("next", ()), listed.get("from", "x")])
             if any(name.is_absolute() or ".." in name.parts or not name.parts for name in names):
                 raise ValueError
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self._list} is damaged: remove it") from error
-        if is_newer:
-            raise InputError(f"{self.path} was written by a newer simulmask: upgrade to change it")
         return listed
 
     def _write_list(self, content: dict[str, Any]) -> None:
@@ -180,7 +174,7 @@ def check_output_file(path: Path, inputs: Iterable[Path | int], *, overwrite: bo
         raise InputError(f"{path} is a folder: name a file")
     if not _is_device(path):
         require_writable_folder(path.resolve().parent)
-    if any(_is_same_file(path, one) for one in inputs):
+    if any(_is_same_file(path, file) for file in inputs):
         raise InputError(f"{path} is the input: choose another name")
     if path.is_file() and not overwrite:
         raise InputError(f"{path} exists: choose another name, or add overwrite=true")
@@ -190,30 +184,17 @@ def check_output_file(path: Path, inputs: Iterable[Path | int], *, overwrite: bo
 def output_file(
     path: Path, on_failure: Callable[[Path], None] = Path.unlink, *, overwrite: bool
 ) -> Iterator[BinaryIO]:
-    """A file that gets its name once it is whole. Until then, the name ends in `.part`."""
+    """A `whole_file` that the user names, so it may be a link or a device."""
     if _is_device(path):
         with path.open("wb") as file:
             yield file
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.{os.getpid()}.part")
-    file = draft.open("xb")
-    try:
-        with file:
-            yield file
-    except BaseException:
-        on_failure(draft)
-        raise
-    try:
-        path.touch(exist_ok=False)  # takes the name, if it is still free
-    except FileExistsError:
-        if not overwrite:
-            raise InputError(
-                f"{path} has been made meanwhile, so the output is in {draft}"
-            ) from None
-        shutil.copymode(path, draft)
-    draft.replace(path)
+    with whole_file(path, on_failure, overwrite=overwrite) as file:
+        yield file
+        if overwrite and path.exists():
+            shutil.copymode(path, file.name)
 
 
 def _is_device(path: Path) -> bool:

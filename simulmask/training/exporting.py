@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from simulmask.errors import InputError
-from simulmask.models.checkpoint import RECORD_FILE, RUN_FILE
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import ModelCard, explained, load_weights
 from simulmask.policies.learned import DECISION_FILE
+from simulmask.runs.checkpoint import RECORD_FILE, RUN_FILE
 from simulmask.runs.outputs import OutputFolder
+from simulmask.runs.training_folder import MODEL_FILES
 from simulmask.training.fine_tuning import Checkpoint
-from simulmask.training.folder import MODEL_FILES
 from simulmask.training.trainer import saving
 
 
@@ -37,7 +37,7 @@ def export(
     card = ModelCard.load(name, trust_remote_code=trust_remote_code)
     if not card.base:
         raise InputError(f"{name} is no adapter, but a whole model already")
-    outputs = OutputFolder(path, "export", lambda _: ())
+    outputs = OutputFolder(path, "export")
     if path.resolve() in (Path(name).resolve(), Path(card.base).resolve()):
         raise InputError("output_dir holds the adapter or its base: choose another")
     outputs.check([*MODEL_FILES, DECISION_FILE])

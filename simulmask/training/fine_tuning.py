@@ -12,11 +12,12 @@ from simulmask.config.training import DecisionOptions, LoraOptions, TrainingData
 from simulmask.corpora.corpus import Corpus, Texts
 from simulmask.corpora.doubts import check_in_step
 from simulmask.errors import InputError
-from simulmask.models.checkpoint import read_training
 from simulmask.models.loading import (
     ModelCard,
 )
 from simulmask.policies import Policy, WaitK
+from simulmask.runs.checkpoint import read_training
+from simulmask.runs.description import describe
 from simulmask.text.prompt import Wording
 from simulmask.training.job import FineTuning
 from simulmask.training.losses import CROSS_ENTROPY, LossFunction

@@ -15,18 +15,19 @@ from simulmask.corpora.doubts import check_sides
 from simulmask.decoding.settings import Settings, watched_layers
 from simulmask.errors import InputError, require_number
 from simulmask.hashing import digest
-from simulmask.models.checkpoint import RECORD_FILE, TrainingRecord, read_training
 from simulmask.models.fingerprints import fingerprint, handed_files, part_fingerprints
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import ModelCard, load_weights, without_weights
 from simulmask.models.setup import Setup
 from simulmask.nested import flatten
 from simulmask.policies import Policy
+from simulmask.runs.checkpoint import RECORD_FILE, TrainingRecord, read_training
+from simulmask.runs.code import code_digests
 from simulmask.runs.description import describe
-from simulmask.runs.identity import Identity, code_digests
+from simulmask.runs.identity import Identity
+from simulmask.runs.training_folder import TrainingFolder
 from simulmask.tracking import track
 from simulmask.training.examples import Examples
-from simulmask.training.folder import TrainingFolder
 from simulmask.training.loop import Loop, Validation
 from simulmask.training.losses import Loss, LossFunction, check_loss
 from simulmask.training.masked_pass import require_trainable
@@ -174,7 +175,7 @@ class FineTuning:
             settings["data.validation"] = self.held_out.digest()
             settings |= flatten({"policy": describe(self.policy, digests)})
             digests |= handed_files(self.card, self.policy)
-        return Identity(settings, digests | dict(self.digests))
+        return Identity(settings, digests | dict(self.digests), flatten(TrainConfig.defaults()))
 
     def _setup(self, state: Path | None) -> Setup:
         require_trainable(self.card.config)

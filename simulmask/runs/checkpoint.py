@@ -1,14 +1,13 @@
 """simulmask.json: how a fine-tuned model was trained, and so how it must be run."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from simulmask.errors import InputError, first_line
-from simulmask.files import read_text, write_json
+from simulmask.files import write_json
+from simulmask.runs import older
+from simulmask.runs.stored import job_record, stored_json
 from simulmask.text.languages import Language
 from simulmask.text.prompt import PromptText, Wording
 
@@ -20,11 +19,7 @@ OVERRIDABLE = ("source_lang", "target_lang", "prompt", "positions", "position_of
 
 def read_training(folder: Path) -> dict[str, Any] | None:
     """The content of its `RUN_FILE`, if that is there and ours."""
-    with suppress(ValueError):
-        run = json.loads(read_text(folder / RUN_FILE))
-        if isinstance(run, dict) and {"format_version", "settings"} <= run.keys():
-            return run
-    return None
+    return job_record(folder / RUN_FILE)
 
 
 @dataclass(frozen=True)
@@ -40,17 +35,17 @@ class TrainingRecord:
     position_offset: int | None
     source_sees_target: bool
     load_in_4bit: bool
-    prompt_edition: int = 1  # format 1 does not name it
+    prompt_edition: int
     language_pairs: Sequence[tuple[str, str]] = ()  # all that it was trained on, if several
 
     def languages(self, source: str | None, target: str | None) -> tuple[str, str]:
         """What is not given comes from the first of its pairs that fits."""
-        given = [one and Language.from_code(one).code for one in (source, target)]
+        given = [name and Language.from_code(name).code for name in (source, target)]
         own = self.source_lang, self.target_lang
         fitting = (
             pair
             for pair in (own, *self.language_pairs)
-            if all(one in (None, code) for one, code in zip(given, pair, strict=True))
+            if all(name in (None, code) for name, code in zip(given, pair, strict=True))
         )
         pair = next(fitting, own)
         return source or pair[0], target or pair[1]
@@ -73,14 +68,10 @@ class TrainingRecord:
 
     @classmethod
     def read(cls, path: Path) -> "TrainingRecord":
-        try:
-            fields = json.loads(read_text(path))
-            if fields.pop("format_version") > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer simulmask: upgrade to read it")
+        with stored_json(path, FORMAT_VERSION) as stored:
+            fields = older.checkpoint_fields(stored)
             fields["wording"] = Wording(**fields["wording"])
-            stop = tuple(fields["prompt"].pop("stop", ()))
+            stop = tuple(fields["prompt"].pop("stop"))
             fields["prompt"] = PromptText(**fields["prompt"], stop=stop)
-            fields["language_pairs"] = tuple(map(tuple, fields.get("language_pairs", ())))
+            fields["language_pairs"] = tuple(map(tuple, fields["language_pairs"]))
             return cls(**fields)
-        except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged: {first_line(error)}") from error
