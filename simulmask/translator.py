@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from simulmask.decoding.context import NO_CONTEXT, Context
+from simulmask.attention.tape import Tape
 from simulmask.decoding.engine import Engine
 from simulmask.decoding.results import Chunk, Drafted, Event, Finished, Translation, Written
 from simulmask.decoding.settings import (
@@ -186,7 +186,7 @@ class Translator:
         self,
         source: Source | None = None,
         *,
-        context: Context = NO_CONTEXT,
+        tape: Tape | None = None,
         on_event: Callable[[Event], object] | None = None,
         on_draft: Callable[[Drafted], object] | None = None,
         **settings: Any,
@@ -195,7 +195,7 @@ class Translator:
 
         Args:
             source: text that has arrived already; by default it starts empty.
-            context: earlier sentences to keep in view.
+            tape: one to borrow, which may hold earlier sentences; by default it makes its own.
             on_event: called with each `Read`, `Written` and `Tentative`, and then `Finished`
                 unless cancelled.
             on_draft: called with the outcome of each search, before any of it is written.
@@ -211,7 +211,7 @@ class Translator:
         """
         own = self.settings.override(**settings)
         rules = self._rulebook[own].with_fields(own.fields)
-        stream = Stream(next(self._numbers), own, rules, source, context, on_event, on_draft)
+        stream = Stream(next(self._numbers), own, rules, source, tape, on_event, on_draft)
         self.engine.scheduler.streams.append(stream)
         return stream
 

@@ -7,6 +7,7 @@ from simulmask import Chunk, InputError, Offline, Translator, WaitK
 from simulmask.attention.tape import Group
 from simulmask.decoding import scheduler
 from simulmask.decoding.search import OnePath
+from simulmask.decoding.stream import Phase
 from tests.support.models import tiny
 from tests.support.streaming import force
 from tests.support.tokenizers import ENGLISH, HUB
@@ -140,6 +141,26 @@ def test_a_waiting_or_abandoned_stream_holds_up_no_other():
     assert [first, *waiting] == expected[0].chunks
     translator.step()
     assert translator.engine.scheduler.streams == []
+
+
+def test_a_stream_goes_through_its_phases_and_closes_the_tape_that_it_was_lent():
+    translator = LLAMA.translator(policy=WaitK(2))
+    live = translator.open(tape=(tape := translator.setup.plan.new_tape()))
+    for text, phase in [("a ", Phase.READING), ("b ", Phase.DRAFTING)]:
+        live.source.feed(text)
+        live.advance()
+        assert (live.phase, tape.is_closed) == (phase, False)
+    while translator.step():
+        pass
+    live.source.close()
+    live.advance()
+    assert (live.phase, tape.is_closed) == (Phase.WRITING_OUT, True)
+    while translator.step():
+        pass
+    assert live.phase is Phase.FINISHED
+    assert tape.written >= len(live.chunks) > 0
+    with pytest.raises(InputError, match="holds a sentence already"):
+        translator.open(tape=tape)
 
 
 def test_a_finished_streams_place_is_refilled_at_once():

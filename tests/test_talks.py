@@ -80,7 +80,7 @@ def test_context_is_the_stock_prompt_with_the_earlier_pair_in_it(name):
     model, recording = tiny(name), Recording()
     own = model.translator(cache="recompute", search=recording, max_target_tokens=1)
     context = Context.of([(split_units(ENGLISH[0], Unit.WORD), FRENCH[0])], own.setup)
-    own.open(own.setup.whole_source("Thanks", ""), context=context)
+    own.open(own.setup.whole_source("Thanks", ""), tape=context.new_tape(own.setup))
     own.step()
     encode, source = model.tokenizer.encode, f"{ENGLISH[0]} Thanks"
     if name == "t5":

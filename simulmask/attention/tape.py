@@ -51,7 +51,8 @@ class Tape(ABC):
         self.cached = 0  # leading tokens that need no computing, those included
         self.blocks = NO_BLOCKS  # one for each of them; never changed in place, as forks share it
         self.written = 0
-        self.context_words = self._context_tokens = 0
+        self.is_closed = False
+        self.context_words = self.context_source_tokens = self.context_target_tokens = 0
         self.word_ends: list[int] = []  # per word read, the source tokens up to its end
         self.work = Work()
         self._is_cached = True
@@ -68,13 +69,18 @@ class Tape(ABC):
         self._insert(len(self.ids), [token], Group.TARGET)
         self.written += 1
 
+    def close(self) -> None:
+        """Take in that the source is over. Called between chunks only; it adds no token."""
+        self.is_closed = True
+
     def recall(self, words: Sequence[str], target: Sequence[int]) -> None:
         """Begin with earlier sentences and their translation, which this one then continues."""
         for word in words:
             self.read(word)
         for token in target:
             self.write(token)
-        self.context_words, self._context_tokens, self.written = len(words), len(target), 0
+        self.context_words, self.context_target_tokens, self.written = len(words), len(target), 0
+        self.context_source_tokens = sum(len(self.vocabulary.encode_word(word)) for word in words)
 
     def rewind(self, written: int) -> None:
         """Keep the first `written` target tokens. The last token left is fed again."""
@@ -113,8 +119,13 @@ class Tape(ABC):
         pairs = zip(
             self.ids[:-1], self.groups, other.ids[: other.cached], other.groups, strict=False
         )
-        self.cached = max(len([*takewhile(lambda one: one[:2] == one[2:], pairs)]), self.shared)
+        self.cached = max(len([*takewhile(lambda pair: pair[:2] == pair[2:], pairs)]), self.shared)
         self.blocks, self.work, self._new_tokens = other.blocks, other.work, 0
+
+    @property
+    def is_blank(self) -> bool:
+        """True while it holds no more than the prompt and earlier sentences."""
+        return len(self.word_ends) == self.context_words
 
     @property
     def backlog(self) -> int:
@@ -180,12 +191,12 @@ class Tape(ABC):
 
     @property
     def _target_side(self) -> int:
-        return len(self.prompt.separator) + self._context_tokens + self.written
+        return len(self.prompt.separator) + self.context_target_tokens + self.written
 
     @property
     def _backtrack(self) -> int:
         """Tokens to feed again so that the next chunk is chosen in sight of a new word."""
-        return 1 if self.written or self._context_tokens else self._target_side
+        return 1 if self.written or self.context_target_tokens else self._target_side
 
 
 class KeptTape(Tape):

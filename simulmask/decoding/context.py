@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from simulmask.attention.tape import Tape
 from simulmask.models.setup import Setup
 
 _SHARE = 4  # context may take a quarter of the model's room, on either side
@@ -26,6 +27,12 @@ class Context(NamedTuple):
             if max(shares) <= 1 / _SHARE:
                 return cls(words, target, tokens)
         return cls()
+
+    def new_tape(self, setup: Setup) -> Tape:
+        """A tape on which a sentence continues these."""
+        tape = setup.plan.new_tape()
+        tape.recall(self.words, self.target)
+        return tape
 
 
 NO_CONTEXT = Context()

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from simulmask.attention.tape import Tape
 from simulmask.decoding.branch import Branch
-from simulmask.decoding.context import Context
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup
 from simulmask.policies import Question
@@ -20,12 +19,12 @@ class Supposer:
     """Makes the branch that a sentence would have come to under another source."""
 
     setup: Setup
-    context: Context
+    blank: Tape  # the sentence's, before its first word
     path: list[tuple[int, Sequence[int]]] = field(default_factory=list)  # per chunk: delay, ids
 
     def branches(self, trunk: Branch, questions: Sequence[Question]) -> list[Branch]:
         if not isinstance(questions, Sequence) or not all(
-            isinstance(one, Question) for one in questions
+            isinstance(question, Question) for question in questions
         ):
             raise InputError("a policy's questions() must return a list of Question")
         if len(questions) > MAX_QUESTIONS:
@@ -36,13 +35,10 @@ class Supposer:
         count = trunk.words_read if question.words is None else question.words
         if count > trunk.words_read:
             raise InputError(f"a question asks for {count} words, but {trunk.words_read} are read")
-        source, unit = (
-            self.setup.new_source(self.context.source_tokens),
-            self.setup.request.source.unit,
-        )
+        source = self.setup.new_source(self.blank.context_source_tokens)
         source.add(words := trunk.source.words[:count])
         with suppress(InputError):  # the model has no more room
-            for word in split_units(question.guess, unit):
+            for word in split_units(question.guess, self.setup.request.source.unit):
                 source.add([word])
         return trunk.supposing(
             source, count, self._tape(words) if count < trunk.words_read else None
@@ -50,8 +46,7 @@ class Supposer:
 
     def _tape(self, words: Sequence[str]) -> Tape:
         """The reads and writes so far, with the source stopping after `words`."""
-        tape, read = self.setup.plan.new_tape(), 0
-        tape.recall(self.context.words, self.context.target)
+        tape, read = self.blank.fork(), 0
         for delay, ids in [*self.path, (len(words), ())]:
             for word in words[read:delay]:
                 tape.read(word)

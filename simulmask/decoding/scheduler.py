@@ -57,7 +57,7 @@ class Scheduler:
     def charge(self, seconds: float) -> None:
         """A step's time also counts for the streams that its budgets kept waiting."""
         for stream in self._active:
-            stream.spend(seconds, len(self._active))
+            stream.counters.spend(seconds, len(self._active))
 
     def _needs(self, stream: Stream) -> int:
         return sum(self.cache.needs(tape) for branch in stream.running for tape in branch.tapes)

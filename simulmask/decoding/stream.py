@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from enum import Enum, auto
 from itertools import islice
 from math import inf
 from time import perf_counter
@@ -13,7 +14,7 @@ from transformers import PreTrainedTokenizerBase
 
 from simulmask.attention.tape import Tape
 from simulmask.decoding.branch import Branch, Choice
-from simulmask.decoding.context import Context
+from simulmask.decoding.counters import Counters
 from simulmask.decoding.questions import Supposer
 from simulmask.decoding.results import (
     Chunk,
@@ -23,7 +24,6 @@ from simulmask.decoding.results import (
     Hypothesis,
     Read,
     Tentative,
-    Timing,
     Translation,
     Written,
 )
@@ -31,12 +31,22 @@ from simulmask.decoding.round import Round
 from simulmask.decoding.settings import Rules, Settings, watched_layers
 from simulmask.decoding.tail import Tail
 from simulmask.errors import InputError, require_number
-from simulmask.policies import Answer, Policy, Progress, Question
+from simulmask.policies import Answer, Draft, Policy, Progress, Question
 from simulmask.policies.base import overrides, start_of_a_draft, writes
 from simulmask.text.chunker import Chunker
 from simulmask.text.revisions import last_changes
 from simulmask.text.source import Source
 from simulmask.text.units import unit_chunks
+
+
+class Phase(Enum):
+    """What a stream does next."""
+
+    READING = auto()  # takes a word, or waits for one; meanwhile a tail may be drafted
+    DECIDING = auto()  # asks the policy whether to read or to write
+    DRAFTING = auto()  # has a round drafted, and writes what the policy takes of it
+    WRITING_OUT = auto()  # a read found the source over: it drafts and writes without the policy
+    FINISHED = auto()
 
 
 class Stream:
@@ -47,7 +57,7 @@ class Stream:
     Attributes:
         source: takes the text, by `feed` and `close`.
         chunks: what has been written.
-        is_finished: true once nothing more will be.
+        phase: what it does next.
         error: what stopped this sentence, and no other.
     """
 
@@ -56,59 +66,58 @@ class Stream:
         number: int,
         settings: Settings,
         rules: Rules,
-        source: Source | None,
-        context: Context,
-        on_event: Callable[[Event], object] | None,
+        source: Source | None = None,
+        tape: Tape | None = None,
+        on_event: Callable[[Event], object] | None = None,
         on_draft: Callable[[Drafted], object] | None = None,
     ) -> None:
         assert settings.policy
         assert settings.search
-        setup = rules.setup
+        setup, request, plan = rules.setup, rules.setup.request, rules.setup.plan
+        tape = tape or plan.new_tape()
+        if not tape.is_blank:
+            raise InputError("this tape holds a sentence already")
         self.number, self.rules, self.search = number, rules, settings.search
-        self.source = source or setup.new_source(context.source_tokens)
+        self.source = source or setup.new_source(tape.context_source_tokens)
         self.policy = _own_copy(settings.policy.for_checkpoint(setup.card.file))
         self._asks = overrides(self.policy, "questions")
         self.judges = bool(on_draft) or self._asks or overrides(self.policy, "select")  # drafts
         self.watch = watched_layers(settings, setup)
+        self.phase = Phase.READING
         self.chunks: list[Chunk] = []
-        self.is_finished = False
         self.error: Exception | None = None
+        self.counters = Counters()
         self.shortages = 0  # steps in a row for which, all alone, it found no memory
-        tapes = [setup.plan.new_tape() for _ in range(1 + rules.pipeline.is_guided)]
-        tapes[0].recall(context.words, context.target)
-        room = min(rules.max_target_tokens, setup.plan.max_target_tokens - len(context.target))
+        self._tell, self._on_draft = on_event or (lambda _: None), on_draft
+        self._supposer = Supposer(setup, tape.fork())
+        tapes = [tape, plan.new_tape()] if rules.pipeline.is_guided else [tape]
+        room = min(rules.max_target_tokens, plan.max_target_tokens - tape.context_target_tokens)
         self._trunk = Branch(self.source, tapes, Chunker(rules.criteria), room, settings.seed)
-        self._tell = on_event or (lambda _: None)
-        self._on_draft = on_draft
-        request = setup.request
-        own = {
-            name: str(one) for name, one in {**request.fields, **(settings.fields or {})}.items()
-        }
-        self._about = request.source.code, request.target.code, MappingProxyType(own)
-        self._words: tuple[str, ...] = ()  # those read: all of the source that the policy gets
-        self._target = ""
-        self._supposer = Supposer(setup, context)
-        self._round: Round | None = None
-        self._asides: list[tuple[Question, Round]] = []
+        fields = {**request.fields, **(settings.fields or {})}
+        texts = MappingProxyType({name: str(text) for name, text in fields.items()})
+        # All that the policy gets to know: of the source, only the words that have been read.
+        self._progress = Progress(0, 0, (), "", request.source.code, request.target.code, texts)
+        self._rounds: list[Round] = []  # the draft's, and then one for each question
+        self._questions: Sequence[Question] = ()
         self._shown = 1  # chunks of this round's drafts that the policy gets to see
-        self._must_read = True
-        self._source_has_ended = False  # learnt only by trying to read, as a live stream must
-        self._hypotheses: list[Hypothesis] = []
-        self._choices = 0
-        self._clock = 0.0  # it runs in model steps
-        self._read_times: list[float] = []
         self._written: list[Written] = []
         self._unwritten: str | None = None
-        self._company = 0
+        self._hypotheses: list[Hypothesis] = []
         mask = settings.tail_mask
         self._tail = None if mask is None else Tail(mask, request.target.unit)
-        self._drafts_the_tail = False  # in its round
+
+    @property
+    def is_finished(self) -> bool:
+        """True once nothing more will be written."""
+        return self.phase is Phase.FINISHED
 
     @property
     def has_work(self) -> bool:
         """False once it has finished, and while it waits for its source."""
+        if self.phase is not Phase.READING:
+            return not self.is_finished
         has_news = self.words_read < len(self.source.words) or self.source.is_closed
-        return not self.is_finished and (has_news or self._drafts_the_tail or not self._must_read)
+        return has_news or bool(self.rounds)
 
     @property
     def words_read(self) -> int:
@@ -120,24 +129,31 @@ class Stream:
         return self.is_finished or self._trunk.must_open_word
 
     @property
+    def rounds(self) -> list[Round]:
+        """Those under way: the tail's, or else the draft's and one for each question."""
+        return [self._tail.round] if self._tail and self._tail.round else self._rounds
+
+    @property
     def running(self) -> list[Branch]:
         """The branches that wait for the model."""
-        if self._asides:
-            return [branch for one in self._rounds for branch in one.running]
-        return self._round.running if self._round else []
+        if len(rounds := self.rounds) == 1:
+            return rounds[0].running
+        return [branch for round_ in rounds for branch in round_.running]
 
     @property
     def lone_branch(self) -> Branch | None:
         """The one that waits for the model, if it is all that a step has to compute."""
-        running = [] if self.is_finished or self._asides else self.running
+        running = [] if self.is_finished or len(self.rounds) > 1 else self.running
         is_lone = len(running) == self.search.shape.beams == 1 and len(running[0].tapes) == 1
         return running[0] if is_lone else None
 
     @property
     def tapes(self) -> list[Tape]:
-        """All that need their cache."""
-        branches = [branch for one in self._rounds for branch in (*one.running, *one.finished)]
-        if self._drafts_the_tail or not branches:
+        """All that need their cache. Outside a round, the first holds what has been written."""
+        branches = [
+            branch for round_ in self.rounds for branch in (*round_.running, *round_.finished)
+        ]
+        if not (self._rounds and branches):
             branches.append(self._trunk)
         return [tape for branch in branches for tape in branch.tapes]
 
@@ -158,19 +174,16 @@ class Stream:
         return bool(self.running) and not self.is_finished
 
     def accept(self, choices: Sequence[Sequence[Choice]]) -> None:
-        """Take the search's candidates for each running branch."""
-        self._choices, self.shortages = self._choices + len(choices), 0
+        """Take the candidate tokens for each running branch."""
+        self.counters.choices += len(choices)
+        self.shortages = 0
         try:
             rest = iter(choices)
-            for one in self._rounds:
-                if one.running:
-                    one.extend(list(islice(rest, len(one.running))))
+            for round_ in self.rounds:
+                if round_.running:
+                    round_.extend(list(islice(rest, len(round_.running))))
         except Exception as error:  # and a user's search may propose anything
             self.fail(error)
-
-    def spend(self, seconds: float, streams: int) -> None:
-        self._clock += seconds
-        self._company = max(self._company, streams)
 
     def fail(self, error: Exception) -> None:
         self.error = self.error or error
@@ -178,107 +191,68 @@ class Stream:
 
     def cancel(self) -> None:
         """Stop here, without an event."""
-        self.is_finished = True
+        self.phase = Phase.FINISHED
 
     def result(self) -> Translation:
         """The translation so far."""
-        trunk, unit = self._trunk, self._trunk.chunker.criteria.unit
+        trunk, unit = self._trunk, self.rules.criteria.unit
         texts = [chunk.text for chunk in self.chunks]
-        spans = unit_chunks(texts, unit)
+        lasts = [last for _, last in unit_chunks(texts, unit)]
         return Translation(
             text="".join(texts),
-            delays=[self.chunks[last].delay for _, last in spans],
+            delays=[self.chunks[last].delay for last in lasts],
             chunks=list(self.chunks),
             source_length=len(self.source.words),
             capped=trunk.reached_the_cap,
             unwritable_tokens=trunk.chunker.unwritable,
             computed_tokens=sum(tape.work.computed for tape in trunk.tapes),
             reencoded_tokens=sum(tape.work.reencoded for tape in trunk.tapes),
-            backtracked_tokens=max(self._choices - trunk.tape.written - trunk.has_ended, 0),
+            backtracked_tokens=max(self.counters.choices - trunk.tape.written - trunk.has_ended, 0),
             hypotheses=self._hypotheses,
-            timing=Timing(
-                self._read_times,
-                [self._written[last].computing for _, last in spans],
-                self._company,
-                self._clock,
-            ),
+            timing=self.counters.timing([self._written[last].computing for last in lasts]),
             error=self.error,
             revisions=self._tail.revisions.copy() if self._tail else None,
             last_changes=last_changes(self._tail.revisions, unit) if self._tail else None,
         )
 
-    @property
-    def _progress(self) -> Progress:
-        return Progress(self.words_read, len(self.chunks), self._words, self._target, *self._about)
-
-    @property
-    def _rounds(self) -> list[Round]:
-        return [self._round, *(one for _, one in self._asides)] if self._round else []
-
     def _go_on(self) -> bool:
         """True once the sentence is complete."""
-        if self._drafts_the_tail and self._is_overtaken:  # writing does not wait for a tail
-            self._round, self._drafts_the_tail = None, False
+        if self._tail and self._is_overtaken:  # writing does not wait for a tail
+            self._tail.round = None
         while not (self.running or self.is_finished):
-            if self._round and self._tail and self._drafts_the_tail:
-                self._take_tail(self._tail, self._round)
-            elif self._round:
-                if self._write(self._round):
-                    return True
-            elif self._source_has_ended or self._policy_writes():
+            if self.phase is Phase.READING:
+                if not (self._tend_tail() or self._read()):
+                    return self.source.is_closed
+            elif self.phase is Phase.DECIDING:
+                self._enter(
+                    Phase.DRAFTING if writes(self.policy, self._progress) else Phase.READING
+                )
+            elif not self._rounds:
                 self._start_round()
-            elif self._tail and self._tail.words_read < self.words_read and not self._is_overtaken:
-                self._start_tail(self._tail)
-            elif self.words_read < len(self.source.words):
-                self._trunk.read()
-                self._read_times.append(self._clock)
-                event = Read(self.number, self.source.words[self.words_read - 1], self._unwritten)
-                self._words += (event.text.lstrip(),)
-                self._must_read, self._unwritten = False, None
-                self._tell(event)
-            elif self.source.is_closed and self.words_read:
-                self._source_has_ended = True
-            else:
-                return self.source.is_closed
+            elif self._write():
+                return True
         return False
 
-    def _finish(self) -> None:
-        if not self.is_finished:
-            self.is_finished, source = True, self.source
-            if self._tail:
-                self._tail.text = ""
-                self._tail.record(self._target, self.words_read + source.closing[1], self._clock)
-            self._tell(
-                Finished(self.number, source.words, source.moments, self.result(), self._written)
-            )
+    def _enter(self, phase: Phase) -> None:
+        if not self.is_finished:  # a listener may have cancelled it meanwhile
+            self.phase = phase
 
-    def _policy_writes(self) -> bool:
-        if self._must_read:
+    def _read(self) -> bool:
+        """False if there is neither a word nor the end of a sentence to read."""
+        if self.words_read < len(self.source.words):
+            event = Read(self.number, self.source.words[self.words_read], self._unwritten)
+            self._trunk.read()
+            self.counters.reads.append(self.counters.seconds)
+            words = (*self._progress.source, event.text.lstrip())
+            self._progress = replace(self._progress, words_read=len(words), source=words)
+            self.phase, self._unwritten = Phase.DECIDING, None
+            self._tell(event)
+        elif self.source.is_closed and self.words_read:
+            self._trunk.tape.close()
+            self.phase = Phase.WRITING_OUT
+        else:
             return False
-        self._must_read = not writes(self.policy, self._progress)
-        return not self._must_read
-
-    def _start_round(self) -> None:
-        trunk, shape = self._trunk, self.search.shape
-        horizon: float
-        if self._source_has_ended:
-            horizon = inf if shape.to_the_end else 1
-        else:
-            asked = self.policy.horizon(self._progress)
-            require_number("a policy's horizon()", asked)
-            self._shown = max(asked, shape.commit)
-            horizon = self._shown + shape.look_ahead
-            if self._asks:
-                self._ask()
-        self._round = Round(trunk, shape, horizon)
-        # Answers are compared with the draft, so both must be held to the end of the last word.
-        is_compared = self._asks and not self._source_has_ended
-        if trunk.look_ahead and shape.beams == 1 and not is_compared:
-            # With nothing read since, feeding the last token again would give the same choice.
-            self._round.extend([[trunk.look_ahead]])
-        else:
-            trunk.backtrack()
-            trunk.ask_again()
+        return True
 
     @property
     def _is_overtaken(self) -> bool:
@@ -287,89 +261,122 @@ class Stream:
             return not self.source.is_simulated
         return self.source.is_closed
 
-    def _start_tail(self, tail: Tail) -> None:
-        (fork,) = self._supposer.branches(self._trunk, [Question()])
-        fork.expect(tail.last_draft)
-        self._round, self._drafts_the_tail = Round(fork, self.search.shape, inf), True
-        tail.words_read = self.words_read
+    def _tend_tail(self) -> bool:
+        """Show a tail that has been drafted, or begin one that is due. False if neither."""
+        if not (tail := self._tail):
+            return False
+        if tail.round:
+            if tail.take():
+                tail.record(self._progress.target, self.words_read, self.counters.seconds)
+                self._tell(Tentative(self.number, tail.text))
+        elif tail.words_read < self.words_read and not self._is_overtaken:
+            (fork,) = self._supposer.branches(self._trunk, [Question()])
+            tail.start(fork, self.search.shape, self.words_read)
+        else:
+            return False
+        return True
 
-    def _take_tail(self, tail: Tail, done: Round) -> None:
-        self._round, self._drafts_the_tail = None, False
-        if done.finished:
-            tail.take(done.finished[0])
-            tail.record(self._target, self.words_read, self._clock)
-            self._tell(Tentative(self.number, tail.text))
+    def _start_round(self) -> None:
+        trunk, shape, asides = self._trunk, self.search.shape, []
+        horizon = inf if shape.to_the_end else 1
+        if self.phase is Phase.DRAFTING:
+            asked = self.policy.horizon(self._progress)
+            require_number("a policy's horizon()", asked)
+            self._shown = max(asked, shape.commit)
+            horizon = self._shown + shape.look_ahead
+            asides = self._ask() if self._asks else []
+        self._rounds = [Round(trunk, shape, horizon), *asides]
+        # Answers are compared with the draft, so both must be held to the end of the last word.
+        is_compared = self._asks and self.phase is Phase.DRAFTING
+        if trunk.look_ahead and shape.beams == 1 and not is_compared:
+            # With nothing read since, feeding the last token again would give the same choice.
+            self._rounds[0].extend([[trunk.look_ahead]])
+        else:
+            trunk.backtrack()
+            trunk.ask_again()
 
-    def _ask(self) -> None:
+    def _ask(self) -> list[Round]:
         started = perf_counter()
-        questions = self.policy.questions(self._progress)
-        self._clock += perf_counter() - started  # it may have run a model of its own
-        branches = self._supposer.branches(self._trunk, questions)
-        self._asides = [
-            (question, Round(branch, self.search.shape, question.chunks))
-            for question, branch in zip(questions, branches, strict=True)
+        self._questions = self.policy.questions(self._progress)
+        self.counters.seconds += perf_counter() - started  # it may have run a model of its own
+        branches = self._supposer.branches(self._trunk, self._questions)
+        return [
+            Round(branch, self.search.shape, question.chunks)
+            for question, branch in zip(self._questions, branches, strict=True)
         ]
 
-    def _write(self, done: Round) -> bool:
-        """True if that completes the sentence."""
-        if not all(one.finished for one in self._rounds):
+    def _write(self) -> bool:
+        """Write from the rounds, which are over. True if that completes the sentence."""
+        if not all(round_.finished for round_ in self._rounds):
             raise InputError(
                 "no token is left to write: the logits settings rule out every one, "
                 "or the model's scores are not finite"
             )
-        branch, count = self._select(done.finished)
+        done, is_closed = self._rounds[0], self._trunk.tape.is_closed
+        branch, count = self._select(done.finished, self._rounds[1:])
         is_whole = count == len(branch.draft)
-        is_complete = is_whole and (
-            branch.is_capped or (branch.has_ended and self._source_has_ended)
-        )
+        is_complete = is_whole and (branch.is_capped or (branch.has_ended and is_closed))
         if is_complete:
             self._hypotheses = [
-                Hypothesis(
-                    self._target + "".join(chunk.text for chunk in one.draft), done.merit(one)
-                )
-                for one in done.finished[: self.search.shape.hypotheses]
+                Hypothesis(self._progress.target + _text(beam.draft), done.merit(beam))
+                for beam in done.finished[: self.search.shape.hypotheses]
             ]
-        taken = branch.draft[:count]
+        taken, seconds = branch.draft[:count], self.counters.seconds
         moment, peeked = self.source.closing
-        if not self._source_has_ended:
+        if not is_closed:
             moment, peeked = self.source.moments[self.words_read - 1], False
             self._unwritten = branch.beyond(count)
-        self._must_read = count < self._shown or (is_whole and branch.has_ended)
-        self._trunk, self._round, self._asides = branch, None, []
+            must_read = count < self._shown or (is_whole and branch.has_ended)
+            self._enter(Phase.READING if must_read else Phase.DECIDING)
+        self._trunk, self._rounds, self._questions = branch, [], ()
         branch.commit(count)
+        delay = self.words_read + peeked
         for chunk in taken:
-            text = chunk.text
-            self._target += text
             self._supposer.path.append((self.words_read, chunk.ids))
-            event = Written(self.number, text, self.words_read + peeked, moment.end, self._clock)
-            self.chunks.append(Chunk(text, self.words_read))
-            self._written.append(event)
-            self._tell(event)
+            self.chunks.append(Chunk(chunk.text, self.words_read))
+            self._progress = self._progress.after(1, chunk.text)
+            self._written.append(Written(self.number, chunk.text, delay, moment.end, seconds))
+            self._tell(self._written[-1])
         if self._tail and taken:
-            self._tail.give_way("".join(chunk.text for chunk in taken))
-            self._tail.record(self._target, self.words_read + peeked, self._clock)
+            self._tail.give_way(_text(taken))
+            self._tail.record(self._progress.target, delay, seconds)
             if self._tail.text:
                 self._tell(Tentative(self.number, self._tail.text))
         return is_complete
 
-    def _select(self, ranked: list[Branch]) -> tuple[Branch, int]:
+    def _select(self, ranked: list[Branch], asides: list[Round]) -> tuple[Branch, int]:
         """The branch to write from, and how many of its chunks."""
-        asked = [(question, _answer(question, one)) for question, one in self._asides]
-        branch, count, drafts = ranked[0], len(ranked[0].draft), [one.draft for one in ranked]
-        if not self._source_has_ended:
-            progress, drafts = self._progress, [draft[: self._shown] for draft in drafts]
-            if asked:
-                progress = replace(progress, answers=[answer for _, answer in asked])
+        answers = list(map(_answer, self._questions, asides))
+        branch, count, drafts = ranked[0], len(ranked[0].draft), [beam.draft for beam in ranked]
+        if not (is_closed := branch.tape.is_closed):
+            progress = replace(self._progress, answers=answers) if answers else self._progress
+            drafts = [draft[: self._shown] for draft in drafts]
             chosen = self.policy.select(progress, drafts)
             index, count = start_of_a_draft(chosen, progress.writable(drafts), "select")
             if index < len(ranked):
                 branch = ranked[index]
             else:
-                branch.adopt(self._asides[index - len(ranked)][1].finished[0])
+                branch.adopt(asides[index - len(ranked)].finished[0])
         if self._on_draft:
+            asked = list(zip(self._questions, answers, strict=True))
             taken, beyond = branch.draft[:count], branch.beyond(count)
-            self._on_draft(Drafted(drafts, asked, taken, beyond, self._source_has_ended))
+            self._on_draft(Drafted(drafts, asked, taken, beyond, is_closed))
         return branch, count
+
+    def _finish(self) -> None:
+        if self.is_finished:
+            return
+        self.phase, source = Phase.FINISHED, self.source
+        if self._tail:
+            self._tail.text, delay = "", self.words_read + source.closing[1]
+            self._tail.record(self._progress.target, delay, self.counters.seconds)
+        self._tell(
+            Finished(self.number, source.words, source.moments, self.result(), self._written)
+        )
+
+
+def _text(draft: Draft) -> str:
+    return "".join(chunk.text for chunk in draft)
 
 
 def _answer(question: Question, done: Round) -> Answer:
@@ -379,5 +386,7 @@ def _answer(question: Question, done: Round) -> Answer:
 
 def _own_copy(policy: Policy) -> Policy:
     held = getattr(policy, "__dict__", {}).values()
-    shared = {id(one): one for one in held if isinstance(one, nn.Module | PreTrainedTokenizerBase)}
+    shared = {
+        id(part): part for part in held if isinstance(part, nn.Module | PreTrainedTokenizerBase)
+    }
     return deepcopy(policy, shared)

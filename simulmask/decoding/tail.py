@@ -1,8 +1,10 @@
 """The draft that is shown past what is written, and may yet change. No tensors."""
 
 from collections.abc import Sequence
+from math import inf
 
 from simulmask.decoding.branch import Branch
+from simulmask.decoding.round import Round, Shape
 from simulmask.text.revisions import Revision, Screen
 from simulmask.text.units import Unit
 
@@ -14,15 +16,26 @@ class Tail:
         self.text = ""
         self.words_read = 0  # when it was last drafted
         self.revisions: list[Revision] = []
-        self.last_draft: Sequence[int] = ()  # the whole target, as a guess at the next
+        self.round: Round | None = None  # while it is being drafted
+        self._last_draft: Sequence[int] = ()  # the whole target, as a guess at the next
         self._mask, self._screen = mask, Screen(unit)
 
-    def take(self, drafted: Branch) -> None:
-        """All but the chunks that hold its last `mask` tokens."""
-        chunks, hidden = list(drafted.draft), 0
+    def start(self, fork: Branch, shape: Shape, words_read: int) -> None:
+        """Begin a round that drafts to the sentence's end."""
+        fork.expect(self._last_draft)
+        self.round, self.words_read = Round(fork, shape, inf), words_read
+
+    def take(self) -> bool:
+        """End the round, and keep its draft less the chunks of the last `mask` tokens, if any."""
+        done, self.round = self.round, None
+        if not (done and done.finished):
+            return False
+        chunks, hidden = list(done.finished[0].draft), 0
         while chunks and hidden < self._mask:
             hidden += len(chunks.pop().ids)
-        self.text, self.last_draft = "".join(one.text for one in chunks), drafted.target_ids
+        self.text = "".join(chunk.text for chunk in chunks)
+        self._last_draft = done.finished[0].target_ids
+        return True
 
     def give_way(self, written: str) -> None:
         """What follows stays, if that was its start."""

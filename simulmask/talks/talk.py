@@ -166,8 +166,9 @@ class Talk:
                     self._waiting.appendleft((item, moment))
 
     def _new_sentence(self) -> _Sentence:
-        context, untold = Context.of(list(self._earlier), self.setup), deque[Event]()
-        stream = self._translator.open(context=context, on_event=untold.append, **self._settings)
+        tape = Context.of(list(self._earlier), self.setup).new_tape(self.setup)
+        untold = deque[Event]()
+        stream = self._translator.open(tape=tape, on_event=untold.append, **self._settings)
         stream.source.is_simulated = self._is_simulated
         return _Sentence(stream, untold, [])
 

@@ -105,7 +105,7 @@ def _explore(
         source, target = pair.languages
         live = translator.open(
             policy=policy,
-            context=pair.context,
+            tape=blank_tape(translator.setup, pair),
             source_lang=source,
             target_lang=target,
             fields=pair.fields,

@@ -53,9 +53,7 @@ class Example:
 
 def blank_tape(setup: Setup, pair: Pair) -> Tape:
     """With the pair's own prompt and context, as decoding would begin it."""
-    tape = setup.in_languages(*pair.languages).with_fields(pair.fields).plan.new_tape()
-    tape.recall(pair.context.words, pair.context.target)
-    return tape
+    return pair.context.new_tape(setup.in_languages(*pair.languages).with_fields(pair.fields))
 
 
 def replay(tape: Tape, pair: Pair, reads: Sequence[int]) -> Example:

@@ -148,7 +148,7 @@ def _run(model: PreTrainedModel, setup: Setup, pair: Pair, **settings: Any) -> S
     source.add(pair.words)
     source.close()
     translator = Translator(model, setup, fields=pair.fields, **settings)
-    live = translator.open(source, context=pair.context)
+    live = translator.open(source, tape=blank_tape(setup, pair))
     while translator.step():
         pass
     if live.error:
