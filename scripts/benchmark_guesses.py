@@ -21,14 +21,14 @@ def measure(
 ) -> tuple[list[object], float, float]:
     """-> the chunks, steps per word and words per second"""
     translator.restart(1)  # so that it knows no words yet
-    engine, steps = translator.engine, []
-    engine.guesser.budget, compute = budget, engine.compute
+    backend, steps = translator.engine.backend, []
+    backend.guesser.budget, compute = budget, backend.compute
 
     def counted(asked: StepInput) -> StepOutput:
         steps.append(None)
         return compute(asked)
 
-    engine.compute, started = counted, perf_counter()
+    backend.compute, started = counted, perf_counter()
     results = translator.translate(sentences, policy=policy)
     seconds, words = perf_counter() - started, sum(len(one.delays) for one in results)
     return [one.chunks for one in results], len(steps) / words, words / seconds

@@ -24,9 +24,10 @@ from torch import Tensor
 
 from simulmask import Setup, Translator, pack_weights
 from simulmask.corpora.corpus import SAMPLE_FOLDER
-from simulmask.decoding.engine import Engine
+from simulmask.decoding.local import LocalBackend
 from simulmask.decoding.search import Forced
 from simulmask.models.architecture import miniature
+from simulmask.models.capabilities import Capabilities
 from simulmask.models.graphs import CudaGraphs, check_recordable
 from simulmask.training.examples import Examples
 from simulmask.training.masked_pass import MaskedPass
@@ -67,7 +68,9 @@ def graphs(workload: Workload, args: argparse.Namespace) -> Result:
         logits = []
         for record in (None, CudaGraphs(device) if device.type == "cuda" else check_recordable):
             translator = Translator(model, setup, search=(recording := Recording(pairs)))
-            translator.engine = Engine(setup.family.runner(model, setup.plan, record), 4, None)
+            translator.engine.backend = LocalBackend(
+                setup.family.runner(model, setup.plan, record), Capabilities(), 4
+            )
             translator.translate(pair.source for pair in pairs)
             logits.append(torch.cat(recording.logits))
         differences[f"{weights} weights, {positions}"] = (logits[0] - logits[1]).abs().max().item()

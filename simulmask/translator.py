@@ -12,14 +12,14 @@ from transformers import PreTrainedModel
 
 from simulmask.attention.tape import Tape
 from simulmask.decoding.engine import Engine
+from simulmask.decoding.local import LocalBackend
+from simulmask.decoding.needs import checked_needs
 from simulmask.decoding.results import Chunk, Drafted, Event, Finished, Translation, Written
+from simulmask.decoding.rules import Rulebook, Rules
 from simulmask.decoding.settings import (
     DEFAULTS,
-    Rulebook,
-    Rules,
     Settings,
     takes_settings,
-    watched_layers,
 )
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError, require_count
@@ -157,7 +157,7 @@ class Translator:
         """As the constructor, but `weights` is called only once the rest is known to be sound."""
         _check_engine(setup, device, batch_size, max_cache_tokens, cuda_graphs)
         asked = DEFAULTS.override(**settings)
-        watched_layers(asked, Rulebook(setup, device)[asked].setup)
+        checked_needs(asked, Rulebook(setup, device)[asked].setup)
         settings |= {"max_cache_tokens": max_cache_tokens, "cuda_graphs": cuda_graphs}
         return cls(weights(), setup, batch_size=batch_size, **settings)
 
@@ -173,12 +173,12 @@ class Translator:
     @property
     def has_room(self) -> bool:
         """True if another sentence would join the very next step."""
-        return self.engine.scheduler.has_room
+        return self.engine.has_room
 
     def rules(self, **settings: Any) -> Rules:
         """What a sentence with these `Settings` is decoded by. Bad ones raise InputError."""
         own = self.settings.override(**settings)
-        watched_layers(own, self.setup)
+        checked_needs(own, self.setup)
         return self._rulebook[own].with_fields(own.fields)
 
     @takes_settings
@@ -211,8 +211,9 @@ class Translator:
         """
         own = self.settings.override(**settings)
         rules = self._rulebook[own].with_fields(own.fields)
-        stream = Stream(next(self._numbers), own, rules, source, tape, on_event, on_draft)
-        self.engine.scheduler.streams.append(stream)
+        offered = self.engine.backend.capabilities
+        stream = Stream(next(self._numbers), own, rules, offered, source, tape, on_event, on_draft)
+        self.engine.streams.append(stream)
         return stream
 
     def step(self) -> bool:
@@ -293,9 +294,7 @@ class Translator:
 
         try:
             while True:
-                for index, sentence in islice(
-                    waiting, self.engine.scheduler.batch_size - len(live)
-                ):
+                for index, sentence in islice(waiting, self.engine.backend.batch_size - len(live)):
                     text, own = _parts(sentence)
                     own = {**settings, **own}
                     source = self.rules(**own).setup.whole_source(text, f"sentence {index + 1}")
@@ -317,25 +316,27 @@ class Translator:
             ("source_lang", "target_lang", "prompt")
         )
         own |= dict(zip(("max_cache_tokens", "cuda_graphs"), self._options, strict=True))
-        return Translator(self.model, setup, batch_size=self.engine.scheduler.batch_size, **own)
+        return Translator(self.model, setup, batch_size=self.engine.backend.batch_size, **own)
 
     def restart(self, batch_size: int) -> None:
         """Drop the cache. Every open sentence finishes with an error that says so."""
         require_count("batch_size", batch_size)
-        for stream in self.engine.scheduler.streams:
+        for stream in self.engine.streams:
             if not stream.is_finished:
                 stream.fail(InputError("the translator was restarted before this sentence ended"))
-        self.engine.runner.resize(0)  # before the new one needs the room
+        self.engine.backend.close()  # before the new one needs the room
         self.engine = self._new_engine(batch_size)
 
     def _new_engine(self, batch_size: int) -> Engine:
         setup, (max_cache_tokens, cuda_graphs) = self.setup, self._options
         record = CudaGraphs(self.device) if cuda_graphs else None
         runner = setup.card.admission.runner(self.model, setup.plan, record)
-        engine = Engine(runner, batch_size, max_cache_tokens)
+        backend = LocalBackend(
+            runner, setup.card.admission.capabilities, batch_size, max_cache_tokens
+        )
         # Or the first sentence would wait for it.
-        runner.encode_prefixes(engine.cache, [setup.plan.new_tape()])
-        return engine
+        runner.encode_prefixes(backend.cache, [setup.plan.new_tape()])
+        return Engine(backend)
 
 
 def longest_first(sentences: Sequence[str], indices: Iterable[int]) -> list[int]:

@@ -13,8 +13,9 @@ from simulmask import Translator
 from simulmask.attention import tile
 from simulmask.attention.cache import CacheManager
 from simulmask.cli.conf_folder import CONFIG_DIR
-from simulmask.decoding.engine import Engine
+from simulmask.decoding.local import LocalBackend
 from simulmask.models import hardware, kernels
+from simulmask.models.capabilities import Capabilities
 from simulmask.models.runner import StepInput
 from tests.support.models import tiny
 from tests.support.runs import TWO_RANKS, run
@@ -69,7 +70,9 @@ def test_a_replay_may_write_into_the_buffers_of_its_recording(monkeypatch):
 
     translator, plain = (tiny("llama").translator(weights="packed") for _ in range(2))
     setup = translator.setup
-    translator.engine = Engine(setup.family.runner(translator.model, setup.plan, record), 1, None)
+    translator.engine.backend = LocalBackend(
+        setup.family.runner(translator.model, setup.plan, record), Capabilities(), 1
+    )
     assert translator.translate(["Good day"]) == plain.translate(["Good day"])
 
 

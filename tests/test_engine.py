@@ -58,7 +58,7 @@ def outputs(results):
 
 def watch(translator, before):
     """Calls `before` with each step's input."""
-    runner = translator.engine.runner
+    runner = translator.engine.backend.runner
     step = runner.step
     runner.step = lambda asked: (before(asked), step(asked))[1]
 
@@ -127,11 +127,15 @@ def test_any_mix_of_opening_feeding_and_cancelling_ends_with_no_block_held(monke
     (name, mode), chance = ENGINES[seed % 4], random.Random(seed)
     model = tiny(name).wordy
     translator = model.translator(cache=mode, batch_size=4, max_cache_tokens=[None, 150][seed // 4])
-    manager, live = translator.engine.cache, []
+    manager, live = translator.engine.backend.cache, []
 
     def check(asked):
         new = np.concatenate([tape.blocks[tape.cached :] for tape in asked.tapes]).tolist()
-        held = {block for tape in translator.engine.scheduler.tapes for block in tape.held.tolist()}
+        held = {
+            block
+            for tape in translator.engine.backend.scheduler.tapes
+            for block in tape.held.tolist()
+        }
         assert len(set(new)) == len(new)
         assert not held.intersection(new)
         assert all(manager.references[block] for block in (*held, *new))
@@ -156,16 +160,16 @@ def test_any_mix_of_opening_feeding_and_cancelling_ends_with_no_block_held(monke
     expected = model.translator(cache=mode).translate([one[2:] for one in live])
     assert outputs(one[0].result() for one in live) == outputs(expected)
     assert manager.held == sum(map(len, manager.prefixes.values()))
-    manager.recount(translator.engine.scheduler.tapes, spare_prefixes=0)
+    manager.recount(translator.engine.backend.scheduler.tapes, spare_prefixes=0)
     assert (manager.held, manager.capacity) == (0, 16)
 
 
 def test_prefixes_and_a_beams_common_start_are_held_once():
     translator = tiny("llama").wordy.translator(search=Beam(4), policy=HoldN(2))
-    manager, seen = translator.engine.cache, []
+    manager, seen = translator.engine.backend.cache, []
 
     def note(asked):
-        tapes = translator.engine.scheduler.tapes
+        tapes = translator.engine.backend.scheduler.tapes
         starts = {(one.prompt.prefix, one.blocks[0]) for one in tapes if len(one.blocks)}
         seen.append((len(starts), manager.held, sum(len(one.ids) - one.shared for one in tapes)))
 
@@ -181,7 +185,7 @@ def test_prefixes_and_a_beams_common_start_are_held_once():
 def test_under_a_small_budget_the_output_is_the_same_only_later(name, mode):
     def run(budget):
         translator, held = tiny(name).translator(cache=mode, max_cache_tokens=budget), []
-        watch(translator, lambda _: held.append(translator.engine.cache.held))
+        watch(translator, lambda _: held.append(translator.engine.backend.cache.held))
         return outputs(translator.translate(ENGLISH[:10])), held
 
     (free, unbounded), (bounded, held), (starved, _) = map(run, (None, 120, 1))
@@ -212,7 +216,7 @@ def test_a_step_gives_any_rows_of_logits_hidden_states_and_attention(monkeypatch
         )
         stock.append(model.stock(**inputs, output_hidden_states=True, output_attentions=True))
     rows = [Row(number, len(tapes[number].ids) - back) for number, back in [(1, 1), (0, 7), (1, 5)]]
-    output = translator.engine.compute(StepInput(tapes, rows, [0, 1, 2], [1]))
+    output = translator.engine.backend.compute(StepInput(tapes, rows, [0, 1, 2], [1]))
     for line, (number, place) in enumerate(rows):
         own = stock[number]
         assert_same_logits(output.logits[line], own.logits[0, place])
@@ -221,7 +225,7 @@ def test_a_step_gives_any_rows_of_logits_hidden_states_and_attention(monkeypatch
         weights = (own.get("attentions") or own.cross_attentions)[1][0, :, place].mean(0)
         assert_same_logits(output.attention[1][line, : len(weights)], weights)
     with pytest.raises(ValueError, match="backlog"):
-        translator.engine.compute(StepInput(tapes, [Row(0, 999)]))
+        translator.engine.backend.compute(StepInput(tapes, [Row(0, 999)]))
 
 
 @pytest.mark.parametrize("name", ALL)

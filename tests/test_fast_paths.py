@@ -13,9 +13,10 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from simulmask import Beam, InputError, Translator, WaitK, pack_weights
 from simulmask.attention import cache
 from simulmask.attention.packing import Packing, Span
-from simulmask.decoding.engine import Engine
+from simulmask.decoding.local import LocalBackend
 from simulmask.decoding.search import Forced
 from simulmask.models import kernels
+from simulmask.models.capabilities import Capabilities
 from simulmask.models.weights import PackedLinear
 from tests.support.models import POSITIONED, tiny
 from tests.support.streaming import Recording, assert_same_logits, force, next_logits, target_ids
@@ -165,7 +166,9 @@ def traced(monkeypatch):
         setup, tracer = translator.setup, Tracer()
         assert setup.card.admission.replays
         runner = setup.family.runner(translator.model, setup.plan, tracer)
-        translator.engine = Engine(runner, translator.engine.scheduler.batch_size, None)
+        translator.engine.backend = LocalBackend(
+            runner, Capabilities(), translator.engine.backend.batch_size
+        )
         return tracer
 
     return trace

@@ -21,10 +21,10 @@ SETTINGS = [
 
 def translate(translator, sentences, *, budget):
     """-> the results, and the steps that they took"""
-    engine, steps = translator.engine, []
-    engine.guesser.budget, compute = budget, engine.compute
+    backend, steps = translator.engine.backend, []
+    backend.guesser.budget, compute = budget, backend.compute
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine, "compute", lambda asked: steps.append(None) or compute(asked))
+        patch.setattr(backend, "compute", lambda asked: steps.append(None) or compute(asked))
         return translator.translate(sentences), len(steps)
 
 
@@ -66,10 +66,12 @@ def test_guesses_keep_within_the_budget_of_the_cache():
     model = tiny("llama")
     search = Forced({ENGLISH[0]: target_ids(model, FRENCH[0])})
     translator = model.translator(search=search, policy=HoldN(3), max_target_tokens=None)
-    asked, compute = [], translator.engine.compute
-    translator.engine.compute = lambda one: asked.append(len(one.tapes[0].ids)) or compute(one)
+    asked, compute = [], translator.engine.backend.compute
+    translator.engine.backend.compute = lambda one: (
+        asked.append(len(one.tapes[0].ids)) or compute(one)
+    )
     expected, _ = translate(translator, ENGLISH[:1], budget=0)
-    translator.engine.cache.budget = longest = max(asked)
+    translator.engine.backend.cache.budget = longest = max(asked)
     translator.engine.guesser.guess = lambda _, most: [5] * most
     assert translate(translator, ENGLISH[:1], budget=16)[0] == expected
     assert max(asked) == longest

@@ -146,7 +146,7 @@ def test_with_the_cache_kept_a_shorter_source_is_one_that_had_stopped_there():
                 tape.read(f" {word}")
             for token in ids:
                 tape.write(token)
-        fresh = tiny("llama").wordy.translator().engine.compute(StepInput([tape])).logits[0]
+        fresh = tiny("llama").wordy.translator().engine.backend.compute(StepInput([tape])).logits[0]
         assert_is_softmax_of(progress.answers[0].distribution, fresh)
         path += [(progress.words_read, chunk.ids) for chunk in draft]
     assert len(path) > 3
@@ -163,14 +163,16 @@ def test_questions_cost_tokens_and_leave_no_trace(name, cache, settings):
     plain, asking = (spied(translator, settings=settings, ask=one)[1] for one in (Spy.ask, varied))
     assert asking.chunks == plain.chunks
     assert asking.computed_tokens > plain.computed_tokens
-    assert translator.engine.cache.held <= len(translator.setup.plan.prompt.prefix)
+    assert translator.engine.backend.cache.held <= len(translator.setup.plan.prompt.prefix)
 
 
 def test_questions_join_the_drafts_step(monkeypatch):
     translator, sizes = tiny("llama").wordy.translator(), []
-    compute = translator.engine.compute
+    compute = translator.engine.backend.compute
     monkeypatch.setattr(
-        translator.engine, "compute", lambda one: sizes.append(len(one.tapes)) or compute(one)
+        translator.engine.backend,
+        "compute",
+        lambda one: sizes.append(len(one.tapes)) or compute(one),
     )
     spied(translator, ask=varied)
     assert sizes[0] == 4

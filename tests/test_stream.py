@@ -140,7 +140,7 @@ def test_a_waiting_or_abandoned_stream_holds_up_no_other():
     assert translator.translate(ENGLISH[1:2]) == expected[1:]
     assert [first, *waiting] == expected[0].chunks
     translator.step()
-    assert translator.engine.scheduler.streams == []
+    assert translator.engine.streams == []
 
 
 def test_a_stream_goes_through_its_phases_and_closes_the_tape_that_it_was_lent():

@@ -115,7 +115,7 @@ def test_nothing_is_kept_of_finished_sentences():
     def kept():
         gc.collect()
         kinds = Counter(map(type, gc.get_objects()))
-        return kinds[Stream], kinds[Written], own.engine.cache.capacity
+        return kinds[Stream], kinds[Written], own.engine.backend.cache.capacity
 
     own = translator(max_target_tokens=8)
     talk, sizes = Talk(own, Auto(context=1)), []

@@ -93,7 +93,7 @@ def test_contiguous_positions_equal_the_stock_model_on_a_spliced_cache(name):
     for word, token in zip((None, " is", " open"), target, strict=True):
         if word:
             tape.read(word)
-        rows.append(translator.engine.compute(StepInput([tape])).logits[0])
+        rows.append(translator.engine.backend.compute(StepInput([tape])).logits[0])
         tape.mark_cached()
         tape.write(token)
     expected = oracles.spliced_cache(model.stock, setup.plan.prompt, words, target, [2, 3, 4])
@@ -234,7 +234,7 @@ def test_weights_quantised_by_bitsandbytes(llama_folder, weights):
     for kind in ("stock", weights):
         translator = Translator.from_pretrained(llama_folder, weights=kind, **options)
         logits.append(
-            translator.engine.compute(StepInput([translator.setup.plan.new_tape()])).logits
+            translator.engine.backend.compute(StepInput([translator.setup.plan.new_tape()])).logits
         )
     assert weights in type(translator.model.model.layers[0].mlp.up_proj).__name__
     assert 0 < (logits[1] - logits[0]).norm() < 0.7 * logits[0].norm()

@@ -61,10 +61,12 @@ def whole_tape(translator):
 @pytest.mark.parametrize("name", TAKEN | OTHERS)
 def test_it_gives_the_stock_logits_and_hidden_states_or_is_not_used(name):
     translator = (model := model_with(name)).translator(cache="recompute")
-    assert bool(translator.engine.runner.whole_step) == (name in TAKEN)
+    assert bool(translator.engine.backend.runner.whole_step) == (name in TAKEN)
     tape = whole_tape(translator)
     places = [len(tape.ids) - 1, tape.cached, len(tape.ids) - 3]
-    ours = translator.engine.compute(StepInput([tape], [Row(0, at) for at in places], (0, 2, 3)))
+    ours = translator.engine.backend.compute(
+        StepInput([tape], [Row(0, at) for at in places], (0, 2, 3))
+    )
     stock = model.stock(torch.tensor([tape.ids]), output_hidden_states=True, use_cache=False)
     assert_same_logits(ours.logits, stock.logits[0, places])
     for layer in (0, 2, 3):
@@ -93,9 +95,9 @@ def test_in_fewer_bits_it_is_as_near_as_layer_by_layer(dtype, weights):
         pytest.skip("AMX is left to torch")
     exact = next_logits(one := model.translator(weights="stock"), whole_tape(one))
     translator = Tiny(deepcopy(model.stock).to(dtype), model.tokenizer).translator(weights=weights)
-    assert translator.engine.runner.whole_step
+    assert translator.engine.backend.runner.whole_step
     whole = next_logits(translator, whole_tape(translator))
-    translator.engine.runner.whole_step = None
+    translator.engine.backend.runner.whole_step = None
     apart = next_logits(translator, whole_tape(translator))
     assert (whole - exact).norm() < min(2 * (apart - exact).norm(), 0.1 * exact.norm())
 

@@ -60,7 +60,7 @@ def test_examples_are_computed_and_held_once():
         for sentence in ENGLISH[:6]:
             translator.open(translator.setup.whole_source(sentence, ""))
         translator.step()
-    assert shown.engine.cache.held - bare.engine.cache.held == extra > 100
+    assert shown.engine.backend.cache.held - bare.engine.backend.cache.held == extra > 100
 
 
 def test_each_sentence_has_its_own_fields():

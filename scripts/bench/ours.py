@@ -38,7 +38,7 @@ class Ours:
         self._vocabulary = workload.setup.vocabulary
         self._sizes = _weights_by_part(workload)
         self.operations = self.weights_read = 0
-        runner = self._translator.engine.runner
+        runner = self._translator.engine.backend.runner
         self._step, runner.step = runner.step, self._counted_step
 
     def __call__(self, pairs: list[Pair]) -> list[list[float]]:

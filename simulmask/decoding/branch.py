@@ -32,7 +32,7 @@ class Choice(NamedTuple):
     token: int
     score: float  # its log-probability after the controls, by which beams are ranked
     attended_word: int | None = None
-    log_probability: float = 0.0  # the model's own, before the controls; the engine sets it
+    log_probability: float = 0.0  # the model's own, before the controls; the back end sets it
     prediction: Prediction | None = None  # likewise
 
 

@@ -43,7 +43,8 @@ def choices_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> lis
     search, pipeline = alike[0].search, alike[0].rules.pipeline
     owners, branches = zip(*((one, branch) for one in alike for branch in one.running), strict=True)
     logits = output.logits[rows].to(pipeline.device, torch.float32)
-    own = pipeline.untouched(logits, branches) if any(one.judges for one in alike) else None
+    is_judged = any(stream.needs.probabilities for stream in alike)
+    own = pipeline.untouched(logits, branches) if is_judged else None
     choices = search.propose(pipeline(search.prepare(logits), branches), branches)
     if len(choices) != len(branches):
         raise ValueError(f"{type(search).__name__}.propose must give a list for each branch")
@@ -56,14 +57,14 @@ def choices_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> lis
         for states in (output.attention, output.hidden)
     )
     for row, (stream, branch) in enumerate(zip(owners, branches, strict=True)):
-        watch, word, weights = stream.watch, None, None
-        if watch.attention is not None:
-            word, weights = _over_words(attention[watch.attention][row], branch.tape)
+        needs, word, weights = stream.needs, None, None
+        if needs.attention is not None:
+            word, weights = _over_words(attention[needs.attention][row], branch.tape)
         prediction = Prediction(
             # A copy, or one draft would keep a whole step's logits alive.
             Distribution(own[row].clone(), branch.chunker.criteria.vocabulary.decode),
             weights,
-            None if watch.hidden is None else hidden[watch.hidden][row].copy(),
+            None if needs.hidden is None else hidden[needs.hidden][row].copy(),
         )
         choices[row] = [
             Choice(one.token, one.score, word, next(chances), prediction) for one in choices[row]

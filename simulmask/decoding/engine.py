@@ -1,158 +1,43 @@
-"""The one decoding loop, and the one recovery from a step that fails."""
+"""The one decoding loop."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
 from time import perf_counter
-from traceback import clear_frames
-from typing import NamedTuple
 
-import torch
-
-from simulmask.attention.cache import CacheManager
-from simulmask.attention.tape import Tape
-from simulmask.decoding.branch import Choice
-from simulmask.decoding.choosing import choices_for, in_kinds, proposals_for
+from simulmask.decoding.backend import Backend
 from simulmask.decoding.guesses import Guesser
-from simulmask.decoding.scheduler import Scheduler
 from simulmask.decoding.stream import Stream
-from simulmask.models.runner import Row, Runner, StepInput, StepOutput
-from simulmask.warning import warn
-
-_TRIES_ALONE = 3  # before a sentence for which there is no memory fails
-_CALM_STEPS = 200  # without running out of memory, after which the batch doubles again
-
-
-class _Guess(NamedTuple):
-    """Tokens that a step computed past the end of a tape, and the output's row after each."""
-
-    stream: Stream
-    tape: Tape
-    tokens: Sequence[int]
-    first_row: int
 
 
 class Engine:
-    """Schedules, runs and updates. What happens to a sentence comes out as its stream's events."""
+    """Lets streams and a back end take turns. What happens comes out as the streams' events."""
 
-    def __init__(self, runner: Runner, batch_size: int, max_cache_tokens: int | None) -> None:
-        self.runner = runner
-        self.cache = CacheManager(max_cache_tokens)
-        self.scheduler = Scheduler(batch_size, self.cache)
-        self.guesser = Guesser()
-        self.has_just_failed = False  # the latest attempt at a step did
-        self._calm_steps = 0
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.streams: list[Stream] = []  # oldest first
+
+    @property
+    def has_room(self) -> bool:
+        """A stream that waits for its source takes none."""
+        return sum(stream.has_work for stream in self.streams) < self.backend.batch_size
+
+    @property
+    def guesser(self) -> Guesser | None:
+        """The back end's. A `budget` of 0 turns guessing off."""
+        return self.backend.guesser
 
     def step(self) -> bool:
-        """False if no stream had work for the model."""
-        scheduler = self.scheduler
-        if streams := scheduler.schedule():
+        """False if no stream had work for the back end."""
+        if waiting := self._advance():
             started = perf_counter()
-            self._attempt(streams)
-            if not self.has_just_failed:
-                scheduler.charge(perf_counter() - started)
-            scheduler.advance()
-        if not any(stream.running for stream in scheduler.streams):  # no step may follow for long
-            self.cache.recount(scheduler.tapes)
-            if self.cache.capacity < self.runner.key_values.capacity:
-                self.runner.resize(self.cache.capacity)
-        return bool(streams)
+            served = self.backend.draft(waiting, self.streams)
+            seconds = perf_counter() - started
+            for stream in served:
+                stream.counters.spend(seconds, len(served))
+        if not (waiting and self._advance()):
+            self.backend.rest(self.streams)
+        return bool(waiting)
 
-    def compute(self, asked: StepInput) -> StepOutput:
-        return self.runner.compute(self.cache, asked)
-
-    def _attempt(self, streams: Sequence[Stream]) -> None:
-        """A failure leaves every tape as it was, so the streams can simply be tried again."""
-        try:
-            tapes, kinds = in_kinds(streams)
-            guesses = self._guesses(streams, len(tapes))
-            output = self._compute_with(guesses, tapes, streams)
-            proposals = [one for alike, rows in kinds for one in proposals_for(alike, output, rows)]
-        except Exception as error:  # the model's, or that of a user's search or control
-            clear_frames(error.__traceback__)  # or they would hold on to the step's tensors
-            self.has_just_failed = True
-            self.cache.recount(self.scheduler.tapes)
-            self._recover(streams, error)
-            return
-        self.has_just_failed = False
-        for tape in tapes:
-            tape.mark_cached()
-        for stream, choices in proposals:
-            self._accept(stream, choices)
-        for guess in guesses:
-            with suppress(Exception):  # the next step meets it again, and recovers
-                self._follow(guess, output)
-        self._calm_steps += 1
-        if self._calm_steps % _CALM_STEPS == 0:
-            self.scheduler.limit = min(2 * self.scheduler.limit, self.scheduler.batch_size)
-
-    def _recover(self, streams: Sequence[Stream], error: Exception) -> None:
-        if not _is_out_of_memory(error):
-            if len(streams) == 1:
-                streams[0].fail(error)
-            else:  # find the culprits
-                self._attempt(streams[: len(streams) // 2])
-                self._attempt(streams[len(streams) // 2 :])
-            return
-        self._calm_steps = 0
-        if len(streams) > 1:
-            self.scheduler.limit = len(streams) // 2
-            warn(f"out of memory: batch_size is now {len(streams) // 2}")
-            return
-        streams[0].shortages += 1
-        if streams[0].shortages == _TRIES_ALONE:
-            streams[0].fail(error)
-        for tape in self.scheduler.tapes:  # so that the tensors can shrink
-            tape.evict()
-        self.cache.recount(self.scheduler.tapes, spare_prefixes=0)
-
-    def _accept(self, stream: Stream, choices: Sequence[Sequence[Choice]]) -> None:
-        branch = stream.lone_branch
-        drafted = len(branch.draft) if branch else 0
-        stream.accept(choices)
-        if branch and len(branch.draft) > drafted:
-            self.guesser.learn(branch)
-
-    def _guesses(self, streams: Sequence[Stream], row: int) -> list[_Guess]:
-        """Equal shares of the guesser's budget, so that a large batch gets none."""
-        if not (share := self.guesser.budget // len(streams)):
-            return []
-        share = min(share, self.scheduler.spare_blocks(streams) // len(streams))
-        guesses = []
-        for stream in streams:
-            if (branch := stream.lone_branch) and (tokens := self.guesser.guess(branch, share)):
-                guesses.append(_Guess(stream, branch.tape, tokens, row))
-                row += len(tokens)
-        return guesses
-
-    def _compute_with(
-        self, guesses: Sequence[_Guess], tapes: list[Tape], streams: Sequence[Stream]
-    ) -> StepOutput:
-        """A row for each tape, and then for each guessed token."""
-        attention, hidden = (
-            {layer for layer in layers if layer is not None}
-            for layers in zip(*(one.watch for one in streams), strict=True)
-        )
-        rows = list(StepInput(tapes).wanted)
-        with ExitStack() as stack:
-            for _, tape, tokens, _ in guesses:
-                number, end = tapes.index(tape), len(tape.ids)
-                rows += (Row(number, place) for place in range(end, end + len(tokens)))
-                stack.enter_context(tape.trying(tokens))
-            return self.compute(StepInput(tapes, rows if guesses else None, hidden, attention))
-
-    def _follow(self, guess: _Guess, output: StepOutput) -> None:
-        """While the search chooses what was guessed, the step has its next row already."""
-        stream, tape = guess.stream, guess.tape
-        for row, token in enumerate(guess.tokens, guess.first_row):
-            branch = stream.lone_branch
-            if not (branch and branch.tape is tape and tape.ids[-1] == token):
-                return
-            choices = choices_for([stream], output, slice(row, row + 1))
-            tape.mark_cached()
-            self._accept(stream, choices)
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    """On a CPU, torch raises a plain RuntimeError."""
-    kinds = torch.OutOfMemoryError, MemoryError
-    return isinstance(error, kinds) or "can't allocate memory" in str(error)
+    def _advance(self) -> list[Stream]:
+        """Let every stream write and read, and drop finished ones. Returns those with a round."""
+        waiting = [stream for stream in self.streams if stream.advance()]
+        self.streams = [stream for stream in self.streams if not stream.is_finished]
+        return [stream for stream in waiting if not stream.is_finished]  # a listener may cancel any

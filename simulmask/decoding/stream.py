@@ -15,6 +15,7 @@ from transformers import PreTrainedTokenizerBase
 from simulmask.attention.tape import Tape
 from simulmask.decoding.branch import Branch, Choice
 from simulmask.decoding.counters import Counters
+from simulmask.decoding.needs import checked_needs
 from simulmask.decoding.questions import Supposer
 from simulmask.decoding.results import (
     Chunk,
@@ -28,9 +29,11 @@ from simulmask.decoding.results import (
     Written,
 )
 from simulmask.decoding.round import Round
-from simulmask.decoding.settings import Rules, Settings, watched_layers
+from simulmask.decoding.rules import Rules
+from simulmask.decoding.settings import Settings
 from simulmask.decoding.tail import Tail
 from simulmask.errors import InputError, require_number
+from simulmask.models.capabilities import Capabilities
 from simulmask.policies import Answer, Draft, Policy, Progress, Question
 from simulmask.policies.base import overrides, start_of_a_draft, writes
 from simulmask.text.chunker import Chunker
@@ -66,6 +69,7 @@ class Stream:
         number: int,
         settings: Settings,
         rules: Rules,
+        offered: Capabilities,
         source: Source | None = None,
         tape: Tape | None = None,
         on_event: Callable[[Event], object] | None = None,
@@ -81,13 +85,11 @@ class Stream:
         self.source = source or setup.new_source(tape.context_source_tokens)
         self.policy = _own_copy(settings.policy.for_checkpoint(setup.card.file))
         self._asks = overrides(self.policy, "questions")
-        self.judges = bool(on_draft) or self._asks or overrides(self.policy, "select")  # drafts
-        self.watch = watched_layers(settings, setup)
+        self.needs = checked_needs(settings, setup, offered, traced=bool(on_draft))
         self.phase = Phase.READING
         self.chunks: list[Chunk] = []
         self.error: Exception | None = None
         self.counters = Counters()
-        self.shortages = 0  # steps in a row for which, all alone, it found no memory
         self._tell, self._on_draft = on_event or (lambda _: None), on_draft
         self._supposer = Supposer(setup, tape.fork())
         tapes = [tape, plan.new_tape()] if rules.pipeline.is_guided else [tape]
@@ -141,13 +143,6 @@ class Stream:
         return [branch for round_ in rounds for branch in round_.running]
 
     @property
-    def lone_branch(self) -> Branch | None:
-        """The one that waits for the model, if it is all that a step has to compute."""
-        running = [] if self.is_finished or len(self.rounds) > 1 else self.running
-        is_lone = len(running) == self.search.shape.beams == 1 and len(running[0].tapes) == 1
-        return running[0] if is_lone else None
-
-    @property
     def tapes(self) -> list[Tape]:
         """All that need their cache. Outside a round, the first holds what has been written."""
         branches = [
@@ -176,7 +171,6 @@ class Stream:
     def accept(self, choices: Sequence[Sequence[Choice]]) -> None:
         """Take the candidate tokens for each running branch."""
         self.counters.choices += len(choices)
-        self.shortages = 0
         try:
             rest = iter(choices)
             for round_ in self.rounds:

@@ -19,6 +19,7 @@ from simulmask.attention.tape import DecoderTape, KeptTape, Tape
 from simulmask.errors import InputError, summary
 from simulmask.models.alibi import Bloom, Falcon
 from simulmask.models.architecture import auto_class, miniature
+from simulmask.models.capabilities import Capabilities, Capability
 from simulmask.models.causal import Causal
 from simulmask.models.encoder_decoder import EncoderDecoder
 from simulmask.models.family import Family, Plan, Request
@@ -83,6 +84,14 @@ class Admission:
     def tier(self) -> str:
         return "stock" if self.obstacle else "packed"
 
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        """Those of the local back end on this tier."""
+        if not self.obstacle:
+            return Capabilities()
+        given = frozenset({Capability.PROBABILITIES, Capability.STATES})
+        return Capabilities(given, f"the packed tier, but {self.obstacle}")
+
     def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
         plan = self.family.plan(config, vocabulary, request)
         return replace(plan, new_tape=lambda: plan.new_tape().uncached()) if self.obstacle else plan
@@ -94,10 +103,6 @@ class Admission:
         is_packed = any(isinstance(one, PackedLinear) for one in model.modules())
         family = self._with_packed_weights if is_packed else None
         return (family or self.family).runner(model, plan, record)
-
-    def require_packed(self, job: str, way_out: str) -> None:
-        if self.obstacle:
-            raise InputError(f"{job} needs the packed tier, but {self.obstacle}: {way_out}")
 
 
 def admit(config: PreTrainedConfig, kind: type[PreTrainedModel] | None = None) -> Admission:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from simulmask.attention.positions import STOCK_SCHEME
 from simulmask.errors import InputError, require_count
+from simulmask.models.capabilities import Capability
 from simulmask.models.checkpoint import OVERRIDABLE, TrainingRecord
 from simulmask.models.family import Cache, Family, Plan, Request
 from simulmask.models.loading import ModelCard
@@ -74,7 +75,7 @@ class Setup:
         if cache not in ("auto", *Cache):
             raise InputError(f"cache must be auto, keep or recompute, not {cache!r}")
         if cache == Cache.KEEP and not turns:
-            admission.require_packed("keeping the cache", "use cache=recompute, or method=offline")
+            admission.capabilities.require(Capability.KEPT_CACHE)
         if positions not in (None, *schemes):
             raise InputError(
                 f"positions for this model are {', '.join(schemes)}; not {positions!r}"

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from simulmask.corpora.corpus import Corpus
-from simulmask.decoding.settings import watched_layers
+from simulmask.decoding.needs import checked_needs
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup
 from simulmask.serving.translating import Translating
@@ -22,7 +22,7 @@ def describe_offer(translating: Translating) -> dict[str, Any]:
     policies = {}  # those that run with the server's own search
     for name, (kind, defaults) in offer.policies.items():
         with suppress(InputError):
-            watched_layers(translator.settings.override(policy=kind(**defaults)), translator.setup)
+            checked_needs(translator.settings.override(policy=kind(**defaults)), translator.setup)
             policies[name] = defaults
     sample: list[str] = []
     with suppress(InputError):  # there is none in this language

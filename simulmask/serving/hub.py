@@ -139,7 +139,7 @@ class Hub:
                     self._has_work.set()
 
     def _can_translate(self) -> bool:
-        if self._has_crashed or self.translator.engine.has_just_failed:
+        if self._has_crashed or self.translator.engine.backend.has_just_failed:
             try:
                 self.translator.translate(["Hello"], max_target_tokens=1)
             except Exception:

@@ -11,7 +11,8 @@ from transformers import PreTrainedModel, TrainingArguments
 
 from simulmask.corpora.corpus import Corpus
 from simulmask.corpora.doubts import check_sides
-from simulmask.decoding.settings import Settings, watched_layers
+from simulmask.decoding.needs import checked_needs
+from simulmask.decoding.settings import Settings
 from simulmask.errors import InputError, require_count, require_number
 from simulmask.hashing import digest
 from simulmask.models.checkpoint import RECORD_FILE, TrainingRecord, read_training
@@ -185,7 +186,7 @@ class FineTuning:
         if state:
             begun = TrainingRecord.read(state / RECORD_FILE)
             setup = setup.prompted(begun.prompt_edition, begun.prompt)
-        watched_layers(Settings(policy=self.policy), setup)  # or validation would, at the end
+        checked_needs(Settings(policy=self.policy), setup)  # or validation would, at the end
         depth = setup.family.decoder_layers(self.card.config)
         for layer in getattr(self.loss, "hidden_layers", ()):
             require_number("a loss's hidden layer", layer, least=-depth - 1, most=depth)

@@ -78,7 +78,7 @@ def logits_after_rollback(translator, words, target, kept):
 
 
 def next_logits(translator, tape):
-    return translator.engine.compute(StepInput([tape])).logits[0]
+    return translator.engine.backend.compute(StepInput([tape])).logits[0]
 
 
 def criteria(translator):

@@ -1,0 +1,50 @@
+"""What a sentence needs of its back end, checked before any work."""
+
+from typing import NamedTuple
+
+from simulmask.decoding.search import Greedy
+from simulmask.decoding.settings import Settings
+from simulmask.errors import InputError, require_number
+from simulmask.models.capabilities import Capabilities, Capability
+from simulmask.models.family import Cache
+from simulmask.models.setup import Setup
+from simulmask.policies import WaitK
+from simulmask.policies.base import overrides
+
+
+class Needs(NamedTuple):
+    """What has to come with each token of a draft."""
+
+    probabilities: bool
+    attention: int | None  # of this layer
+    hidden: int | None  # likewise
+
+
+def checked_needs(
+    settings: Settings, setup: Setup, offered: Capabilities | None = None, *, traced: bool = False
+) -> Needs:
+    """Raises InputError if the policy does not suit the search, the model or the back end.
+
+    Args:
+        offered: by default what the model will give once it is loaded here.
+        traced: a listener looks at the drafts, whether or not the policy does.
+    """
+    policy, search = settings.policy or WaitK(), settings.search or Greedy()
+    policy = policy.for_checkpoint(setup.card.file)
+    if policy.needs_beams and search.shape.beams == 1:
+        raise InputError("this policy compares beams: add search=beam, with two or more")
+    layers = setup.family.decoder_layers(setup.card.config)
+    judges = traced or overrides(policy, "questions") or overrides(policy, "select")
+    needs = Needs(judges, policy.attention_layer(layers), policy.hidden_layer(layers))
+    require = (offered or setup.card.admission.capabilities).require
+    if setup.request.cache is Cache.KEEP and not setup.request.turns:
+        require(Capability.KEPT_CACHE)
+    if needs.attention is not None:
+        require(Capability.ATTENTION)
+        require_number("a policy's attention_layer()", needs.attention, least=0, below=layers)
+    if needs.hidden is not None:
+        require(Capability.STATES)
+        require_number("a policy's hidden_layer()", needs.hidden, least=0, most=layers)
+    if needs.probabilities:
+        require(Capability.PROBABILITIES)
+    return needs

@@ -1,0 +1,67 @@
+"""What a sentence's settings come to for one model."""
+
+from collections import deque
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from simulmask.decoding.logits.controls import Controls, Pipeline
+from simulmask.decoding.logits.options import Logits
+from simulmask.decoding.settings import Settings
+from simulmask.errors import InputError
+from simulmask.models.setup import Setup
+from simulmask.text.stop_criteria import StopTokenCriteria
+
+_REMEMBERED = 64  # kinds of settings
+
+
+class Rules:
+    """The prompt, chunk ends and logit controls that some settings come to, for one model."""
+
+    def __init__(self, setup: Setup, settings: Settings, device: torch.device) -> None:
+        self.setup = setup
+        room = setup.plan.max_target_tokens
+        self.max_target_tokens = min(settings.max_target_tokens or room, room)
+        try:  # for the target only: in the source they stay ordinary tokens
+            vocabulary = setup.vocabulary.target_side.ending_at(settings.stop_tokens)
+        except InputError as error:
+            raise InputError(f"stop_tokens: {error}") from None
+        unit, logits = setup.request.target.unit, settings.logits or Logits()
+        self.criteria = StopTokenCriteria(
+            settings.max_chunk_tokens, vocabulary, unit=unit, stop=setup.plan.prompt_text.stop
+        )
+        controls = Controls(logits, vocabulary, setup.request, self.max_target_tokens, device)
+        self.pipeline = Pipeline(controls, setup.card.banned_ids)
+
+    def with_fields(self, fields: Mapping[str, Any] | None) -> "Rules":
+        """With a sentence's own prompt. The controls stay shared."""
+        twin = copy(self)
+        twin.setup = self.setup.with_fields({key: str(one) for key, one in (fields or {}).items()})
+        return twin
+
+
+class Rulebook:
+    """Settles settings against a model. Equal ones get the same `Rules`, and so share work."""
+
+    def __init__(self, setup: Setup, device: torch.device) -> None:
+        self._setup, self._device = setup, device
+        self._varied = lru_cache(_REMEMBERED)(setup.varied)
+        self._recent: deque[tuple[Settings, Rules]] = deque(maxlen=_REMEMBERED)
+
+    def __getitem__(self, settings: Settings) -> Rules:
+        """Raises InputError if the model cannot do what they ask."""
+        key = replace(settings, policy=None, search=None, seed=None, fields=None, tail=None)
+        if known := next((rules for one, rules in self._recent if one == key), None):
+            return known
+        # The caller may go on to change their lists.
+        logits = key.logits and Logits(
+            **{name: copy(one) for name, one in vars(key.logits).items()}
+        )
+        key = replace(key, logits=logits, stop_tokens=copy(key.stop_tokens))
+        rules = Rules(self._varied(key.source_lang, key.target_lang, key.prompt), key, self._device)
+        self._recent.appendleft((key, rules))
+        return rules
