@@ -120,7 +120,7 @@ def test_gpt_oss_is_chatted_with_and_answers_in_its_final_channel():
     assert setup.plan.prompt_text.opening.endswith(
         "{source}<|end|><|start|>assistant<|channel|>final<|message|>French:"
     )
-    assert "<|" not in setup.prompted(2).plan.prompt_text.opening
+    assert "<|" not in setup.amended(edition=2).plan.prompt_text.opening
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -136,7 +136,7 @@ def test_marian_takes_the_mark_that_names_the_script_or_country(tmp_path, order)
         return model.tokenizer.convert_ids_to_tokens(setup.plan.prompt.prefix[0]).strip("<>")
 
     assert {code: mark(newest(model, code)) for code in wanted} == wanted
-    assert mark(newest(model, "pt-BR").prompted(2)) == "por"
+    assert mark(newest(model, "pt-BR").amended(edition=2)) == "por"
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,9 @@ def test_the_system_turn_is_the_one_that_the_model_was_trained_with(name, start)
     model = with_chat_template(CHAT)
     model.tokenizer.name_or_path = name
     assert newest(model).plan.prompt_text.opening.startswith(start)
-    assert newest(model).prompted(2).plan.prompt_text.opening.startswith("<s>system\nYou are")
+    assert (
+        newest(model).amended(edition=2).plan.prompt_text.opening.startswith("<s>system\nYou are")
+    )
     assert prompt_text(model, prompt=Wording(system="Hi"))[0].startswith("<s>system\nHi</s>")
 
 
@@ -180,9 +182,10 @@ def test_what_is_stored_keeps_its_offset():
     setup = newest(windowed(512), cache="keep", prompt=Wording("{source} ="))
     for one in (setup, setup.varied(None, "de", None)):
         assert prompted_as_stored(one, {"prompt_edition": 2}).plan.positions.offset == 1024
-    for begun, offset in [(setup, 256), (setup.prompted(2), 1024)]:
+    for begun, offset in [(setup, 256), (setup.amended(edition=2), 1024)]:
         record = begun.record("simulmask")
-        resumed = setup.prompted(record.prompt_edition, record.prompt)  # as a training does
+        # As a training resumes.
+        resumed = setup.amended(edition=record.prompt_edition, prompt=record.prompt)
         assert record.position_offset == resumed.plan.positions.offset == offset
 
 

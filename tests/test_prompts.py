@@ -120,7 +120,7 @@ def test_without_a_system_role_the_instruction_goes_in_the_user_turn(template):
 )
 def test_bad_prompts(options, message):
     with pytest.raises(InputError, match=message):
-        tiny("llama").setup(prompt=Wording(**options)).with_fields({})
+        tiny("llama").setup(prompt=Wording(**options)).varied(fields={})
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
 from simulmask.decoding.context import Context
 from simulmask.text.units import Unit, split_units
 from simulmask.training.examples import Examples, RunDataset, blank_tape, replay
-from simulmask.training.methods import METHODS, SimulMask
+from simulmask.training.methods import METHODS, SimulMask, training_setup
 from simulmask.training.options import TrainOptions
 from simulmask.training.pairs import Pairs
 from simulmask.training.verification import verify
@@ -91,7 +91,7 @@ def test_a_faulty_mix_is_refused(simulmask, llama_folder, data, message):
 def setup_for(method, **asked):
     model = tiny("llama")
     card = ModelCard.of(model.stock, model.tokenizer)
-    return Setup.for_training(card, METHODS[method](), target_lang="fr", **asked)
+    return training_setup(card, METHODS[method](), target_lang="fr", **asked)
 
 
 @pytest.mark.parametrize("method", ["simulmask", "conversational", "offline"])

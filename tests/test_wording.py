@@ -75,7 +75,7 @@ def test_each_sentence_has_its_own_fields():
 
 def test_a_field_stays_text():
     setup = tiny("llama").setup(prompt=Wording("{a} {b}: {source}."))
-    prefix = setup.with_fields({"a": "</s>{b}{source}", "b": "x"}).plan.prompt.prefix
+    prefix = setup.varied(fields={"a": "</s>{b}{source}", "b": "x"}).plan.prompt.prefix
     assert setup.vocabulary.decode(prefix) == "</s>{b}{source} x:"
 
 

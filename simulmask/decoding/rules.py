@@ -40,7 +40,7 @@ class Rules:
     def with_fields(self, fields: Mapping[str, Any] | None) -> "Rules":
         """With a sentence's own prompt. The controls stay shared."""
         twin = copy(self)
-        twin.setup = self.setup.with_fields({key: str(one) for key, one in (fields or {}).items()})
+        twin.setup = self.setup.varied(fields=fields or {})
         return twin
 
 

@@ -95,8 +95,8 @@ class Stream:
         tapes = [tape, plan.new_tape()] if rules.pipeline.is_guided else [tape]
         room = min(rules.max_target_tokens, plan.max_target_tokens - tape.context_target_tokens)
         self._trunk = Branch(self.source, tapes, Chunker(rules.criteria), room, settings.seed)
-        fields = {**request.fields, **(settings.fields or {})}
-        texts = MappingProxyType({name: str(text) for name, text in fields.items()})
+        own = {name: str(text) for name, text in (settings.fields or {}).items()}
+        texts = MappingProxyType({**request.fields, **own})
         # All that the policy gets to know: of the source, only the words that have been read.
         self._progress = Progress(0, 0, (), "", request.source.code, request.target.code, texts)
         self._rounds: list[Round] = []  # the draft's, and then one for each question

@@ -29,14 +29,14 @@ def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
             )
         corpus.require_one_pair(setup.request.source, setup.request.target, "segment.context")
     if segmenter.context or not are_sentences:
-        setup.with_fields({})
+        setup.varied(fields={})
     for index, sentence in enumerate(corpus.sources if are_sentences else ()):
         try:
             if (
                 pair := corpus.languages[index] if corpus.languages else None
             ) not in setups and pair:
                 setups[pair] = setup.varied(*pair, None)
-            own = setups[pair].with_fields(_fields(corpus, index, setup))
+            own = setups[pair].varied(fields=_fields(corpus, index, setup))
         except InputError as error:
             raise InputError(f"{corpus.label(index)}: {error}") from None
         source = own.whole_source(sentence, corpus.label(index))

@@ -166,9 +166,9 @@ def prompted_as_stored(setup: Setup, record: Mapping[str, Any] | None) -> Setup:
     """A run that began under an earlier edition of the default prompts goes on under it."""
     if not record or setup.card.record or (edition := record.get("prompt_edition", 1)) == EDITION:
         return setup
-    setup, stored = setup.prompted(edition), record.get("prompt")
+    setup, stored = setup.amended(edition=edition, prompt=None), record.get("prompt")
     is_chat = setup.vocabulary.tokenizer.chat_template and setup.request.wording.chat is not False
     if is_chat and stored and stored != setup.plan.prompt.describe(setup.vocabulary):
         text = PromptText(stored.get("prefix", "") + SOURCE + stored["separator"])
-        return setup.prompted(edition, text)  # it holds the date of the day when the run began
+        return setup.amended(prompt=text)  # it holds the date of the day when the run began
     return setup

@@ -88,7 +88,7 @@ def evaluate(
     check_source_rate(source_rate)
     own, segmenter = translator.settings.override(**settings), segmenter or Lines()
     setup = translator.setup.varied(own.source_lang, own.target_lang, own.prompt)
-    setup = setup.with_default_fields(own.fields or {})
+    setup = setup.amended(fields={**setup.request.fields, **own.fields}) if own.fields else setup
     corpus = Corpus.of(sources, references, columns=columns)
     check_in_step(corpus, accept := accepted(accept))
     for text in translator.setup.warnings:

@@ -41,6 +41,9 @@ class Request:
     is_tuned: bool = False  # it has learnt, or is to learn, how to answer and when to stop
     fields: Mapping[str, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "fields", {name: str(text) for name, text in self.fields.items()})
+
 
 @dataclass(frozen=True)
 class Plan:

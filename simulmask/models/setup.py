@@ -1,26 +1,20 @@
 """A model and a language pair, settled before any weights load."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 from simulmask.attention.positions import STOCK_SCHEME
 from simulmask.errors import InputError, require_count
 from simulmask.models.capabilities import Capability
 from simulmask.models.checkpoint import OVERRIDABLE, TrainingRecord
-from simulmask.models.family import Cache, Family, Plan, Request
+from simulmask.models.family import Cache, Request
 from simulmask.models.loading import ModelCard
-from simulmask.text.prompt import EDITION, PromptText, Wording
+from simulmask.text.prompt import EDITION, Wording
 from simulmask.text.source import Source
-from simulmask.text.vocabulary import Vocabulary
 from simulmask.warning import collected_warnings, collecting_warnings, warn
 
-if TYPE_CHECKING:
-    from simulmask.training.methods import Method
 
-
-@dataclass(frozen=True)
 class Setup:
     """A model's languages, prompt, cache mode and positions, settled before any weights load.
 
@@ -29,12 +23,11 @@ class Setup:
         'cache=recompute, positions=arrival'
     """
 
-    card: ModelCard
-    family: Family
-    vocabulary: Vocabulary
-    request: Request
-    plan: Plan
-    warnings: Sequence[str] = ()  # from resolving it
+    def __init__(self, card: ModelCard, request: Request) -> None:
+        self.card, self.request = card, request
+        self.family, self.vocabulary = card.admission.family, card.vocabulary
+        self.plan = card.admission.plan(card.config, card.vocabulary, request)
+        self.warnings: Sequence[str] = ()  # from resolving it
 
     @classmethod
     @collecting_warnings()
@@ -95,96 +88,63 @@ class Setup:
             turns=turns,
             edition=record.prompt_edition if record else EDITION,
             is_tuned=bool(record),
-            fields={name: str(text) for name, text in (fields or {}).items()},
+            fields=fields or {},
         )
         if record:
             request = _with_trained_prompt(request, record, card.override)
-        setup = cls._planned(card, request)
+        setup = cls(card, request)
         if record:
             setup._check_against(record)
         used = {"positions": request.positions, "position_offset": setup._offset}
         for name, value in asked.items():
             if value not in (None, used[name]):
                 warn(f"{name}={value} has no effect with {setup.summary}")
-        return replace(setup, warnings=(*card.warnings, *collected_warnings()))
+        setup.warnings = (*card.warnings, *collected_warnings())
+        return setup
 
-    @classmethod
-    def _planned(cls, card: ModelCard, request: Request) -> "Setup":
-        plan = card.admission.plan(card.config, card.vocabulary, request)
-        return cls(card, card.admission.family, card.vocabulary, request, plan)
+    def varied(
+        self,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        prompt: Wording | None = None,
+        *,
+        fields: Mapping[str, str] | None = None,
+    ) -> "Setup":
+        """For a sentence's own settings, checked as by `resolve`. The cache works as here.
 
-    @classmethod
-    def for_training(cls, card: ModelCard, method: "Method", **asked: Any) -> "Setup":
-        """As `resolve`, but a checkpoint that is tuned further only gives defaults."""
-        source, target = card.languages(asked.get("source_lang"), asked.get("target_lang"))
-        asked |= {"source_lang": source.code, "target_lang": target.code}
-        if (record := card.record) and asked.get("prompt") in (None, Wording()):
-            asked["prompt"] = record.wording
-        if record and record.method == method.name:
-            for name in ("positions", "position_offset"):
-                asked[name] = asked.get(name) or getattr(record, name)
-        if method.turns:
-            asked["positions"] = None
-        setup = cls.resolve(
-            replace(card, record=None), cache=method.cache, turns=method.turns, **asked
-        )
-        edition = record.prompt_edition if record and asked["prompt"] == record.wording else EDITION
-        return cls._planned(setup.card, replace(setup.request, edition=edition, is_tuned=True))
-
-    def prompted(self, edition: int, text: PromptText | None = None) -> "Setup":
-        """With the defaults of that edition, or with the very text that a stored run had."""
-        return self._planned(self.card, replace(self.request, edition=edition, prompt=text))
-
-    def with_default_fields(self, fields: Mapping[str, str]) -> "Setup":
-        own = {name: str(text) for name, text in fields.items()}
-        request = replace(self.request, fields={**self.request.fields, **own})
-        return self._planned(self.card, request) if own else self
-
-    def with_fields(self, fields: Mapping[str, str]) -> "Setup":
-        """For a sentence. It needs each field that the prompt names."""
-        if not (names := self.request.wording.field_names):
-            return self
-        fields = {**self.request.fields, **fields}
+        Args:
+            fields: if given, these and the defaults must hold each name that the prompt has.
+        """
+        setup, request = self, self.request
+        if source_lang or target_lang or prompt:
+            setup = self.resolve(
+                self.card,
+                source_lang=source_lang or request.source.code,
+                target_lang=target_lang or request.target.code,
+                prompt=prompt or request.wording,
+                cache=request.cache,
+                positions=request.positions,
+                position_offset=self._offset,
+                turns=request.turns,
+                fields=request.fields,
+            ).amended(
+                edition=request.edition,
+                is_tuned=request.is_tuned,
+                position_offset=request.position_offset,
+            )
+        if fields is None or not (names := setup.request.wording.field_names):
+            return setup
+        fields = {**request.fields, **fields}
         if missing := [name for name in names if name not in fields]:
             raise InputError(
                 f"the prompt holds {{{missing[0]}}}, but the sentence has no such field: add a "
                 f"column of that name, or +fields.{missing[0]}=..."
             )
-        request = replace(self.request, prompt=self.plan.prompt_text, fields=fields)
-        return self._planned(self.card, request)
+        return setup.amended(prompt=setup.plan.prompt_text, fields=fields)
 
-    def varied(
-        self, source_lang: str | None, target_lang: str | None, prompt: Wording | None
-    ) -> "Setup":
-        """For another language pair or prompt, with a cache that works as this one's does."""
-        if not (source_lang or target_lang or prompt):
-            return self
-        request = self.request
-        setup = self.resolve(
-            self.card,
-            source_lang=source_lang or request.source.code,
-            target_lang=target_lang or request.target.code,
-            prompt=prompt or request.wording,
-            cache=request.cache,
-            positions=request.positions,
-            position_offset=self._offset,
-            turns=request.turns,
-            fields=request.fields,
-        )
-        kept = {name: vars(request)[name] for name in ("edition", "is_tuned", "position_offset")}
-        return self._planned(self.card, replace(setup.request, **kept))
-
-    def in_languages(self, source: str, target: str) -> "Setup":
-        """As `varied`, by codes, and settled only once for each pair."""
-        if (source, target) in (("", ""), (self.request.source.code, self.request.target.code)):
-            return self
-        if (source, target) not in self._by_languages:
-            self._by_languages[source, target] = self.varied(source, target, None)
-        return self._by_languages[source, target]
-
-    @cached_property
-    def _by_languages(self) -> dict[tuple[str, str], "Setup"]:
-        return {}
+    def amended(self, **changes: Any) -> "Setup":
+        """With parts of its `Request` exchanged, unchecked: such as a stored run's `edition`."""
+        return Setup(self.card, replace(self.request, **changes))
 
     @property
     def summary(self) -> str:
@@ -198,7 +158,7 @@ class Setup:
     def record(self, method: str, *, load_in_4bit: bool = False) -> TrainingRecord:
         """What a model trained under this setup has to remember."""
         request, plan = self.request, self.plan
-        bare = self._planned(self.card, replace(request, fields={})).plan.prompt
+        bare = self.amended(fields={}).plan.prompt
         return TrainingRecord(
             method=method,
             cache=str(request.cache),

@@ -27,7 +27,7 @@ from simulmask.text.units import Unit
 from simulmask.training.examples import blank_tape, replay
 from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.options import LABELS, DecisionOptions
-from simulmask.training.pairs import Pair
+from simulmask.training.pairs import Pair, in_languages
 from simulmask.translator import Translator
 
 _AT_ONCE = 48  # sentences; each draft holds a row of logits until it has its labels
@@ -133,7 +133,7 @@ def _labels(
     """`full` has log-probabilities under the whole source, for each of the path's tokens."""
     starts, ids = [0, *accumulate(len(one.ids) for one in path.chunks)], path.target_ids
     best, favourites = full.max(-1)
-    has_words = setup.in_languages(*path.languages).request.target.unit is Unit.WORD
+    has_words = in_languages(setup, *path.languages).request.target.unit is Unit.WORD
     for progress, chunk in drafts:
         place = start = starts[progress.chunks_written]
         shortfall = 0.0

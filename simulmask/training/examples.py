@@ -20,7 +20,7 @@ from simulmask.errors import InputError
 from simulmask.models.setup import Setup
 from simulmask.training.methods import Method
 from simulmask.training.options import TrainOptions
-from simulmask.training.pairs import Pair, Pairs
+from simulmask.training.pairs import Pair, Pairs, in_languages
 from simulmask.training.schedules import Schedule
 
 
@@ -53,7 +53,7 @@ class Example:
 
 def blank_tape(setup: Setup, pair: Pair) -> Tape:
     """With the pair's own prompt and context, as decoding would begin it."""
-    return pair.context.new_tape(setup.in_languages(*pair.languages).with_fields(pair.fields))
+    return pair.context.new_tape(in_languages(setup, *pair.languages).varied(fields=pair.fields))
 
 
 def replay(tape: Tape, pair: Pair, reads: Sequence[int]) -> Example:

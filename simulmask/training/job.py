@@ -30,9 +30,9 @@ from simulmask.training.folder import TrainingFolder
 from simulmask.training.loop import Loop, Validation
 from simulmask.training.losses import Loss, LossFunction, check_loss
 from simulmask.training.masked_pass import require_trainable
-from simulmask.training.methods import Method
+from simulmask.training.methods import Method, training_setup
 from simulmask.training.options import DecisionOptions, LoraOptions, TrainOptions
-from simulmask.training.pairs import Pairs
+from simulmask.training.pairs import Pairs, in_languages
 from simulmask.training.schedules import Schedule
 from simulmask.training.trainer import check_adapter, training_arguments
 
@@ -182,10 +182,10 @@ class FineTuning:
 
     def _setup(self, state: Path | None) -> Setup:
         require_trainable(self.card.config)
-        setup = Setup.for_training(self.card, self.method, **{**self.task, **self._languages()})
+        setup = training_setup(self.card, self.method, **{**self.task, **self._languages()})
         if state:
             begun = TrainingRecord.read(state / RECORD_FILE)
-            setup = setup.prompted(begun.prompt_edition, begun.prompt)
+            setup = setup.amended(edition=begun.prompt_edition, prompt=begun.prompt)
         checked_needs(Settings(policy=self.policy), setup)  # or validation would, at the end
         depth = setup.family.decoder_layers(self.card.config)
         for layer in getattr(self.loss, "hidden_layers", ()):
@@ -222,7 +222,7 @@ class FineTuning:
 def _check_prompts_differ(pairs: Pairs) -> None:
     targets: dict[tuple[str, str], str] = {}
     for source, target in pairs.language_pairs:
-        opening = pairs.setup.in_languages(source, target).plan.prompt_text.opening
+        opening = in_languages(pairs.setup, source, target).plan.prompt_text.opening
         other = targets.setdefault((source, opening), target)
         if other != target and not pairs.setup.request.wording.field_names:
             raise InputError(

@@ -1,8 +1,13 @@
 """SimulMask, and the kinds of fine-tuning that its paper compares it with."""
 
+from dataclasses import replace
 from random import Random
+from typing import Any
 
 from simulmask.models.family import Cache
+from simulmask.models.loading import ModelCard
+from simulmask.models.setup import Setup
+from simulmask.text.prompt import EDITION, Wording
 from simulmask.training.pairs import Pair
 from simulmask.training.schedules import Schedule
 
@@ -61,4 +66,21 @@ class PrefixTuning(Method):
         return [read for due in reads if due <= read]
 
 
-METHODS = {one.name: one for one in (SimulMask, OfflineTuning, PrefixTuning, Conversational)}
+METHODS = {kind.name: kind for kind in (SimulMask, OfflineTuning, PrefixTuning, Conversational)}
+
+
+def training_setup(card: ModelCard, method: Method, **asked: Any) -> Setup:
+    """As `Setup.resolve`, but a checkpoint that is tuned further only gives defaults."""
+    source, target = card.languages(asked.get("source_lang"), asked.get("target_lang"))
+    asked |= {"source_lang": source.code, "target_lang": target.code}
+    if (record := card.record) and asked.get("prompt") in (None, Wording()):
+        asked["prompt"] = record.wording
+    if record and record.method == method.name:
+        for name in ("positions", "position_offset"):
+            asked[name] = asked.get(name) or getattr(record, name)
+    if method.turns:
+        asked["positions"] = None
+    untuned = replace(card, record=None)
+    setup = Setup.resolve(untuned, cache=method.cache, turns=method.turns, **asked)
+    edition = record.prompt_edition if record and asked["prompt"] == record.wording else EDITION
+    return setup.amended(edition=edition, is_tuned=True)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from simulmask.corpora.alignments import parse_links
 from simulmask.corpora.corpus import Corpus
@@ -93,7 +94,7 @@ class Pairs:
         return own[line] if own else (request.source.code, request.target.code)
 
     def _setup(self, line: int) -> Setup:
-        return self.setup.in_languages(*self._languages(line))
+        return in_languages(self.setup, *self._languages(line))
 
     def _fields(self, line: int) -> dict[str, str]:
         own = self.corpus.fields_of(line, self.setup.request.wording.field_names)
@@ -114,7 +115,7 @@ class Pairs:
     def _length(self, line: int, context: Context = NO_CONTEXT) -> int | None:
         """None if it is too long, or a side is past what the decoder could take."""
         setup, (source, target) = self._setup(line), self._texts(line)
-        plan = setup.with_fields(self._fields(line)).plan
+        plan = setup.varied(fields=self._fields(line)).plan
         if max(len(source), len(target)) > MAX_CHARACTERS:
             return None
         words = split_units(source, setup.request.source.unit)
@@ -137,6 +138,15 @@ class Pairs:
             )
         except InputError as error:
             raise InputError(f"line {self.corpus.row(line)} of the alignments: {error}") from None
+
+
+def in_languages(setup: Setup, source: str, target: str) -> Setup:
+    """The setup for a pair's codes, settled only once."""
+    is_own = (source, target) == (setup.request.source.code, setup.request.target.code)
+    return setup if is_own else _varied(setup, source, target)
+
+
+_varied = lru_cache(4096)(Setup.varied)
 
 
 def _cut(

@@ -25,7 +25,7 @@ from simulmask.text.chunker import Piece
 from simulmask.text.source import Source
 from simulmask.training.examples import Example, blank_tape, replay
 from simulmask.training.masked_pass import MaskedPass
-from simulmask.training.pairs import Pair
+from simulmask.training.pairs import Pair, in_languages
 from simulmask.training.schedules import reads_under
 from simulmask.translator import Translator
 
@@ -143,7 +143,7 @@ def _stream(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) ->
 
 
 def _run(model: PreTrainedModel, setup: Setup, pair: Pair, **settings: Any) -> Stream:
-    setup = setup.in_languages(*pair.languages)
+    setup = in_languages(setup, *pair.languages)
     source = Source(setup.vocabulary, setup.request.source.unit, sys.maxsize)  # probes are longer
     source.add(pair.words)
     source.close()

@@ -86,7 +86,7 @@ class Tiny:
         card = ModelCard.of(self.stock, self.tokenizer)
         setup = Setup.resolve(card, target_lang=target_lang, **options)
         # A random model may write a line break anywhere, and the oracles do not stop at one.
-        return setup if "prompt" in options else setup.prompted(1)
+        return setup if "prompt" in options else setup.amended(edition=1)
 
     def translator(
         self, setup=None, *, cache="keep", max_target_tokens=24, weights="auto", **options
