@@ -39,7 +39,7 @@ ARCHITECTURES = "llama", "t5", "gemma3", "gpt_oss", "qwen3_moe", "bloom", "m2m_1
 Result = dict[str, Any]  # with `passed`, if there is something to pass
 
 
-class Recording(Forced):
+class LogitRecorder(Forced):
     def __init__(self, pairs: list[Pair]) -> None:
         super().__init__(dict(pairs))
         self.logits: list[Tensor] = []
@@ -67,7 +67,7 @@ def graphs(workload: Workload, args: argparse.Namespace) -> Result:
         pack_weights(model, weights)
         logits = []
         for record in (None, CudaGraphs(device) if device.type == "cuda" else check_recordable):
-            translator = Translator(model, setup, search=(recording := Recording(pairs)))
+            translator = Translator(model, setup, search=(recording := LogitRecorder(pairs)))
             translator.engine.backend = LocalBackend(
                 setup.family.runner(model, setup.plan, record), Capabilities(), 4
             )

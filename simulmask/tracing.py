@@ -23,10 +23,10 @@ def trace(translator: Translator, sentence: str, **settings: Any) -> str:
         >>> [line.split()[0] for line in lines if line[:4].isupper()]
         ['READ', 'WRITE', 'READ', 'WRITE']
     """
-    return "\n".join(Trace(translator, sentence, **settings))
+    return "\n".join(Tracer(translator, sentence, **settings))
 
 
-class Trace:
+class Tracer:
     """Its lines come as the sentence is decoded. After them, `stream.error` tells how it went."""
 
     def __init__(self, translator: Translator, sentence: str, **settings: Any) -> None:
@@ -70,7 +70,7 @@ class Trace:
         else:
             shown, taken = len(drafted.drafts[0]), len(drafted.taken)
             self._why_write = f"the policy took {taken} of {max(shown, taken)} chunk(s)"
-            if all(one[:taken] != drafted.taken for one in drafted.drafts):
+            if all(draft[:taken] != drafted.taken for draft in drafted.drafts):
                 self._why_write = f"the policy took {taken} chunk(s) of an answer's draft"
             self._why_read = self._why_write if taken < shown else "the policy said so"
             if drafted.beyond == "":

@@ -15,7 +15,7 @@ from simulmask.decoding.engine import Engine
 from simulmask.decoding.local import LocalBackend
 from simulmask.decoding.needs import checked_needs
 from simulmask.decoding.results import Chunk, Drafted, Event, Finished, Translation, Written
-from simulmask.decoding.rules import Rulebook, Rules
+from simulmask.decoding.rules import OutputRules, RulesCache
 from simulmask.decoding.settings import (
     DEFAULTS,
     Settings,
@@ -67,8 +67,8 @@ class Translator:
         self.model = model.eval()
         self.settings = DEFAULTS.override(**settings)
         self.device = input_device(model)
-        self._rulebook = Rulebook(setup, self.device)
-        self.setup = self._rulebook[self.settings].setup
+        self._rules = RulesCache(setup, self.device)
+        self.setup = self._rules[self.settings].setup
         self._options = max_cache_tokens, cuda_graphs
         self._numbers = count()
         self.origin: Mapping[str, Any] = {}  # what `from_pretrained` was asked for
@@ -157,7 +157,7 @@ class Translator:
         """As the constructor, but `weights` is called only once the rest is known to be sound."""
         _check_engine(setup, device, batch_size, max_cache_tokens, cuda_graphs)
         asked = DEFAULTS.override(**settings)
-        checked_needs(asked, Rulebook(setup, device)[asked].setup)
+        checked_needs(asked, RulesCache(setup, device)[asked].setup)
         settings |= {"max_cache_tokens": max_cache_tokens, "cuda_graphs": cuda_graphs}
         return cls(weights(), setup, batch_size=batch_size, **settings)
 
@@ -175,11 +175,11 @@ class Translator:
         """True if another sentence would join the very next step."""
         return self.engine.has_room
 
-    def rules(self, **settings: Any) -> Rules:
+    def rules(self, **settings: Any) -> OutputRules:
         """What a sentence with these `Settings` is decoded by. Bad ones raise InputError."""
         own = self.settings.override(**settings)
         checked_needs(own, self.setup)
-        return self._rulebook[own].with_fields(own.fields)
+        return self._rules[own].with_fields(own.fields)
 
     @takes_settings
     def open(
@@ -210,7 +210,7 @@ class Translator:
             [Chunk(text='Bonjour', delay=1)]
         """
         own = self.settings.override(**settings)
-        rules = self._rulebook[own].with_fields(own.fields)
+        rules = self._rules[own].with_fields(own.fields)
         offered = self.engine.backend.capabilities
         stream = Stream(next(self._numbers), own, rules, offered, source, tape, on_event, on_draft)
         self.engine.streams.append(stream)

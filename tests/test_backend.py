@@ -7,7 +7,7 @@ from simulmask import AlignAtt, Chunk, Confidence, InputError, WaitK
 from simulmask.decoding.backend import Backend
 from simulmask.decoding.branch import Choice
 from simulmask.decoding.engine import Engine
-from simulmask.decoding.rules import Rulebook
+from simulmask.decoding.rules import RulesCache
 from simulmask.decoding.settings import DEFAULTS
 from simulmask.decoding.stream import Stream
 from simulmask.models.capabilities import Capabilities
@@ -33,7 +33,7 @@ class Parrot(Backend):
 
 def open_stream(engine, text, policy, cache="recompute"):
     setup, settings = tiny("llama").setup(cache=cache), DEFAULTS.override(policy=policy)
-    rules = Rulebook(setup, torch.device("cpu"))[settings]
+    rules = RulesCache(setup, torch.device("cpu"))[settings]
     stream = Stream(0, settings, rules, engine.backend.capabilities, setup.whole_source(text, ""))
     engine.streams.append(stream)
     return stream

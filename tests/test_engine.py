@@ -29,7 +29,7 @@ from simulmask import (
 from simulmask.attention import cache
 from simulmask.decoding.search import OnePath
 from simulmask.models import causal
-from simulmask.models.runner import Row, StepInput
+from simulmask.models.runner import StepInput, TokenPlace
 from simulmask.scoring.instances import read_instances
 from tests.support import oracles
 from tests.support.models import ALL, tiny
@@ -215,7 +215,10 @@ def test_a_step_gives_any_rows_of_logits_hidden_states_and_attention(monkeypatch
             model.stock, plan.prompt, oracles.word_ids(translator, source), target
         )
         stock.append(model.stock(**inputs, output_hidden_states=True, output_attentions=True))
-    rows = [Row(number, len(tapes[number].ids) - back) for number, back in [(1, 1), (0, 7), (1, 5)]]
+    rows = [
+        TokenPlace(number, len(tapes[number].ids) - back)
+        for number, back in [(1, 1), (0, 7), (1, 5)]
+    ]
     output = translator.engine.backend.compute(StepInput(tapes, rows, [0, 1, 2], [1]))
     for line, (number, place) in enumerate(rows):
         own = stock[number]
@@ -225,7 +228,7 @@ def test_a_step_gives_any_rows_of_logits_hidden_states_and_attention(monkeypatch
         weights = (own.get("attentions") or own.cross_attentions)[1][0, :, place].mean(0)
         assert_same_logits(output.attention[1][line, : len(weights)], weights)
     with pytest.raises(ValueError, match="backlog"):
-        translator.engine.backend.compute(StepInput(tapes, [Row(0, 999)]))
+        translator.engine.backend.compute(StepInput(tapes, [TokenPlace(0, 999)]))
 
 
 @pytest.mark.parametrize("name", ALL)

@@ -19,7 +19,13 @@ from simulmask.models import kernels
 from simulmask.models.capabilities import Capabilities
 from simulmask.models.weights import PackedLinear
 from tests.support.models import POSITIONED, tiny
-from tests.support.streaming import Recording, assert_same_logits, force, next_logits, target_ids
+from tests.support.streaming import (
+    LogitRecorder,
+    assert_same_logits,
+    force,
+    next_logits,
+    target_ids,
+)
 from tests.support.tokenizers import ENGLISH, FRENCH
 
 CPU = torch.device("cpu")
@@ -190,7 +196,7 @@ def test_replayed_steps_equal_plain_ones(traced):
     model = tiny("llama", layers=1)
     options = {"setup": model.setup(cache="keep", positions="contiguous"), "batch_size": 3}
     _, plain, _ = force(model, PAIRS, **options)
-    recording = Recording(Forced({source: target_ids(model, text) for source, text in PAIRS}))
+    recording = LogitRecorder(Forced({source: target_ids(model, text) for source, text in PAIRS}))
     translator = model.translator(
         search=recording, weights="stock", max_target_tokens=None, **options
     )
@@ -228,7 +234,7 @@ def test_a_model_that_cannot_be_recorded_is_refused(name):
 def test_a_gpu_equals_the_cpu(name, cuda_graphs):
     model = tiny(name)
     translator, on_cpu, _ = force(model, PAIRS, policy=WaitK(3))
-    recording = Recording(on_cpu.search)
+    recording = LogitRecorder(on_cpu.search)
     pack_weights(copy := deepcopy(model.stock).cuda(), "packed")
     options = {"search": recording, "batch_size": 3, "cuda_graphs": cuda_graphs}
     Translator(copy, translator.setup, **options).translate([source for source, _ in PAIRS])

@@ -11,7 +11,7 @@ from simulmask.corpora.glossary import read_glossary
 from simulmask.text.languages import Language
 from tests.support import oracles
 from tests.support.models import tiny
-from tests.support.streaming import Recording, assert_same_scores, force, token_ids
+from tests.support.streaming import LogitRecorder, assert_same_scores, force, token_ids
 from tests.support.tokenizers import ENGLISH
 
 LLAMA = tiny("llama")
@@ -68,7 +68,7 @@ def test_each_control_equals_generate(control, name):
     model, sources = tiny(name).wordy, ENGLISH[:3]
     plain = max(token_ids(model.translator(**OFFLINE), sources)[0], key=len)
     value, processor = CONTROLS[control](plain, sorted(model.setup().vocabulary.end_ids))
-    logits, recording = Logits(**{control: value}), Recording()
+    logits, recording = Logits(**{control: value}), LogitRecorder()
     translator = model.translator(logits=logits, search=recording, batch_size=2, **OFFLINE)
     for source, ids in zip(sources, token_ids(translator, sources)[0], strict=True):
         (expected,), output = oracles.generate(model.stock, translator, source, [processor])
@@ -94,7 +94,7 @@ def test_guidance_equals_generate_with_a_prompt_without_source():
 
 @pytest.mark.parametrize("name", ["llama", "t5", "m2m"])
 def test_guidance_follows_reads_and_rollbacks(name):
-    model, recording = tiny(name), Recording()
+    model, recording = tiny(name), LogitRecorder()
     pairs = [(ENGLISH[0], "de la de le la de")]
     options = {"cache": "recompute", "policy": HoldN(1), "logits": Logits(guidance_scale=3)}
     translator, recording, _ = force(model, pairs, **options)
@@ -182,7 +182,7 @@ def test_a_bad_phrase_never_appears_even_across_chunks(policy, search):
 
 def test_the_order_can_be_changed():
     def allowed(**options):
-        recording = Recording()
+        recording = LogitRecorder()
         logits = Logits(top_k=1, bias=[Bias(" de", logit=50)], **options)
         LLAMA.translator(search=recording, logits=logits, max_target_tokens=1).translate(["a"])
         return VOCABULARY.decode(recording.rows["a"][0].scores.isfinite().nonzero()[:, 0].tolist())
@@ -191,7 +191,7 @@ def test_the_order_can_be_changed():
 
 
 def test_top_p_keeps_the_least_number_of_tokens():
-    recording = Recording()
+    recording = LogitRecorder()
     logits = Logits(top_p=0.001, min_tokens_to_keep=3)
     LLAMA.translator(search=recording, logits=logits).translate(["a"])
     assert {row.scores.isfinite().sum().item() for row in recording.rows["a"]} == {3}

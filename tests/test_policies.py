@@ -27,7 +27,7 @@ from simulmask.training.pairs import Pair
 from simulmask.training.schedules import reads_under
 from tests.support import oracles
 from tests.support.models import tiny
-from tests.support.streaming import Recording, assert_same_logits, force, target_ids, token_ids
+from tests.support.streaming import LogitRecorder, assert_same_logits, force, target_ids, token_ids
 from tests.support.tokenizers import ENGLISH
 
 SETTINGS = {
@@ -188,7 +188,7 @@ def test_a_draft_has_the_stock_models_probability_and_attention(name):
 
 @pytest.mark.parametrize("name", ["llama", "gemma3", "marian"])
 def test_rolled_back_drafts_leave_no_trace_in_a_kept_cache(name):
-    model, recording = tiny(name).wordy, Recording()
+    model, recording = tiny(name).wordy, LogitRecorder()
     translator = model.translator(policy=HoldN(2), search=recording, logits=Logits(min_length=24))
     (target,), (result,) = token_ids(translator, ENGLISH[:1])
     rows = recording.kept(ENGLISH[0])

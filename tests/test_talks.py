@@ -12,7 +12,7 @@ from simulmask.decoding.context import Context
 from simulmask.decoding.stream import Stream
 from simulmask.text.units import Unit, split_units
 from tests.support.models import tiny
-from tests.support.streaming import Recording, assert_same_logits
+from tests.support.streaming import LogitRecorder, assert_same_logits
 from tests.support.tokenizers import ENGLISH, FRENCH
 
 TEXT = " ".join(ENGLISH[:6])
@@ -77,7 +77,7 @@ def test_lines_keep_their_places():
 
 @pytest.mark.parametrize("name", ["llama", "t5"])
 def test_context_is_the_stock_prompt_with_the_earlier_pair_in_it(name):
-    model, recording = tiny(name), Recording()
+    model, recording = tiny(name), LogitRecorder()
     own = model.translator(cache="recompute", search=recording, max_target_tokens=1)
     context = Context.of([(split_units(ENGLISH[0], Unit.WORD), FRENCH[0])], own.setup)
     own.open(own.setup.whole_source("Thanks", ""), tape=context.new_tape(own.setup))

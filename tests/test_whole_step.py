@@ -10,7 +10,7 @@ from transformers import AutoConfig
 
 from simulmask import AlignAtt, WaitK
 from simulmask.models.architecture import miniature
-from simulmask.models.runner import Row, StepInput
+from simulmask.models.runner import StepInput, TokenPlace
 from simulmask.native import compiler
 from tests.support.models import Tiny, tiny
 from tests.support.streaming import assert_same_logits, force, next_logits
@@ -65,7 +65,7 @@ def test_it_gives_the_stock_logits_and_hidden_states_or_is_not_used(name):
     tape = whole_tape(translator)
     places = [len(tape.ids) - 1, tape.cached, len(tape.ids) - 3]
     ours = translator.engine.backend.compute(
-        StepInput([tape], [Row(0, at) for at in places], (0, 2, 3))
+        StepInput([tape], [TokenPlace(0, at) for at in places], (0, 2, 3))
     )
     stock = model.stock(torch.tensor([tape.ids]), output_hidden_states=True, use_cache=False)
     assert_same_logits(ours.logits, stock.logits[0, places])

@@ -93,7 +93,7 @@ class KeyValues:
         """A layer's whole pair, which at first is made for keys and values like these."""
         if layer not in self._layers:
             self._layers[layer] = [
-                one.new_empty(self.capacity, *one.shape[1:]) for one in (key, value)
+                side.new_empty(self.capacity, *side.shape[1:]) for side in (key, value)
             ]
         return self._layers[layer]
 

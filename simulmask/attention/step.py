@@ -57,8 +57,8 @@ class StepAttention:
             key, value = self._store(packing.blocks, next(self._calls), key, value)
         if layer.index in self._watched_layers:
             weights = [tile.mean_weights(query, key, layer).flatten(0, 1) for tile in tiles]
-            width = max(one.shape[1] for one in weights)
-            cells = torch.cat([pad(one, (0, width - one.shape[1])) for one in weights])
+            width = max(part.shape[1] for part in weights)
+            cells = torch.cat([pad(part, (0, width - part.shape[1])) for part in weights])
             self.weights[layer.index] = cells[packing.cells[packing.wanted]]
         is_plain = not layer.dropout and all(tile.is_plain(layer) for tile in tiles)
         if is_plain and (native := Attention.of(query, key, value, self._widest)):
@@ -68,7 +68,7 @@ class StepAttention:
                 )
             return native.output
         key, value = key.contiguous(), value.contiguous()
-        return packing.per_token([one.attend(query, key, value, layer) for one in tiles])
+        return packing.per_token([tile.attend(query, key, value, layer) for tile in tiles])
 
 
 def _attention_function(

@@ -20,11 +20,11 @@ def run(settings: DictConfig) -> None:
     logged = None if config.sentence is None else _logged(config.run, config.sentence)
     sentence = logged.source if logged else _typed()
 
-    from simulmask.tracing import Trace
+    from simulmask.tracing import Tracer
 
     names = ("source_lang", "target_lang", "fields") if logged else ()
     own: dict[str, Any] = {name: getattr(logged, name) for name in names}
-    trace = Trace(build.translator(config, build.setup_as_in(config.run, config)), sentence, **own)
+    trace = Tracer(build.translator(config, build.setup_as_in(config.run, config)), sentence, **own)
     for line in trace:
         print(line, flush=True)
     if error := trace.stream.error:

@@ -113,7 +113,7 @@ class Branch:
     def supposing(self, source: Source, words_read: int, tape: Tape | None = None) -> "Branch":
         """A fork that has read all of another source, of which `tape` holds the first words."""
         twin = self.fork()
-        twin.tapes = [one.aside() for one in self.tapes]
+        twin.tapes = [own.aside() for own in self.tapes]
         twin.backtrack()
         if tape:
             tape.borrow(twin.tape)
@@ -150,7 +150,7 @@ class Branch:
         if cut and cut.ends_sentence:
             self.has_ended = True
             taken, kept = (
-                [one.token for one in self._open],
+                [opened.token for opened in self._open],
                 list(cut.piece.ids if cut.piece else ()),
             )
             is_token = choice.token in self.chunker.criteria.vocabulary.end_ids
@@ -243,11 +243,11 @@ class Branch:
 def _draft_chunk(piece: Piece, choices: Sequence[Choice], ending: str) -> DraftChunk:
     if not (choices and (first := choices[0].prediction)):  # the policy only counts
         return DraftChunk(piece.text, ids=piece.ids, ending=ending)
-    attended = [one.attended_word for one in choices if one.attended_word is not None]
-    weights: Any = [one.prediction.attention for one in choices if one.prediction]
+    attended = [choice.attended_word for choice in choices if choice.attended_word is not None]
+    weights: Any = [choice.prediction.attention for choice in choices if choice.prediction]
     return DraftChunk(
         piece.text,
-        exp(min(sum(one.log_probability for one in choices), 0)),
+        exp(min(sum(choice.log_probability for choice in choices), 0)),
         max(attended, default=None),
         piece.ids,
         first.distribution,

@@ -26,7 +26,7 @@ def in_kinds(streams: Sequence[Stream]) -> tuple[list[Tape], list[tuple[list[Str
     ranges = []
     for alike in kinds.values():
         # Every branch's own tape, then any that guidance adds.
-        columns = zip(*(branch.tapes for one in alike for branch in one.running), strict=True)
+        columns = zip(*(branch.tapes for stream in alike for branch in stream.running), strict=True)
         start = len(tapes)
         tapes += (tape for column in columns for tape in column)
         ranges.append((alike, slice(start, len(tapes))))
@@ -35,13 +35,15 @@ def in_kinds(streams: Sequence[Stream]) -> tuple[list[Tape], list[tuple[list[Str
 
 def proposals_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> Proposals:
     choices = iter(choices_for(alike, output, rows))
-    return [(one, list(islice(choices, len(one.running)))) for one in alike]
+    return [(stream, list(islice(choices, len(stream.running)))) for stream in alike]
 
 
 def choices_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> list[list[Choice]]:
     """Each running branch's candidates, with what its policy may want to know of them."""
     search, pipeline = alike[0].search, alike[0].rules.pipeline
-    owners, branches = zip(*((one, branch) for one in alike for branch in one.running), strict=True)
+    owners, branches = zip(
+        *((stream, branch) for stream in alike for branch in stream.running), strict=True
+    )
     logits = output.logits[rows].to(pipeline.device, torch.float32)
     is_judged = any(stream.needs.probabilities for stream in alike)
     own = pipeline.untouched(logits, branches) if is_judged else None
@@ -67,7 +69,8 @@ def choices_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> lis
             None if needs.hidden is None else hidden[needs.hidden][row].copy(),
         )
         choices[row] = [
-            Choice(one.token, one.score, word, next(chances), prediction) for one in choices[row]
+            Choice(choice.token, choice.score, word, next(chances), prediction)
+            for choice in choices[row]
         ]
     return choices
 

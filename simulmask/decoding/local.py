@@ -17,7 +17,7 @@ from simulmask.decoding.guesses import Guesser
 from simulmask.decoding.scheduler import Scheduler
 from simulmask.decoding.stream import Stream
 from simulmask.models.capabilities import Capabilities
-from simulmask.models.runner import Row, Runner, StepInput, StepOutput
+from simulmask.models.runner import Runner, StepInput, StepOutput, TokenPlace
 from simulmask.warning import warn
 
 _TRIES_ALONE = 3  # before a sentence for which there is no memory fails
@@ -152,7 +152,7 @@ class LocalBackend(Backend):
         with ExitStack() as stack:
             for _, tape, tokens, _ in guesses:
                 number, end = tapes.index(tape), len(tape.ids)
-                rows += (Row(number, place) for place in range(end, end + len(tokens)))
+                rows += (TokenPlace(number, place) for place in range(end, end + len(tokens)))
                 stack.enter_context(tape.trying(tokens))
             return self.compute(StepInput(tapes, rows if guesses else None, hidden, attention))
 

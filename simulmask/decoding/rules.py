@@ -19,7 +19,7 @@ from simulmask.text.stop_criteria import StopTokenCriteria
 _REMEMBERED = 64  # kinds of settings
 
 
-class Rules:
+class OutputRules:
     """The prompt, chunk ends and logit controls that some settings come to, for one model."""
 
     def __init__(self, setup: Setup, settings: Settings, device: torch.device) -> None:
@@ -37,31 +37,33 @@ class Rules:
         controls = Controls(logits, vocabulary, setup.request, self.max_target_tokens, device)
         self.pipeline = Pipeline(controls, setup.card.banned_ids)
 
-    def with_fields(self, fields: Mapping[str, Any] | None) -> "Rules":
+    def with_fields(self, fields: Mapping[str, Any] | None) -> "OutputRules":
         """With a sentence's own prompt. The controls stay shared."""
         twin = copy(self)
         twin.setup = self.setup.varied(fields=fields or {})
         return twin
 
 
-class Rulebook:
-    """Settles settings against a model. Equal ones get the same `Rules`, and so share work."""
+class RulesCache:
+    """The `OutputRules` for each kind of settings. Equal ones get the same, and so share work."""
 
     def __init__(self, setup: Setup, device: torch.device) -> None:
         self._setup, self._device = setup, device
         self._varied = lru_cache(_REMEMBERED)(setup.varied)
-        self._recent: deque[tuple[Settings, Rules]] = deque(maxlen=_REMEMBERED)
+        self._recent: deque[tuple[Settings, OutputRules]] = deque(maxlen=_REMEMBERED)
 
-    def __getitem__(self, settings: Settings) -> Rules:
+    def __getitem__(self, settings: Settings) -> OutputRules:
         """Raises InputError if the model cannot do what they ask."""
         key = replace(settings, policy=None, search=None, seed=None, fields=None, tail=None)
-        if known := next((rules for one, rules in self._recent if one == key), None):
+        if known := next((rules for seen, rules in self._recent if seen == key), None):
             return known
         # The caller may go on to change their lists.
         logits = key.logits and Logits(
-            **{name: copy(one) for name, one in vars(key.logits).items()}
+            **{name: copy(value) for name, value in vars(key.logits).items()}
         )
         key = replace(key, logits=logits, stop_tokens=copy(key.stop_tokens))
-        rules = Rules(self._varied(key.source_lang, key.target_lang, key.prompt), key, self._device)
+        rules = OutputRules(
+            self._varied(key.source_lang, key.target_lang, key.prompt), key, self._device
+        )
         self._recent.appendleft((key, rules))
         return rules

@@ -29,7 +29,7 @@ from simulmask.decoding.results import (
     Written,
 )
 from simulmask.decoding.round import Round
-from simulmask.decoding.rules import Rules
+from simulmask.decoding.rules import OutputRules
 from simulmask.decoding.settings import Settings
 from simulmask.decoding.tail import Tail
 from simulmask.errors import InputError, require_number
@@ -68,7 +68,7 @@ class Stream:
         self,
         number: int,
         settings: Settings,
-        rules: Rules,
+        rules: OutputRules,
         offered: Capabilities,
         source: Source | None = None,
         tape: Tape | None = None,

@@ -26,7 +26,7 @@ from simulmask.models.family import Family, Plan, Request
 from simulmask.models.graphs import Recorder, check_recordable
 from simulmask.models.m2m import M2M
 from simulmask.models.marian import Marian
-from simulmask.models.runner import Row, Runner, StepInput
+from simulmask.models.runner import Runner, StepInput, TokenPlace
 from simulmask.models.stock import StockPass, StockRunner, stock_logits
 from simulmask.models.t5 import T5
 from simulmask.models.weights import PackedLinear, Weights, pack_weights
@@ -100,7 +100,7 @@ class Admission:
         self.family.check_weights(model)
         if self.obstacle:
             return StockRunner(model, batches=self.batches)
-        is_packed = any(isinstance(one, PackedLinear) for one in model.modules())
+        is_packed = any(isinstance(module, PackedLinear) for module in model.modules())
         family = self._with_packed_weights if is_packed else None
         return (family or self.family).runner(model, plan, record)
 
@@ -140,9 +140,9 @@ def _examine(config: PreTrainedConfig, kind: type[PreTrainedModel] | None) -> Ad
         return Admission(family, obstacle=obstacle, batches=batches)
     family = family.fitted(trial.model)
     schemes = [
-        one
-        for one in family.schemes(config)
-        if one == STOCK_SCHEME or not trial.failure(family.runner, one)
+        scheme
+        for scheme in family.schemes(config)
+        if scheme == STOCK_SCHEME or not trial.failure(family.runner, scheme)
     ]
     return Admission(family, tuple(schemes), new_trial=new_trial)
 
@@ -205,7 +205,7 @@ class _Trial:
         if self.failure(family.runner):
             return None
         faster = family.shortcut(self.model.config) if is_wanted() else None
-        is_right = faster and not any(self.failure(faster.runner, one) for one in schemes)
+        is_right = faster and not any(self.failure(faster.runner, scheme) for scheme in schemes)
         return faster if is_right else family
 
     def can_be_recorded(self, family: Family) -> bool:
@@ -238,12 +238,12 @@ class _Trial:
 
     def _run(self, runner: Runner, tapes: Sequence[Tape]) -> Tensor:
         """-> the logits after each target token, in two steps"""
-        cache, logits = CacheManager(), dict[Row, Tensor]()
+        cache, logits = CacheManager(), dict[TokenPlace, Tensor]()
         for part in (slice(3), slice(3, None)):
             rows = []
             for number, (tape, (_, target)) in enumerate(zip(tapes, _PAIRS, strict=True)):
                 for token in target[part]:
-                    rows.append(Row(number, len(tape.ids)))
+                    rows.append(TokenPlace(number, len(tape.ids)))
                     tape.write(token)
             logits |= dict(
                 zip(rows, runner.compute(cache, StepInput(tapes, rows)).logits, strict=True)

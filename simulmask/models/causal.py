@@ -182,7 +182,9 @@ class CausalRunner(Runner):
         super().__init__(packed.model)
         self.whole_step = whole
         self._packed, self._plan, self._device = packed, plan, packed.device
-        self._graphs = GraphCache(lambda one: self._forward(one).logits, record) if record else None
+        self._graphs = (
+            GraphCache(lambda step: self._forward(step).logits, record) if record else None
+        )
 
     def step(self, asked: StepInput) -> StepOutput:
         tapes, wanted = asked.tapes, asked.wanted
@@ -225,7 +227,7 @@ class CausalRunner(Runner):
 
 def _position_ids(plan: Plan, packing: Packing) -> Tensor:
     return packing.per_token(
-        [plan.positions.ids(one.groups).gather(1, one.places) for one in packing.tiles]
+        [plan.positions.ids(tile.groups).gather(1, tile.places) for tile in packing.tiles]
     )
 
 

@@ -78,7 +78,7 @@ class EncoderDecoder(Family):
         """The control tokens for this language pair. Refuses a pair the model does not know."""
         ids = (getattr(text_config(config), f"{name}_token_id", None) for name in _STARTS)
         own = getattr(config, "decoder_start_token_id", None)
-        if (first := next((one for one in (own, *ids) if one is not None), None)) is None:
+        if (first := next((token for token in (own, *ids) if token is not None), None)) is None:
             raise InputError("this model's config names no decoder_start_token_id")
         start, end = vocabulary.frame()
         return Prompt(start, (first,), end)
@@ -107,7 +107,9 @@ class EncoderDecoderRunner(Runner):
             return self._decode(cast(Sequence[DecoderTape], asked.tapes), asked)
 
     def _decode(self, tapes: Sequence[DecoderTape], asked: StepInput) -> StepOutput:
-        spans = [Span(one.ids[one.cached :], one.cached, one.blocks, one.groups) for one in tapes]
+        spans = [
+            Span(tape.ids[tape.cached :], tape.cached, tape.blocks, tape.groups) for tape in tapes
+        ]
         packing = Packing.of(spans, self._device, asked.wanted)
         towards_source = [
             span._replace(blocks=tape.source_blocks, groups=_as_source(tape.encoder_ids))
@@ -140,7 +142,10 @@ class EncoderDecoderRunner(Runner):
             )
         return StepOutput(
             self._family.logits(self.model, output.last_hidden_state[packing.wanted, 0]),
-            {one: output.hidden_states[one][packing.wanted, 0] for one in asked.hidden_layers},
+            {
+                layer: output.hidden_states[layer][packing.wanted, 0]
+                for layer in asked.hidden_layers
+            },
             source_attention.weights,
         )
 
@@ -150,7 +155,7 @@ class EncoderDecoderRunner(Runner):
             # The stock decoder skips cross-attention unless it is handed some states.
             size = 1, 1, self.model.config.hidden_size
             return torch.zeros(size, dtype=self.model.dtype, device=self._device), None
-        spans = spans_in_a_row([(one.encoder_ids, _as_source(one.encoder_ids)) for one in tapes])
+        spans = spans_in_a_row([(tape.encoder_ids, _as_source(tape.encoder_ids)) for tape in tapes])
         packing, encoder = Packing.of(spans, self._device), self.model.get_encoder()
         tiles = partial(_towards_source, bias=self._family.position_bias(encoder))
         with self._positioned(encoder, packing):

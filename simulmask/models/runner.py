@@ -22,7 +22,7 @@ _LOCKS: WeakKeyDictionary[PreTrainedModel, Any] = WeakKeyDictionary()
 _BACK_ENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-class Row(NamedTuple):
+class TokenPlace(NamedTuple):
     """A token in the backlog of one of a step's tapes."""
 
     tape: int
@@ -34,14 +34,14 @@ class StepInput:
     """The tapes whose backlog is to be computed, and what is wanted of it."""
 
     tapes: Sequence[Tape]
-    rows: Sequence[Row] | None = None  # None: each tape's last token
+    rows: Sequence[TokenPlace] | None = None  # None: each tape's last token
     hidden_layers: Collection[int] = ()  # as in transformers, 0 is the embeddings
     attention_layers: Collection[int] = ()
 
     @property
-    def wanted(self) -> Sequence[Row]:
+    def wanted(self) -> Sequence[TokenPlace]:
         if self.rows is None:
-            return [Row(number, len(tape.ids) - 1) for number, tape in enumerate(self.tapes)]
+            return [TokenPlace(number, len(tape.ids) - 1) for number, tape in enumerate(self.tapes)]
         if not all(
             self.tapes[n].cached <= place < len(self.tapes[n].ids) for n, place in self.rows
         ):
@@ -99,7 +99,9 @@ class Takeover:
     def __init__(self, model: PreTrainedModel, implementation: str | None = IMPLEMENTATION) -> None:
         self._lock = _LOCKS.setdefault(model, RLock())  # translators may share a model
         # T5's stacks each have a config of their own.
-        configs = (one.config for one in model.modules() if isinstance(one, PreTrainedModel))
+        configs = (
+            module.config for module in model.modules() if isinstance(module, PreTrainedModel)
+        )
         self.changes: list[tuple[object, str, Any]] = [
             (config, "_attn_implementation_internal", implementation)
             for config in configs

@@ -34,7 +34,7 @@ class StockPass:
         """`rows` are (sequence, place). Only an encoder-decoder model takes `sources`."""
         numbers = sorted({number for number, _ in rows})
         parts, order = [], []
-        for group in [numbers] if self._batches else [[one] for one in numbers]:
+        for group in [numbers] if self._batches else [[number] for number in numbers]:
             own = [index for index, row in enumerate(rows) if row[0] in group]
             lines, places = [group.index(rows[i][0]) for i in own], [rows[i][1] for i in own]
             inputs = _inputs(

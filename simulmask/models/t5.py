@@ -25,7 +25,9 @@ class T5(EncoderDecoder):
         has_marks = tokenizer.convert_tokens_to_ids("<2en>") not in (None, tokenizer.unk_token_id)
         if not (has_marks and request.edition > 2):
             return "translate {source_lang} to {target_lang}: {source}"
-        codes = sorted(one[1] for one in map(_TARGET_MARK.fullmatch, tokenizer.get_vocab()) if one)
+        codes = sorted(
+            mark[1] for mark in map(_TARGET_MARK.fullmatch, tokenizer.get_vocab()) if mark
+        )
         exact = target.code.replace("-", "_")
         if not (code := exact if exact in codes else target.match(codes)):
             raise InputError(f"this model does not know {target.name} ({target.code})")

@@ -125,7 +125,9 @@ class _Fused:
 def _groups(model: nn.Module) -> Iterator[list[str]]:
     for path, parent in model.named_modules():
         prefix = f"{path}." if path else ""
-        names = [name for name, one in parent.named_children() if type(one) in (nn.Linear, Conv1D)]
+        names = [
+            name for name, child in parent.named_children() if type(child) in (nn.Linear, Conv1D)
+        ]
         together = [name for name in names if name in _SIBLINGS.get(path.split(".")[-1], ())]
         if together:
             yield [prefix + name for name in together]
@@ -143,7 +145,7 @@ def _pack(
             weight.new_zeros(len(weight)) if bias is None else bias
             for weight, bias in zip(weights, biases, strict=True)
         ]
-        bias = torch.cat(filled) if any(one is not None for one in biases) else None
+        bias = torch.cat(filled) if any(own is not None for own in biases) else None
         fused = _Fused(kernel := make(torch.cat(weights), bias), list(map(len, weights)))
         parts = [partial(fused.part, index) for index in range(len(names))]
     for name, part, weight in zip(names, parts, weights, strict=True):

@@ -25,16 +25,18 @@ class WholeStep:
 
     def __init__(self, model: Any, layers: Layers, windows: Sequence[int | None]) -> None:
         self._model, self._layers, self._windows = model, layers, windows
-        self._has_rope = any(one.has_rope for one in layers.layers)
+        self._has_rope = any(layer.has_rope for layer in layers.layers)
         left_out = model, model.model, model.model.norm, *model.model.layers.modules()
         self._hooks = [
-            hooks for one in left_out for hooks in (one._forward_hooks, one._forward_pre_hooks)
+            hooks
+            for module in left_out
+            for hooks in (module._forward_hooks, module._forward_pre_hooks)
         ]
 
     @classmethod
     def of(cls, model: Any, ropes: Ropes, options: Mapping[int, LayerOptions]) -> Self | None:
         """None unless C has every linear layer. `options` are those of each attention layer."""
-        windows = list({one.window: None for one in options.values()})
+        windows = list({layer.window: None for layer in options.values()})
         stack, layers = model.model, []
         for index, block in enumerate(stack.layers):
             own = options[index]
@@ -65,7 +67,7 @@ class WholeStep:
         given = LayerInputs(
             [self._tile_records(packing, tiles, window) for window in self._windows],
             packing.blocks,
-            [one for layer in range(count) for one in key_values.of(layer, sample, sample)],
+            [side for layer in range(count) for side in key_values.of(layer, sample, sample)],
             *(self._rotations(packing, positions, tiles) if self._has_rope else (None, None)),
         )
         states = {}
@@ -83,10 +85,10 @@ class WholeStep:
     ) -> list[bytes]:
         return [
             tile_record(
-                *(tile.rows, tile.counts, tile.blocks, one.mask(window)),
-                one.rotation.keys if one.rotation else None,
+                *(tile.rows, tile.counts, tile.blocks, attention.mask(window)),
+                attention.rotation.keys if attention.rotation else None,
             )
-            for tile, one in zip(packing.tiles, tiles, strict=True)
+            for tile, attention in zip(packing.tiles, tiles, strict=True)
         ]
 
     def _rotations(
@@ -95,7 +97,7 @@ class WholeStep:
         rotary, half = self._model.model.rotary_emb, self._layers.dim // 2
         cos, sin = rotary(torch.empty(0, dtype=torch.float32), positions[None])
         rope = torch.cat([cos[0, :, :half], sin[0, :, :half]], 1)
-        if not (steps := [one.rotation.steps for one in tiles if one.rotation]):
+        if not (steps := [tile.rotation.steps for tile in tiles if tile.rotation]):
             return rope, None
         angles = packing.per_token(steps)[:, None] * rotary.inv_freq.float()
         return rope, torch.cat([angles.cos(), angles.sin()], 1)
@@ -108,11 +110,11 @@ def _layer(block: Any, scale: float, has_rope: bool, masks: int) -> Layer | None
     else:
         mlp = block.mlp.gate_proj, block.mlp.down_proj
     parts = attention.q_proj, attention.o_proj, *mlp
-    linears: list[Any] = [getattr(one, "kernel", None) for one in parts]
-    is_own = [isinstance(one, Linear) for one in linears]
-    if not all(is_own) or any("forward" in vars(one) for one in (block, attention)):
+    linears: list[Any] = [getattr(part, "kernel", None) for part in parts]
+    is_own = [isinstance(kernel, Linear) for kernel in linears]
+    if not all(is_own) or any("forward" in vars(module) for module in (block, attention)):
         return None
     per_head = (getattr(attention, name, None) for name in ("q_norm", "k_norm"))
     norms: list[Any] = [block.input_layernorm, block.post_attention_layernorm, *per_head]
-    weights: list[Any] = [one and one.weight for one in norms]
+    weights: list[Any] = [norm and norm.weight for norm in norms]
     return Layer._make([*linears, *weights, scale, has_rope, masks])

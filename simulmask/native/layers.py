@@ -54,8 +54,8 @@ class Layers:
         self.width, self.dim, self.dtype = first.out.width, dim, first.attention_norm.dtype
         self._heads = first.out.depth // dim
         self.kv_heads = (first.query_key_value.width // dim - self._heads) // 2
-        self._narrow = max(linear.depth for one in layers for linear in one[:4])
-        self._wide = max(linear.width for one in layers for linear in one[:4])
+        self._narrow = max(linear.depth for layer in layers for linear in layer[:4])
+        self._wide = max(linear.width for layer in layers for linear in layer[:4])
         self._records = b"".join(map(self._record, layers))
         sizes = self._heads, self.kv_heads, dim, float(epsilon), float(residual_scale)
         self._model = record(attention.address, *sizes, self._records)
@@ -73,7 +73,7 @@ class Layers:
 
     def __call__(self, hidden: Tensor, first: int, end: int, given: LayerInputs) -> None:
         """Takes hidden [tokens, width] through those layers, in place."""
-        tokens, tiles = len(hidden), b"".join(one for tiles in given.tiles for one in tiles)
+        tokens, tiles = len(hidden), b"".join(part for tiles in given.tiles for part in tiles)
         assert hidden.is_contiguous()
         room = [hidden.new_empty(tokens, size) for size in (self._narrow, self._wide, self._narrow)]
         cache = record(*given.cache)
@@ -86,11 +86,14 @@ class Layers:
         queries, keys = self._heads * dim, self.kv_heads * dim
         shapes = [(width, queries + 2 * keys), (queries, width), (width, 2 * inner), (inner, width)]
         linears, at = layer[:4], partial(address, dtype=self.dtype)
-        assert [(one.depth, one.width) for one in linears] == shapes  # C checks nothing
-        assert {one.dtype for one in linears} == {self.dtype}
+        assert [(linear.depth, linear.width) for linear in linears] == shapes  # C checks nothing
+        assert {linear.dtype for linear in linears} == {self.dtype}
         return record(
-            *(one.record for one in linears),
-            *(at(one, width) for one in (layer.attention_norm, layer.mlp_norm)),
-            *(None if one is None else at(one, dim) for one in (layer.query_norm, layer.key_norm)),
+            *(linear.record for linear in linears),
+            *(at(norm, width) for norm in (layer.attention_norm, layer.mlp_norm)),
+            *(
+                None if norm is None else at(norm, dim)
+                for norm in (layer.query_norm, layer.key_norm)
+            ),
             *(float(layer.scale), layer.has_rope, layer.masks),
         )

@@ -52,21 +52,21 @@ def join_sentences(sentences: Sequence[Finished], unit: Unit) -> Translation:
             gap = unit.gap if chunks and not index else ""
             chunks.append(Chunk(gap + chunk.text, chunk.delay))
     texts = [chunk.text for chunk in chunks]
-    starts = list(accumulate((one.timing.total for one in results), initial=0.0))
-    timings = list(zip(starts, (one.timing for one in results), strict=False))
+    starts = list(accumulate((result.timing.total for result in results), initial=0.0))
+    timings = list(zip(starts, (result.timing for result in results), strict=False))
     revisions = None
-    if any(one.revisions is not None for one in results):
+    if any(result.revisions is not None for result in results):
         revisions = list(_joined_revisions(results, starts))
     return Translation(
         text="".join(texts),
         delays=[chunks[last].delay for _, last in unit_chunks(texts, unit)],
         chunks=chunks,
-        source_length=sum(one.source_length for one in results),
-        capped=any(one.capped for one in results),
-        unwritable_tokens=sum(one.unwritable_tokens for one in results),
-        computed_tokens=sum(one.computed_tokens for one in results),
-        reencoded_tokens=sum(one.reencoded_tokens for one in results),
-        backtracked_tokens=sum(one.backtracked_tokens for one in results),
+        source_length=sum(result.source_length for result in results),
+        capped=any(result.capped for result in results),
+        unwritable_tokens=sum(result.unwritable_tokens for result in results),
+        computed_tokens=sum(result.computed_tokens for result in results),
+        reencoded_tokens=sum(result.reencoded_tokens for result in results),
+        backtracked_tokens=sum(result.backtracked_tokens for result in results),
         hypotheses=[],
         timing=Timing(
             [start + time for start, timing in timings for time in timing.reads],
@@ -74,7 +74,7 @@ def join_sentences(sentences: Sequence[Finished], unit: Unit) -> Translation:
             max((timing.streams for _, timing in timings), default=0),
             starts[-1],
         ),
-        error=next((one.error for one in results if one.error), None),
+        error=next((result.error for result in results if result.error), None),
         revisions=revisions,
         last_changes=None if revisions is None else last_changes(revisions, unit),
     )
@@ -83,12 +83,12 @@ def join_sentences(sentences: Sequence[Finished], unit: Unit) -> Translation:
 def _joined_revisions(results: Sequence[Translation], starts: list[float]) -> Iterator[Revision]:
     read = written = 0
     for result, start in zip(results, starts, strict=False):
-        for one in result.revisions or ():
-            clock = round(one["clock"] + 1000 * start, 2)
+        for revision in result.revisions or ():
+            clock = round(revision["clock"] + 1000 * start, 2)
             yield {
-                **one,
-                "delay": one["delay"] + read,
+                **revision,
+                "delay": revision["delay"] + read,
                 "clock": clock,
-                "kept": one["kept"] + written,
+                "kept": revision["kept"] + written,
             }
         read, written = read + result.source_length, written + len(result.delays)

@@ -40,7 +40,7 @@ class Talk:
 
     Example:
         >>> events = Talk(translator).follow(["Good ni", "ght. Thanks."])
-        >>> [one.translation.text for one in events if isinstance(one, Finished)]
+        >>> [event.translation.text for event in events if isinstance(event, Finished)]
         ['Gute Nacht.', 'Vielen Dank.']
     """
 

@@ -35,7 +35,7 @@ _WIDTH, _DROPOUT, _STEPS, _ROWS = 128, 0.5, 600, 256
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LabelledDrafts:
     """A row per draft."""
 
     features: Vector
@@ -66,14 +66,14 @@ def learn_decision(
 ) -> Decision:
     assert options.label
     layer = options.layer_among(setup.family.decoder_layers(setup.card.config))
-    evidence = gather(model, setup, pairs, layer, seed)
-    return Decision(layer, fit(evidence.features, evidence.labels[options.label], seed))
+    labelled = gather(model, setup, pairs, layer, seed)
+    return Decision(layer, fit(labelled.features, labelled.labels[options.label], seed))
 
 
 @torch.no_grad()
 def gather(
     model: PreTrainedModel, setup: Setup, pairs: Sequence[Pair], layer: int, seed: int
-) -> Evidence:
+) -> LabelledDrafts:
     translator, masked_pass = Translator(model, setup), MaskedPass(model, setup)
     pairs, random = sorted(pairs, key=lambda pair: len(pair.words)), Random(seed)
     seen, labels = list[Vector](), list[dict[str, float]]()
@@ -82,16 +82,17 @@ def gather(
         explored = _explore(translator, some, layer, random)
         paths = [_path(pair, drafts) for pair, drafts in zip(some, explored, strict=True)]
         whole = [
-            replay(blank_tape(setup, one), one, [len(one.words)] * len(one.chunks)) for one in paths
+            replay(blank_tape(setup, path), path, [len(path.words)] * len(path.chunks))
+            for path in paths
         ]
-        logits = masked_pass.logits(whole).split([len(one.rows) for one in whole])
+        logits = masked_pass.logits(whole).split([len(example.rows) for example in whole])
         for path, drafts, rows in zip(paths, explored, logits, strict=True):
             seen += [features(*draft) for draft in drafts]
             labels += _labels(setup, path, drafts, rows.float().log_softmax(-1).cpu())
     if not seen:
         raise InputError("the model drafted nothing to learn a decision from: train it for longer")
-    columns = {kind: np.array([one[kind] for one in labels], np.float32) for kind in LABELS}
-    return Evidence(np.stack(seen), columns)
+    columns = {kind: np.array([row[kind] for row in labels], np.float32) for kind in LABELS}
+    return LabelledDrafts(np.stack(seen), columns)
 
 
 def _explore(
@@ -124,14 +125,16 @@ def _explore(
 def _path(pair: Pair, drafts: Sequence[tuple[Progress, DraftChunk]]) -> Pair:
     """With the last draft for each chunk as its target. All but the very last were written."""
     last = {progress.chunks_written: chunk for progress, chunk in drafts}
-    return replace(pair, chunks=[Piece(one.text, one.ids) for one in last.values()], links=None)
+    return replace(
+        pair, chunks=[Piece(chunk.text, chunk.ids) for chunk in last.values()], links=None
+    )
 
 
 def _labels(
     setup: Setup, path: Pair, drafts: Sequence[tuple[Progress, DraftChunk]], full: Tensor
 ) -> Iterator[dict[str, float]]:
     """`full` has log-probabilities under the whole source, for each of the path's tokens."""
-    starts, ids = [0, *accumulate(len(one.ids) for one in path.chunks)], path.target_ids
+    starts, ids = [0, *accumulate(len(chunk.ids) for chunk in path.chunks)], path.target_ids
     best, favourites = full.max(-1)
     has_words = in_languages(setup, *path.languages).request.target.unit is Unit.WORD
     for progress, chunk in drafts:
@@ -175,4 +178,4 @@ def fit(seen: Vector, labels: Vector, seed: int) -> dict[str, Vector]:
     scaled = inner.weight / spread  # so that it takes the features as they come
     weights = {"inner": scaled, "inner_bias": inner.bias - scaled @ mean}
     weights |= {"outer": outer.weight, "outer_bias": outer.bias}
-    return {name: one.detach().numpy() for name, one in weights.items()}
+    return {name: weight.detach().numpy() for name, weight in weights.items()}

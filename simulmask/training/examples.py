@@ -111,8 +111,8 @@ def _check_reads(reads: Sequence[int], pair: Pair, examples: Examples) -> None:
     is_schedules = type(examples.method).reads is Method.reads
     is_sound = (
         isinstance(reads, Sequence)
-        and all(isinstance(one, Integral) and one >= 0 for one in reads)
-        and all(earlier <= later for earlier, later in pairwise(min(one, words) for one in reads))
+        and all(isinstance(due, Integral) and due >= 0 for due in reads)
+        and all(earlier <= later for earlier, later in pairwise(min(due, words) for due in reads))
         and (len(reads) == chunks or (len(reads) < chunks and not is_schedules))
     )
     if not is_sound:
@@ -152,7 +152,9 @@ class RunDataset(Dataset[Example]):
         pairs, size = self._examples.pairs, self._batch_size
         shuffled = random.sample(range(len(pairs)), len(pairs))
         if weights := pairs.corpus.weights:
-            shuffled = _resampled({one: weights[pairs.lines[one]] for one in shuffled}, random)
+            shuffled = _resampled(
+                {index: weights[pairs.lines[index]] for index in shuffled}, random
+            )
         order = [shuffled[i % len(pairs)] for i in range(self.steps_per_epoch * size)]
         if not self._options.group_by_length:
             return order
@@ -174,7 +176,9 @@ def _resampled(weights: Mapping[int, float], random: Random) -> list[int]:
         len(items),
     )
     points = ((step + offset) / count * ends[-1] for step in range(count))
-    return random.sample([items[bisect_right(ends, one, hi=count - 1)] for one in points], count)
+    return random.sample(
+        [items[bisect_right(ends, point, hi=count - 1)] for point in points], count
+    )
 
 
 def _slices(items: list[int], size: int) -> list[list[int]]:

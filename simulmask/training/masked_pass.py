@@ -67,10 +67,11 @@ class MaskedPass:
         through: nn.Module | None = None,
         layers: Collection[int] = (),
     ) -> StepOutput:
-        rows = [(number, place) for number, one in enumerate(examples) for place in one.rows]
+        rows = [(n, place) for n, example in enumerate(examples) for place in example.rows]
+        lines = [(example.ids, example.groups) for example in examples]
         if isinstance(self._model, StockPass):
-            return self._model.forward([one.ids for one in examples], rows, (), layers, through)
-        spans = spans_in_a_row([(one.ids, one.groups) for one in examples], _shared(examples))
+            return self._model.forward([ids for ids, _ in lines], rows, (), layers, through)
+        spans = spans_in_a_row(lines, _shared(examples))
         packing = Packing.of(spans, self._model.device, rows)
         return self._model.forward(self._plan, packing, hidden_layers=layers, through=through)
 
@@ -83,5 +84,6 @@ class MaskedPass:
 
 def _shared(examples: Sequence[Example]) -> int:
     """How far their prefixes are the same. A prompt's fields may make them differ."""
-    columns = zip(*(zip(one.ids, one.groups, strict=True) for one in examples), strict=False)
-    return len(list(takewhile(lambda ones: {*ones} == {(ones[0][0], Group.PREFIX)}, columns)))
+    lines = (zip(example.ids, example.groups, strict=True) for example in examples)
+    columns = zip(*lines, strict=False)
+    return len(list(takewhile(lambda cells: {*cells} == {(cells[0][0], Group.PREFIX)}, columns)))

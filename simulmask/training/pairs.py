@@ -110,7 +110,7 @@ class Pairs:
                 break
             earlier.insert(0, (split_units(source, setup.request.source.unit), target))
         contexts = (Context.of(earlier[first:], setup) for first in range(len(earlier)))
-        return next((one for one in contexts if self._length(line, one)), NO_CONTEXT)
+        return next((context for context in contexts if self._length(line, context)), NO_CONTEXT)
 
     def _length(self, line: int, context: Context = NO_CONTEXT) -> int | None:
         """None if it is too long, or a side is past what the decoder could take."""
@@ -119,7 +119,9 @@ class Pairs:
         if max(len(source), len(target)) > MAX_CHARACTERS:
             return None
         words = split_units(source, setup.request.source.unit)
-        read = context.source_tokens + sum(len(setup.vocabulary.encode_word(one)) for one in words)
+        read = context.source_tokens + sum(
+            len(setup.vocabulary.encode_word(word)) for word in words
+        )
         written = len(context.target) + len(_target_ids(setup, target, context))
         if read > plan.max_source_tokens or written > plan.max_target_tokens:
             return None

@@ -185,9 +185,11 @@ def verify_decision(
     for pair in pairs:
         decisions = decide(pair)
         count += len(decisions)
-        last = list({one[0].chunks_written: one for one in decisions}.values())
+        last = list({decision[0].chunks_written: decision for decision in decisions}.values())
         own = replace(pair, chunks=[Piece(chunk.text, chunk.ids) for _, chunk, _ in last])
-        example = replay(blank_tape(setup, pair), own, [one.words_read for one, _, _ in last])
+        example = replay(
+            blank_tape(setup, pair), own, [progress.words_read for progress, _, _ in last]
+        )
         states = masked_pass.forward([example], layers=[layer]).hidden[layer]
         states, start = states[_deciding_rows(example)].cpu(), 0
         for progress, chunk, risk in last:
@@ -200,9 +202,9 @@ def verify_decision(
             [risk for progress, _, risk in some if progress.words_read <= read]
             for some in (decisions, decide(changed))
         )
-        leaks += (abs(one - other) for one, other in zip_longest(before, after, fillvalue=inf))
+        leaks += (abs(value - other) for value, other in zip_longest(before, after, fillvalue=inf))
     return _largest(mismatches), _largest(leaks), count
 
 
 def _largest(gaps: Sequence[float]) -> float:
-    return max(inf if isnan(one) else one for one in gaps)
+    return max(inf if isnan(gap) else gap for gap in gaps)

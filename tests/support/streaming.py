@@ -17,7 +17,7 @@ class Row(NamedTuple):
     scores: torch.Tensor  # after the controls
 
 
-class Recording(OnePath):
+class LogitRecorder(OnePath):
     """Wraps a search. `rows[source]` lists every row, the ones rolled back included."""
 
     def __init__(self, search=None):
@@ -45,7 +45,7 @@ def target_ids(model, text):
 
 def force(model, pairs, **options):
     """-> translator, recording, results"""
-    recording = Recording(Forced({source: target_ids(model, text) for source, text in pairs}))
+    recording = LogitRecorder(Forced({source: target_ids(model, text) for source, text in pairs}))
     translator = model.translator(search=recording, max_target_tokens=None, **options)
     return translator, recording, translator.translate([source for source, _ in pairs])
 
