@@ -11,19 +11,19 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
+from simulmask.attention.tape import Tape
 from simulmask.config.decoding import DecodingConfig, EngineOptions
 from simulmask.config.task import ModelConfig
 from simulmask.declaring import takes
-from simulmask.decoding.context import NO_CONTEXT, Context
 from simulmask.decoding.engine import Engine
+from simulmask.decoding.local import LocalBackend
+from simulmask.decoding.needs import checked_needs
 from simulmask.decoding.results import Chunk, Drafted, Event, Finished, Translation, Written
+from simulmask.decoding.rules import OutputRules, RulesCache
 from simulmask.decoding.settings import (
     DEFAULTS,
-    Rulebook,
-    Rules,
     Settings,
     takes_settings,
-    watched_layers,
 )
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
@@ -64,8 +64,8 @@ class Translator:
         )
         self.loaded_state: str | None = None  # while it lasts, files stand for the model
         self.settings = DEFAULTS.override(**settings)
-        self._rulebook = Rulebook(setup, self.device)
-        self.setup = self._rulebook[self.settings].setup
+        self._rules = RulesCache(setup, self.device)
+        self.setup = self._rules[self.settings].setup
         self._numbers = count()
         _check_graphs(self.config, self.setup, self.device)
         if self.config.cuda_graphs and len(set(getattr(model, "hf_device_map", {}).values())) > 1:
@@ -112,7 +112,7 @@ class Translator:
         model, device = config.model, choose_device(config.device)
         _check_graphs(config, setup, device)
         asked = DEFAULTS.override(**settings)
-        watched_layers(asked, Rulebook(setup, device)[asked].setup)
+        checked_needs(asked, RulesCache(setup, device)[asked].setup)
         how = {key: getattr(model, key) for key in ("dtype", "weights", "device_map")}
         loaded = weights(model.path, setup.card, device=config.device, **how)
         translator = cls(loaded, setup, **EngineOptions.take_from(vars(config).copy()), **settings)
@@ -131,20 +131,20 @@ class Translator:
     @property
     def has_room(self) -> bool:
         """True if another sentence would join the very next step."""
-        return self.engine.scheduler.has_room
+        return self.engine.has_room
 
-    def rules(self, **settings: Any) -> Rules:
+    def rules(self, **settings: Any) -> OutputRules:
         """What a sentence with these `Settings` is decoded by. Bad ones raise InputError."""
         own = self.settings.override(**settings)
-        watched_layers(own, self.setup)
-        return self._rulebook[own].with_fields(own.fields)
+        checked_needs(own, self.setup)
+        return self._rules[own].with_fields(own.fields)
 
     @takes_settings
     def open(
         self,
         source: Source | None = None,
         *,
-        context: Context = NO_CONTEXT,
+        tape: Tape | None = None,
         on_event: Callable[[Event], object] | None = None,
         on_draft: Callable[[Drafted], object] | None = None,
         **settings: Any,
@@ -153,7 +153,7 @@ class Translator:
 
         Args:
             source: text that has arrived already; by default it starts empty.
-            context: earlier sentences to keep in view.
+            tape: one to borrow, which may hold earlier sentences; by default it makes its own.
             on_event: called with each `Read`, `Written` and `Tentative`, and then `Finished`
                 unless cancelled.
             on_draft: called with the outcome of each search, before any of it is written.
@@ -168,9 +168,10 @@ class Translator:
             [Chunk(text='Bonjour', delay=1)]
         """
         own = self.settings.override(**settings)
-        rules = self._rulebook[own].with_fields(own.fields)
-        stream = Stream(next(self._numbers), own, rules, source, context, on_event, on_draft)
-        self.engine.scheduler.streams.append(stream)
+        rules = self._rules[own].with_fields(own.fields)
+        offered = self.engine.backend.capabilities
+        stream = Stream(next(self._numbers), own, rules, offered, source, tape, on_event, on_draft)
+        self.engine.streams.append(stream)
         return stream
 
     def step(self) -> bool:
@@ -251,9 +252,7 @@ class Translator:
 
         try:
             while True:
-                for index, sentence in islice(
-                    waiting, self.engine.scheduler.batch_size - len(live)
-                ):
+                for index, sentence in islice(waiting, self.engine.backend.batch_size - len(live)):
                     text, own = _parts(sentence)
                     own = {**settings, **own}
                     source = self.rules(**own).setup.whole_source(text, f"sentence {index + 1}")
@@ -279,20 +278,22 @@ class Translator:
     def restart(self, batch_size: int) -> None:
         """Drop the cache. Every open sentence finishes with an error that says so."""
         self.config = replace(self.config, batch_size=batch_size)
-        for stream in self.engine.scheduler.streams:
+        for stream in self.engine.streams:
             if not stream.is_finished:
                 stream.fail(InputError("the translator was restarted before this sentence ended"))
-        self.engine.runner.resize(0)  # before the new one needs the room
+        self.engine.backend.close()  # before the new one needs the room
         self.engine = self._new_engine(batch_size)
 
     def _new_engine(self, batch_size: int) -> Engine:
         setup = self.setup
         record = CudaGraphs(self.device) if self.config.cuda_graphs else None
         runner = setup.card.admission.runner(self.model, setup.plan, record)
-        engine = Engine(runner, batch_size, self.config.max_cache_tokens)
+        backend = LocalBackend(
+            runner, setup.card.admission.capabilities, batch_size, self.config.max_cache_tokens
+        )
         # Or the first sentence would wait for it.
-        runner.encode_prefixes(engine.cache, [setup.plan.new_tape()])
-        return engine
+        runner.encode_prefixes(backend.cache, [setup.plan.new_tape()])
+        return Engine(backend)
 
 
 def longest_first(sentences: Sequence[str], indices: Iterable[int]) -> list[int]:

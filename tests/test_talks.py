@@ -12,7 +12,7 @@ from simulmask.decoding.context import Context
 from simulmask.decoding.stream import Stream
 from simulmask.text.units import Unit, split_units
 from tests.support.models import tiny
-from tests.support.streaming import Recording, assert_same_logits
+from tests.support.streaming import LogitRecorder, assert_same_logits
 from tests.support.tokenizers import ENGLISH, FRENCH
 
 TEXT = " ".join(ENGLISH[:6])
@@ -77,10 +77,10 @@ def test_lines_keep_their_places():
 
 @pytest.mark.parametrize("name", ["llama", "t5"])
 def test_context_is_the_stock_prompt_with_the_earlier_pair_in_it(name):
-    model, recording = tiny(name), Recording()
+    model, recording = tiny(name), LogitRecorder()
     own = model.translator(cache="recompute", search=recording, max_target_tokens=1)
     context = Context.of([(split_units(ENGLISH[0], Unit.WORD), FRENCH[0])], own.setup)
-    own.open(own.setup.whole_source("Thanks", ""), context=context)
+    own.open(own.setup.whole_source("Thanks", ""), tape=context.new_tape(own.setup))
     own.step()
     encode, source = model.tokenizer.encode, f"{ENGLISH[0]} Thanks"
     if name == "t5":
@@ -115,7 +115,7 @@ def test_nothing_is_kept_of_finished_sentences():
     def kept():
         gc.collect()
         kinds = Counter(map(type, gc.get_objects()))
-        return kinds[Stream], kinds[Written], own.engine.cache.capacity
+        return kinds[Stream], kinds[Written], own.engine.backend.cache.capacity
 
     own = translator(max_target_tokens=8)
     talk, sizes = Talk(own, Auto(context=1)), []

@@ -26,7 +26,7 @@ def in_kinds(streams: Sequence[Stream]) -> tuple[list[Tape], list[tuple[list[Str
     ranges = []
     for alike in kinds.values():
         # Every branch's own tape, then any that guidance adds.
-        columns = zip(*(branch.tapes for one in alike for branch in one.running), strict=True)
+        columns = zip(*(branch.tapes for stream in alike for branch in stream.running), strict=True)
         start = len(tapes)
         tapes += (tape for column in columns for tape in column)
         ranges.append((alike, slice(start, len(tapes))))
@@ -35,15 +35,18 @@ def in_kinds(streams: Sequence[Stream]) -> tuple[list[Tape], list[tuple[list[Str
 
 def proposals_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> Proposals:
     choices = iter(choices_for(alike, output, rows))
-    return [(one, list(islice(choices, len(one.running)))) for one in alike]
+    return [(stream, list(islice(choices, len(stream.running)))) for stream in alike]
 
 
 def choices_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> list[list[Choice]]:
     """Each running branch's candidates, with what its policy may want to know of them."""
     search, pipeline = alike[0].search, alike[0].rules.pipeline
-    owners, branches = zip(*((one, branch) for one in alike for branch in one.running), strict=True)
+    owners, branches = zip(
+        *((stream, branch) for stream in alike for branch in stream.running), strict=True
+    )
     logits = output.logits[rows].to(pipeline.device, torch.float32)
-    own = pipeline.untouched(logits, branches) if any(one.judges for one in alike) else None
+    is_judged = any(stream.needs.probabilities for stream in alike)
+    own = pipeline.untouched(logits, branches) if is_judged else None
     choices = search.propose(pipeline(search.prepare(logits), branches), branches)
     if len(choices) != len(branches):
         raise ValueError(f"{type(search).__name__}.propose must give a list for each branch")
@@ -56,17 +59,18 @@ def choices_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> lis
         for states in (output.attention, output.hidden)
     )
     for row, (stream, branch) in enumerate(zip(owners, branches, strict=True)):
-        watch, word, weights = stream.watch, None, None
-        if watch.attention is not None:
-            word, weights = _over_words(attention[watch.attention][row], branch.tape)
+        needs, word, weights = stream.needs, None, None
+        if needs.attention is not None:
+            word, weights = _over_words(attention[needs.attention][row], branch.tape)
         prediction = Prediction(
             # A copy, or one draft would keep a whole step's logits alive.
             Distribution(own[row].clone(), branch.chunker.criteria.vocabulary.decode),
             weights,
-            None if watch.hidden is None else hidden[watch.hidden][row].copy(),
+            None if needs.hidden is None else hidden[needs.hidden][row].copy(),
         )
         choices[row] = [
-            Choice(one.token, one.score, word, next(chances), prediction) for one in choices[row]
+            Choice(choice.token, choice.score, word, next(chances), prediction)
+            for choice in choices[row]
         ]
     return choices
 

@@ -25,7 +25,6 @@ from simulmask.nested import flatten
 from simulmask.runs import older
 from simulmask.runs.checkpoint import read_training
 from simulmask.runs.code import code_digests
-from simulmask.runs.description import describe
 from simulmask.runs.identity import CODE, RECORDINGS, Identity
 from simulmask.text.prompt import Wording
 from simulmask.text.segmenter import Segmenter
@@ -132,7 +131,7 @@ def prompted_as_stored(setup: Setup, record: Mapping[str, Any] | None) -> Setup:
     """A run that began under an earlier edition of the default prompts goes on under it."""
     if setup.card.record or not (edition := older.prompt_edition(record or {})):
         return setup
-    setup = setup.prompted(edition)
+    setup = setup.amended(edition=edition, prompt=None)
     is_chat = setup.vocabulary.tokenizer.chat_template and setup.request.wording.chat is not False
     text = older.chat_prompt(record or {}, setup.plan.prompt.describe(setup.vocabulary))
-    return setup.prompted(edition, text) if is_chat and text else setup
+    return setup.amended(prompt=text) if is_chat and text else setup

@@ -94,7 +94,7 @@ def evaluate(
     """
     own, segmenter = translator.settings.override(**settings), segmenter or Lines()
     setup = translator.setup.varied(own.source_lang, own.target_lang, own.prompt)
-    setup = setup.with_default_fields(own.fields or {})
+    setup = setup.amended(fields={**setup.request.fields, **own.fields}) if own.fields else setup
     request, digests = setup.request, memory_digests(translator)
     resolved: dict[str, Any] = {
         "model": replace(translator.config.model, dtype=str(translator.model.dtype).split(".")[1]),

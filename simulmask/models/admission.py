@@ -19,13 +19,14 @@ from simulmask.attention.tape import DecoderTape, KeptTape, Tape
 from simulmask.errors import InputError, summary
 from simulmask.models.alibi import Bloom, Falcon
 from simulmask.models.architecture import auto_class, miniature
+from simulmask.models.capabilities import Capabilities, Capability
 from simulmask.models.causal import Causal
 from simulmask.models.encoder_decoder import EncoderDecoder
 from simulmask.models.family import Family, Plan, Request
 from simulmask.models.graphs import Recorder, check_recordable
 from simulmask.models.m2m import M2M
 from simulmask.models.marian import Marian
-from simulmask.models.runner import Row, Runner, StepInput
+from simulmask.models.runner import Runner, StepInput, TokenPlace
 from simulmask.models.stock import StockPass, StockRunner, stock_logits
 from simulmask.models.t5 import T5
 from simulmask.models.weights import PackedLinear, Weights, pack_weights
@@ -83,6 +84,14 @@ class Admission:
     def tier(self) -> str:
         return "stock" if self.obstacle else "packed"
 
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        """Those of the local back end on this tier."""
+        if not self.obstacle:
+            return Capabilities()
+        given = frozenset({Capability.PROBABILITIES, Capability.STATES})
+        return Capabilities(given, f"the packed tier, but {self.obstacle}")
+
     def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
         plan = self.family.plan(config, vocabulary, request)
         return replace(plan, new_tape=lambda: plan.new_tape().uncached()) if self.obstacle else plan
@@ -91,13 +100,9 @@ class Admission:
         self.family.check_weights(model)
         if self.obstacle:
             return StockRunner(model, batches=self.batches)
-        is_packed = any(isinstance(one, PackedLinear) for one in model.modules())
+        is_packed = any(isinstance(module, PackedLinear) for module in model.modules())
         family = self._with_packed_weights if is_packed else None
         return (family or self.family).runner(model, plan, record)
-
-    def require_packed(self, job: str, way_out: str) -> None:
-        if self.obstacle:
-            raise InputError(f"{job} needs the packed tier, but {self.obstacle}: {way_out}")
 
 
 def admit(config: PreTrainedConfig, kind: type[PreTrainedModel] | None = None) -> Admission:
@@ -135,9 +140,9 @@ def _examine(config: PreTrainedConfig, kind: type[PreTrainedModel] | None) -> Ad
         return Admission(family, obstacle=obstacle, batches=batches)
     family = family.fitted(trial.model)
     schemes = [
-        one
-        for one in family.schemes(config)
-        if one == STOCK_SCHEME or not trial.failure(family.runner, one)
+        scheme
+        for scheme in family.schemes(config)
+        if scheme == STOCK_SCHEME or not trial.failure(family.runner, scheme)
     ]
     return Admission(family, tuple(schemes), new_trial=new_trial)
 
@@ -200,7 +205,7 @@ class _Trial:
         if self.failure(family.runner):
             return None
         faster = family.shortcut(self.model.config) if is_wanted() else None
-        is_right = faster and not any(self.failure(faster.runner, one) for one in schemes)
+        is_right = faster and not any(self.failure(faster.runner, scheme) for scheme in schemes)
         return faster if is_right else family
 
     def can_be_recorded(self, family: Family) -> bool:
@@ -233,12 +238,12 @@ class _Trial:
 
     def _run(self, runner: Runner, tapes: Sequence[Tape]) -> Tensor:
         """-> the logits after each target token, in two steps"""
-        cache, logits = CacheManager(), dict[Row, Tensor]()
+        cache, logits = CacheManager(), dict[TokenPlace, Tensor]()
         for part in (slice(3), slice(3, None)):
             rows = []
             for number, (tape, (_, target)) in enumerate(zip(tapes, _PAIRS, strict=True)):
                 for token in target[part]:
-                    rows.append(Row(number, len(tape.ids)))
+                    rows.append(TokenPlace(number, len(tape.ids)))
                     tape.write(token)
             logits |= dict(
                 zip(rows, runner.compute(cache, StepInput(tapes, rows)).logits, strict=True)

@@ -20,7 +20,7 @@ from simulmask.config.training import TrainOptions
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup
 from simulmask.training.methods import Method
-from simulmask.training.pairs import Pair, Pairs
+from simulmask.training.pairs import Pair, Pairs, in_languages
 from simulmask.training.schedules import Schedule
 
 
@@ -53,9 +53,7 @@ class Example:
 
 def blank_tape(setup: Setup, pair: Pair) -> Tape:
     """With the pair's own prompt and context, as decoding would begin it."""
-    tape = setup.in_languages(*pair.languages).with_fields(pair.fields).plan.new_tape()
-    tape.recall(pair.context.words, pair.context.target)
-    return tape
+    return pair.context.new_tape(in_languages(setup, *pair.languages).varied(fields=pair.fields))
 
 
 def replay(tape: Tape, pair: Pair, reads: Sequence[int]) -> Example:
@@ -113,8 +111,8 @@ def _check_reads(reads: Sequence[int], pair: Pair, examples: Examples) -> None:
     is_schedules = type(examples.method).reads is Method.reads
     is_sound = (
         isinstance(reads, Sequence)
-        and all(isinstance(one, Integral) and one >= 0 for one in reads)
-        and all(earlier <= later for earlier, later in pairwise(min(one, words) for one in reads))
+        and all(isinstance(due, Integral) and due >= 0 for due in reads)
+        and all(earlier <= later for earlier, later in pairwise(min(due, words) for due in reads))
         and (len(reads) == chunks or (len(reads) < chunks and not is_schedules))
     )
     if not is_sound:
@@ -154,7 +152,9 @@ class RunDataset(Dataset[Example]):
         pairs, size = self._examples.pairs, self._batch_size
         shuffled = random.sample(range(len(pairs)), len(pairs))
         if weights := pairs.corpus.weights:
-            shuffled = _resampled({one: weights[pairs.lines[one]] for one in shuffled}, random)
+            shuffled = _resampled(
+                {index: weights[pairs.lines[index]] for index in shuffled}, random
+            )
         order = [shuffled[i % len(pairs)] for i in range(self.steps_per_epoch * size)]
         if not self._options.group_by_length:
             return order
@@ -176,7 +176,9 @@ def _resampled(weights: Mapping[int, float], random: Random) -> list[int]:
         len(items),
     )
     points = ((step + offset) / count * ends[-1] for step in range(count))
-    return random.sample([items[bisect_right(ends, one, hi=count - 1)] for one in points], count)
+    return random.sample(
+        [items[bisect_right(ends, point, hi=count - 1)] for point in points], count
+    )
 
 
 def _slices(items: list[int], size: int) -> list[list[int]]:

@@ -17,7 +17,6 @@ from simulmask.models.loading import (
 )
 from simulmask.policies import Policy, WaitK
 from simulmask.runs.checkpoint import read_training
-from simulmask.runs.description import describe
 from simulmask.text.prompt import Wording
 from simulmask.training.job import FineTuning
 from simulmask.training.losses import CROSS_ENTROPY, LossFunction

@@ -12,7 +12,8 @@ from transformers import PreTrainedModel, TrainingArguments
 from simulmask.config.commands import TrackingOptions, TrainConfig
 from simulmask.corpora.corpus import Corpus
 from simulmask.corpora.doubts import check_sides
-from simulmask.decoding.settings import Settings, watched_layers
+from simulmask.decoding.needs import checked_needs
+from simulmask.decoding.settings import Settings
 from simulmask.errors import InputError, require_number
 from simulmask.hashing import digest
 from simulmask.models.fingerprints import fingerprint, handed_files, part_fingerprints
@@ -31,8 +32,8 @@ from simulmask.training.examples import Examples
 from simulmask.training.loop import Loop, Validation
 from simulmask.training.losses import Loss, LossFunction, check_loss
 from simulmask.training.masked_pass import require_trainable
-from simulmask.training.methods import Method
-from simulmask.training.pairs import Pairs
+from simulmask.training.methods import Method, training_setup
+from simulmask.training.pairs import Pairs, in_languages
 from simulmask.training.schedules import Schedule
 from simulmask.training.trainer import check_adapter, training_arguments
 
@@ -179,11 +180,11 @@ class FineTuning:
 
     def _setup(self, state: Path | None) -> Setup:
         require_trainable(self.card.config)
-        setup = Setup.for_training(self.card, self.method, **{**self.task, **self._languages()})
+        setup = training_setup(self.card, self.method, **{**self.task, **self._languages()})
         if state:
             begun = TrainingRecord.read(state / RECORD_FILE)
-            setup = setup.prompted(begun.prompt_edition, begun.prompt)
-        watched_layers(Settings(policy=self.policy), setup)  # or validation would, at the end
+            setup = setup.amended(edition=begun.prompt_edition, prompt=begun.prompt)
+        checked_needs(Settings(policy=self.policy), setup)  # or validation would, at the end
         depth = setup.family.decoder_layers(self.card.config)
         for layer in getattr(self.loss, "hidden_layers", ()):
             require_number("a loss's hidden layer", layer, least=-depth - 1, most=depth)
@@ -219,7 +220,7 @@ class FineTuning:
 def _check_prompts_differ(pairs: Pairs) -> None:
     targets: dict[tuple[str, str], str] = {}
     for source, target in pairs.language_pairs:
-        opening = pairs.setup.in_languages(source, target).plan.prompt_text.opening
+        opening = in_languages(pairs.setup, source, target).plan.prompt_text.opening
         other = targets.setdefault((source, opening), target)
         if other != target and not pairs.setup.request.wording.field_names:
             raise InputError(

@@ -25,7 +25,7 @@ from simulmask.text.chunker import Piece
 from simulmask.text.source import Source
 from simulmask.training.examples import Example, blank_tape, replay
 from simulmask.training.masked_pass import MaskedPass
-from simulmask.training.pairs import Pair
+from simulmask.training.pairs import Pair, in_languages
 from simulmask.training.schedules import reads_under
 from simulmask.translator import Translator
 
@@ -143,12 +143,12 @@ def _stream(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) ->
 
 
 def _run(model: PreTrainedModel, setup: Setup, pair: Pair, **settings: Any) -> Stream:
-    setup = setup.in_languages(*pair.languages)
+    setup = in_languages(setup, *pair.languages)
     source = Source(setup.vocabulary, setup.request.source.unit, sys.maxsize)  # probes are longer
     source.add(pair.words)
     source.close()
     translator = Translator(model, setup, fields=pair.fields, **settings)
-    live = translator.open(source, context=pair.context)
+    live = translator.open(source, tape=blank_tape(setup, pair))
     while translator.step():
         pass
     if live.error:
@@ -185,9 +185,11 @@ def verify_decision(
     for pair in pairs:
         decisions = decide(pair)
         count += len(decisions)
-        last = list({one[0].chunks_written: one for one in decisions}.values())
+        last = list({decision[0].chunks_written: decision for decision in decisions}.values())
         own = replace(pair, chunks=[Piece(chunk.text, chunk.ids) for _, chunk, _ in last])
-        example = replay(blank_tape(setup, pair), own, [one.words_read for one, _, _ in last])
+        example = replay(
+            blank_tape(setup, pair), own, [progress.words_read for progress, _, _ in last]
+        )
         states = masked_pass.forward([example], layers=[layer]).hidden[layer]
         states, start = states[_deciding_rows(example)].cpu(), 0
         for progress, chunk, risk in last:
@@ -200,9 +202,9 @@ def verify_decision(
             [risk for progress, _, risk in some if progress.words_read <= read]
             for some in (decisions, decide(changed))
         )
-        leaks += (abs(one - other) for one, other in zip_longest(before, after, fillvalue=inf))
+        leaks += (abs(value - other) for value, other in zip_longest(before, after, fillvalue=inf))
     return _largest(mismatches), _largest(leaks), count
 
 
 def _largest(gaps: Sequence[float]) -> float:
-    return max(inf if isnan(one) else one for one in gaps)
+    return max(inf if isnan(gap) else gap for gap in gaps)
