@@ -9,7 +9,8 @@ from typing import ClassVar
 from unicodedata import category, east_asian_width, name
 
 from simulmask.corpora.alignments import Link, parse_links
-from simulmask.errors import InputError, first_line, require_count, require_extra
+from simulmask.declaring import check
+from simulmask.errors import InputError, first_line, require_extra
 from simulmask.runs.outputs import check_output_file, output_file
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit, split_units
@@ -62,7 +63,7 @@ class SimAlign(Aligner):
 
     def __post_init__(self) -> None:
         require_extra("simalign", "simalign")
-        require_count("layer", self.layer, least=0)
+        check("layer", self.layer, int, least=0)
 
     def links(self, pairs: Sequence[WordPair], more: Sequence[WordPair]) -> list[list[Link]]:
         from simalign import SentenceAligner

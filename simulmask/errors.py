@@ -1,12 +1,10 @@
 """The error for anything a user can mend."""
 
-import operator
 import os
 import re
 import site
 import sysconfig
 from importlib.util import find_spec
-from math import isfinite
 from traceback import TracebackException
 
 # The files through which a user's code is called.
@@ -21,35 +19,6 @@ class InputError(ValueError):
 
 class NoTargetLanguage(InputError):
     """Neither the settings nor the model name one, though a corpus still may."""
-
-
-def require_count(name: str, value: object, least: int = 1) -> None:
-    """Refuse anything but a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, int) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-
-
-def require_number(
-    name: str,
-    value: object,
-    *,
-    least: float | None = None,
-    above: float | None = None,
-    most: float | None = None,
-    below: float | None = None,
-) -> None:
-    """Refuse anything but a finite number within the bounds given."""
-    every = [
-        ("at least", least, operator.ge),
-        ("above", above, operator.gt),
-        ("at most", most, operator.le),
-        ("below", below, operator.lt),
-    ]
-    bounds = [(words, bound, holds) for words, bound, holds in every if bound is not None]
-    is_number = isinstance(value, int | float) and not isinstance(value, bool) and isfinite(value)
-    if not (is_number and all(holds(value, bound) for _, bound, holds in bounds)):  # type: ignore[arg-type]
-        wanted = " and ".join(f"{words} {bound}" for words, bound, _ in bounds) or "a number"
-        raise InputError(f"{name} must be {wanted}, not {value!r}")
 
 
 def require_extra(extra: str, *modules: str) -> None:

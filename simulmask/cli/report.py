@@ -1,21 +1,21 @@
 """simulmask report"""
 
-from dataclasses import asdict
-from typing import Any
-
 from simulmask.cli import build
-from simulmask.config.commands import ReportConfig
+from simulmask.config.commands import ReportConfig, ReportOptions
 from simulmask.corpora.options import listed
 from simulmask.report.report import FILES, make_report
 
 
 def run(config: ReportConfig) -> None:
-    built: dict[str, Any] = {"runs": listed(config.runs), "over": listed(config.over)}
-    built["metrics"] = build.metrics(config.metrics)
-    built |= {"segments": config.data.segments, "references": listed(config.data.reference)}
-    built["accept"] = config.data.accept
+    data, settings = config.data, ReportOptions.take_from(vars(config).copy())
     report = make_report(
-        **{key: one for key, one in asdict(config).items() if key != "data"} | built
+        listed(config.runs),
+        config.output_dir,
+        baseline=config.baseline,
+        segments=data.segments,
+        references=listed(data.reference),
+        accept=data.accept,
+        **settings | {"metrics": build.metrics(config.metrics)},
     )
     folder = report.path.with_name(FILES)
     print(f"{len(report.runs)} run(s) in {report.path}; figures and tables in {folder}")

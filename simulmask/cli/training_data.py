@@ -9,7 +9,8 @@ from simulmask.cli import build
 from simulmask.config.commands import TrainConfig
 from simulmask.config.training import TrainingData
 from simulmask.corpora.corpus import Corpus
-from simulmask.errors import InputError, require_number
+from simulmask.declaring import check
+from simulmask.errors import InputError
 from simulmask.text.languages import Language
 
 _LANGUAGES = "source_lang", "target_lang"
@@ -28,7 +29,7 @@ def read_corpora(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
     if 0 < len(weights) < len(mix):
         raise InputError("either every corpus of data.mix has a weight, or none")
     for weight in weights:
-        require_number("a weight in data.mix", weight, above=0)
+        check("a weight in data.mix", weight, float, above=0)
     corpora, held_out = zip(*(_read_part(config, one) for one in mix), strict=True)
     validation = list(filter(None, held_out))
     return Corpus.mixed(corpora, weights), Corpus.mixed(validation) if validation else None

@@ -8,7 +8,8 @@ from typing import Any, NotRequired, TypedDict, TypeVar
 
 from simulmask.corpora.markup import is_markup, read_sides
 from simulmask.corpora.tables import find_name
-from simulmask.errors import InputError, require_count, require_number
+from simulmask.declaring import check
+from simulmask.errors import InputError
 from simulmask.files import read_text, split_lines
 from simulmask.hashing import digest
 from simulmask.text.languages import Language
@@ -150,7 +151,7 @@ class Corpus:
             columns["docids"] = list(map(str, docids))
         if weights is not None:
             for weight in weights:
-                require_number("a weight", weight, above=0)
+                check("a weight", weight, float, above=0)
             columns["weights"] = list(map(float, weights))
         for name, column in columns.items():
             if len(column) != len(self.sources):
@@ -175,7 +176,7 @@ class Corpus:
     def head(self, limit: int | None, start: int = 0) -> "Corpus":
         """At most `limit` sentences from `start` on, and none of the empty ones at the very end."""
         if limit is not None:
-            require_count("data.limit", limit)
+            check("data.limit", limit, int, least=1)
         length = max(map(_filled_length, [self.sources, self.references or []]))
         if start >= max(length, 1):
             raise InputError(f"data.start={start} skips all {length} sentences of {self.name}")

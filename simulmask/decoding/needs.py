@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from simulmask.declaring import check
 from simulmask.decoding.search import Greedy
 from simulmask.decoding.settings import Settings
-from simulmask.errors import InputError, require_number
+from simulmask.errors import InputError
 from simulmask.models.capabilities import Capabilities, Capability
 from simulmask.models.family import Cache
 from simulmask.models.setup import Setup
@@ -41,10 +42,10 @@ def checked_needs(
         require(Capability.KEPT_CACHE)
     if needs.attention is not None:
         require(Capability.ATTENTION)
-        require_number("a policy's attention_layer()", needs.attention, least=0, below=layers)
+        check("a policy's attention_layer()", needs.attention, int, least=0, below=layers)
     if needs.hidden is not None:
         require(Capability.STATES)
-        require_number("a policy's hidden_layer()", needs.hidden, least=0, most=layers)
+        check("a policy's hidden_layer()", needs.hidden, int, least=0, most=layers)
     if needs.probabilities:
         require(Capability.PROBABILITIES)
     return needs

@@ -13,6 +13,7 @@ from torch import nn
 from transformers import PreTrainedTokenizerBase
 
 from simulmask.attention.tape import Tape
+from simulmask.declaring import check
 from simulmask.decoding.branch import Branch, Choice
 from simulmask.decoding.counters import Counters
 from simulmask.decoding.needs import checked_needs
@@ -32,7 +33,7 @@ from simulmask.decoding.round import Round
 from simulmask.decoding.rules import OutputRules
 from simulmask.decoding.settings import Settings
 from simulmask.decoding.tail import Tail
-from simulmask.errors import InputError, require_number
+from simulmask.errors import InputError
 from simulmask.models.capabilities import Capabilities
 from simulmask.policies import Answer, Draft, Policy, Progress, Question
 from simulmask.policies.base import overrides, start_of_a_draft, writes
@@ -275,7 +276,7 @@ class Stream:
         horizon = inf if shape.to_the_end else 1
         if self.phase is Phase.DRAFTING:
             asked = self.policy.horizon(self._progress)
-            require_number("a policy's horizon()", asked)
+            check("a policy's horizon()", asked, float)
             self._shown = max(asked, shape.commit)
             horizon = self._shown + shape.look_ahead
             asides = self._ask() if self._asks else []

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from simulmask.attention.positions import STOCK_SCHEME
-from simulmask.errors import InputError, require_count
+from simulmask.declaring import check
+from simulmask.errors import InputError
 from simulmask.models.capabilities import Capability
 from simulmask.models.family import Cache, Request
 from simulmask.models.loading import ModelCard
@@ -74,7 +75,7 @@ class Setup:
                 f"positions for this model are {', '.join(schemes)}; not {positions!r}"
             )
         if position_offset is not None:
-            require_count("position_offset", position_offset)
+            check("position_offset", position_offset, int, least=1)
         if turns and (cache != Cache.KEEP or positions not in (None, STOCK_SCHEME)):
             raise InputError("a conversational model keeps its cache, with arrival positions")
         is_stock = cache != Cache.KEEP or turns

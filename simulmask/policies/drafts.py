@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simulmask.errors import InputError, require_count
+from simulmask.declaring import check
+from simulmask.errors import InputError
 
 Vector = NDArray[np.float32]
 
@@ -111,8 +112,8 @@ class Question:
     chunks: int = 1
 
     def __post_init__(self) -> None:
-        require_count("a question's words", self.words or 0, least=0)
-        require_count("a question's chunks", self.chunks, least=0)
+        check("a question's words", self.words or 0, int, least=0)
+        check("a question's chunks", self.chunks, int, least=0)
         if not isinstance(self.guess, str):
             raise InputError(f"a question's guess must be text, not {self.guess!r}")
 

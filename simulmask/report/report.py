@@ -10,8 +10,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from simulmask import __version__
+from simulmask.config.commands import ReportOptions
 from simulmask.corpora.options import listed
-from simulmask.errors import InputError, require_count
+from simulmask.declaring import takes
+from simulmask.errors import InputError
 from simulmask.files import require_writable_folder, write_whole
 from simulmask.report import tables
 from simulmask.report.browser import browser_data
@@ -19,7 +21,7 @@ from simulmask.report.comparison import Comparison
 from simulmask.report.figures import page_figure, save_figures
 from simulmask.report.finding import Finder
 from simulmask.report.flaws import flaw_of
-from simulmask.report.repeats import SEEDS, averaged, check_over
+from simulmask.report.repeats import averaged, check_over
 from simulmask.report.systems import Point, as_points, check_join, source_pace
 from simulmask.runs.folder import RunFolder
 from simulmask.runs.identity import RECORDINGS
@@ -28,7 +30,6 @@ from simulmask.runs.outputs import OutputFolder
 from simulmask.runs.run import Run
 from simulmask.scoring.metrics import as_metrics
 from simulmask.scoring.options import ScoringOptions
-from simulmask.scoring.scores import check_source_rate
 from simulmask.text.languages import Language
 from simulmask.warning import accepted, collected_warnings, collecting_warnings
 
@@ -70,62 +71,43 @@ class Report:
 
 
 @collecting_warnings()
+@takes(ReportOptions)
 def make_report(
     runs: Any,
     output_dir: str | Path | None = None,
     *,
-    title: str = "Simultaneous translation",
-    quality: str = "BLEU",
-    latency: str = "LAAL",
-    at: Sequence[float] = (),
     baseline: Run | str | Path | None = None,
-    metrics: Any = (),
-    over: Sequence[str] = SEEDS,
-    join: str | Sequence[str] = (),
-    target_lang: str | Sequence[str] | None = None,
-    source_rate: float | None = None,
     segments: str | Path | None = None,
     references: str | Path | Sequence[str | Path] = (),
-    resegment: str | None = None,
     accept: Sequence[str] = (),
-    browse: int = 2000,
+    **settings: Any,
 ) -> Report:
     """Compare runs in a page, figures and tables, as `simulmask report` does.
 
     Args:
         runs: a `Run`, a log, or a folder that is searched for runs, or a list of such.
         output_dir: by default the first folder.
-        quality, latency: the metrics on the two axes.
-        at: the latencies at which to compare quality; by default round ones.
         baseline: the run to test the others against; by default the best.
-        metrics: more to measure on every run, as for `load_run`.
-        over: runs that differ only in these settings are shown as their mean and spread.
-        join: patterns such as `mine-*`. The runs whose folders match one form a curve.
-        target_lang: of other systems' logs. Each takes the first in whose script it is written.
-        source_rate, resegment, accept: as for `load_run`.
-        segments, references: likewise, for the logs that lack them.
-        browse: how many sentences the page holds per test set.
+        segments, references, accept: as for `load_run`, but only for the logs that lack them.
+        **settings: those of the command, such as `quality`, `latency`, `at` and `metrics`.
     """
-    check_source_rate(source_rate)
-    targets = list(map(Language.from_code, listed(target_lang)))
+    config = ReportOptions(**settings)
+    targets = list(map(Language.from_code, listed(config.target_lang)))
     options = ScoringOptions(
-        segments, listed(references), resegment, accepted(accept), fills_in=True
+        segments, listed(references), config.resegment, accepted(accept), fills_in=True
     )
-    require_count("browse", browse, least=0)
-    own, over = as_metrics(metrics), [over] if isinstance(over, str) else over
+    metrics = as_metrics(config.metrics)
     if not (given := [runs] if isinstance(runs, Run | str | Path) else list(runs)):
         raise InputError("runs needs at least one folder")
     folder = Path(output_dir).expanduser() if output_dir else _home(given[0])
     require_writable_folder(folder)
 
-    found = Finder(targets, source_rate, options).read(given)
-    found = with_whole_fingerprints(found)
+    found = with_whole_fingerprints(Finder(targets, config.source_rate, options).read(given))
     for run in found:
-        run.measure(own)
-    check_over(found, over)
-    check_join(found, join := listed(join))
-    tested_against = _folder(baseline) if baseline else None
-    writer = _Writer(title, quality, latency, at, tested_against, browse, over, join)
+        run.measure(metrics)
+    check_over(found, listed(config.over))
+    check_join(found, listed(config.join))
+    writer = _Writer(config, _folder(baseline) if baseline else None)
     return Report(folder / PAGE, found, writer.write(found, folder))
 
 
@@ -141,14 +123,8 @@ def _folder(run: Run | str | Path) -> Path:
 
 @dataclass(frozen=True)
 class _Writer:
-    title: str
-    quality: str
-    latency: str
-    at: Sequence[float]
+    config: ReportOptions
     baseline: Path | None
-    browse: int
-    over: Sequence[str]
-    join: Sequence[str]
 
     def write(self, runs: Sequence[Run], folder: Path) -> list[Section]:
         comparisons = self._comparisons(runs)
@@ -177,7 +153,7 @@ class _Writer:
         of_runs = {text for run in runs for text in run.scores.warnings}
         notes = [text for text in collected_warnings() if text not in of_runs]
         page = templates.get_template(PAGE).generate(
-            title=self.title, sections=sections, notes=notes, version=__version__
+            title=self.config.title, sections=sections, notes=notes, version=__version__
         )
         write_whole(folder / PAGE, page)
         return sections
@@ -185,12 +161,12 @@ class _Writer:
     def _comparisons(self, runs: Sequence[Run]) -> list[Comparison]:
         """One for each test set and, if latency is a time, for each pace of its source."""
         names = {name.lower(): name for run in runs for name in run.scores.metrics}
-        for asked in (self.quality, self.latency):
+        for asked in (self.config.quality, self.config.latency):
             if asked.lower() not in names:
                 raise InputError(f"no run has {asked!r}; they have {', '.join(names.values())}")
         if self.baseline and not any(self._is_baseline(run) for run in runs):
             raise InputError(f"the baseline {self.baseline} is not among the runs")
-        quality, latency = names[self.quality.lower()], names[self.latency.lower()]
+        quality, latency = names[self.config.quality.lower()], names[self.config.latency.lower()]
         alike = defaultdict(list)
         for run in runs:
             alike[run.test_set, source_pace(run) if latency.endswith("_ms") else ""].append(run)
@@ -203,8 +179,10 @@ class _Writer:
     def _points(self, runs: Sequence[Run], everyone: Sequence[Run]) -> list[Point]:
         flaws = {run.path: flaw for run in runs if (flaw := flaw_of(run, everyone))}
         grave = {path for path, flaw in flaws.items() if flaw.is_grave}
-        means = averaged([run for run in runs if run.path not in grave], self.over)
-        points = as_points([*means, *(run for run in runs if run.path in grave)], self.join)
+        means = averaged([run for run in runs if run.path not in grave], listed(self.config.over))
+        points = as_points(
+            [*means, *(run for run in runs if run.path in grave)], listed(self.config.join)
+        )
         return [replace(point, flaw=flaws.get(point.run.path)) for point in points]
 
     def _is_baseline(self, run: Run) -> bool:
@@ -220,7 +198,7 @@ class _Writer:
             "scores": tables.scores_table(comparison, baseline),
             "cost": tables.cost_table(comparison),
         }
-        if plotted and (latencies := self.at or comparison.round_latencies()):
+        if plotted and (latencies := self.config.at or comparison.round_latencies()):
             made["matched"] = tables.matched_table(comparison, latencies)
         for name, table in made.items():
             texts = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
@@ -237,7 +215,7 @@ class _Writer:
             "tables": made,
             "figure": page_figure(comparison) if plotted else None,
             "signatures": list(dict.fromkeys(signatures)),
-            "browser": browser_data(comparison, self.browse),
+            "browser": browser_data(comparison, self.config.browse),
         }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from simulmask.config.commands import Scoring
 from simulmask.corpora.options import listed
 from simulmask.errors import InputError, first_line
 from simulmask.files import read_text
@@ -24,7 +25,7 @@ from simulmask.scoring.comet import Comet
 from simulmask.scoring.instances import Instance, read_instances
 from simulmask.scoring.metrics import Metric, as_metrics
 from simulmask.scoring.options import ScoringOptions
-from simulmask.scoring.scores import check_source_rate, score
+from simulmask.scoring.scores import score
 from simulmask.text.languages import Language
 from simulmask.warning import Doubt, accepted, collected_warnings, collecting_warnings, warn
 
@@ -207,7 +208,7 @@ def load_run(
         accept: the doubts that are meant, as `data.accept`.
         save: write the scores into the folder, as `simulmask score` does.
     """
-    check_source_rate(source_rate)
+    Scoring(source_rate=source_rate, resegment=resegment)  # refuses bad ones
     options = ScoringOptions(segments, listed(references), resegment, accepted(accept))
     folder, own = RunFolder.at(path, options), as_metrics(metrics)
     if save:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simulmask.errors import InputError, require_number
+from simulmask.declaring import check
+from simulmask.errors import InputError
 from simulmask.files import stream_lines
 from simulmask.scoring.instances import Instance
 from simulmask.text.revisions import Revision
@@ -91,7 +92,7 @@ class _LoggedTalk:
 
     def take(self, step: dict[str, Any]) -> None:
         for key in ("total_audio_processed", "computation_time"):
-            require_number(key, step[key], least=0)
+            step[key] = check(key, step[key], float, least=0)
         added, deleted = step["generated_tokens"], step["deleted_tokens"]
         if not all(
             isinstance(tokens, list) and {*map(type, tokens)} <= {str}

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from simulmask.errors import InputError, require_count
+from simulmask.declaring import check
+from simulmask.errors import InputError
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.latency import Timeline
 from simulmask.scoring.statistics import RESAMPLES, Recorded, Statistic, draws
@@ -98,7 +99,7 @@ class Metric:
         def score(some: Any) -> float:
             return self._checked(self.corpus([outputs[line] for line in some]))
 
-        require_count(f"{name_of(self)}'s resamples", self.resamples, least=40)
+        check(f"{name_of(self)}'s resamples", self.resamples, int, least=40)
         resampled = np.array(list(map(score, draws(len(outputs), self.resamples))))
         return _Whole(score(range(len(outputs))), resampled, [nan] * len(outputs), score=score)
 

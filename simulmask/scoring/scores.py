@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simulmask.errors import require_number
 from simulmask.scoring.cutters import cutter
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS, Timeline
@@ -136,11 +135,6 @@ class Scores(Mapping[str, Any]):
     def per_sentence(self) -> dict[str, list[float]]:
         """NaN where a sentence is left out."""
         return {name: list(statistic.per_sentence) for name, statistic in self.statistics.items()}
-
-
-def check_source_rate(source_rate: float | None) -> None:
-    if source_rate is not None:
-        require_number("source_rate", source_rate, above=0)
 
 
 def score(

@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 
 from simulmask.config.logits import Logits
+from simulmask.declaring import check
 from simulmask.decoding.results import Event, Read, Tentative, Written
 from simulmask.decoding.settings import Settings
-from simulmask.errors import InputError, require_number, summary
+from simulmask.errors import InputError, summary
 from simulmask.translator import Translator
 
 VERSION = 1
@@ -116,7 +117,7 @@ class Offer:
             own = self.translator.settings.search
             most = max(self.most_beams, own.shape.beams if own else 1)
             settings["search"] = search = _choose("search", start.search, self.searches, most)
-            require_number("beam_size", search.shape.beams, most=most)
+            check("beam_size", search.shape.beams, int, most=most)
         if start.logits:
             settings["logits"] = self._logits(start.logits)
         return settings

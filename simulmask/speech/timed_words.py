@@ -6,7 +6,8 @@ from pathlib import Path
 
 from simulmask.corpora.segment_times import RecordingNames
 from simulmask.corpora.tables import HeaderSign, Sheet, find_name
-from simulmask.errors import InputError, require_number
+from simulmask.declaring import check
+from simulmask.errors import InputError
 from simulmask.files import read_text, split_lines
 from simulmask.media.audio import RATE, Samples
 from simulmask.speech.recogniser import Listener, Recogniser, Recording
@@ -25,7 +26,7 @@ class TimedWords(Recogniser):
     """
 
     def __init__(self, file: str | Path, delay: float = 0.0) -> None:
-        require_number("delay", delay, least=0)
+        check("delay", delay, float, least=0)
         self._path, self._delay = Path(file).expanduser(), delay
         self._words: dict[str, list[TimedText]] = defaultdict(list)
         read = _ctm if self._path.suffix.lower() == ".ctm" else _table
@@ -106,7 +107,7 @@ def _table(path: Path) -> Iterator[tuple[str, TimedText]]:
 
 def _seconds(text: str, where: str) -> float:
     try:
-        require_number("a time", seconds := float(text.replace(",", ".")), least=0)
+        check("a time", seconds := float(text.replace(",", ".")), float, least=0)
     except ValueError:
         raise InputError(f"{where}: {text!r} is no number of seconds") from None
     return seconds

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from simulmask.errors import require_count
+from simulmask.declaring import check
 from simulmask.text.units import Unit
 from simulmask.text.vocabulary import PARTIAL_CHARACTER, Vocabulary
 
@@ -53,7 +53,7 @@ class StopTokenCriteria:
         unit: Unit | str = Unit.WORD,
         stop: Sequence[str] = (),
     ) -> None:
-        require_count("max_new_tokens", max_new_tokens)
+        check("max_new_tokens", max_new_tokens, int, least=1)
         self.max_new_tokens = max_new_tokens
         self.vocabulary = (
             tokenizer if isinstance(tokenizer, Vocabulary) else Vocabulary(tokenizer, end_ids)

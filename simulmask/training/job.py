@@ -12,9 +12,10 @@ from transformers import PreTrainedModel, TrainingArguments
 from simulmask.config.commands import TrackingOptions, TrainConfig
 from simulmask.corpora.corpus import Corpus
 from simulmask.corpora.doubts import check_sides
+from simulmask.declaring import check
 from simulmask.decoding.needs import checked_needs
 from simulmask.decoding.settings import Settings
-from simulmask.errors import InputError, require_number
+from simulmask.errors import InputError
 from simulmask.hashing import digest
 from simulmask.models.fingerprints import fingerprint, handed_files, part_fingerprints
 from simulmask.models.hardware import choose_device, choose_dtype
@@ -187,7 +188,7 @@ class FineTuning:
         checked_needs(Settings(policy=self.policy), setup)  # or validation would, at the end
         depth = setup.family.decoder_layers(self.card.config)
         for layer in getattr(self.loss, "hidden_layers", ()):
-            require_number("a loss's hidden layer", layer, least=-depth - 1, most=depth)
+            check("a loss's hidden layer", layer, int, least=-depth - 1, most=depth)
         self.decision.layer_among(depth)
         return setup
 
