@@ -19,6 +19,7 @@ from simulmask import (
     pack_weights,
 )
 from simulmask.runs import older
+from simulmask.runs.identity import Identity
 from tests.support.models import tiny
 
 RUN = {"sources": ["The house is small."], "output_dir": "run", "max_target_tokens": 2}
@@ -148,3 +149,17 @@ def test_a_file_that_appears_while_translate_runs(simulmask, small, overwrite):
     else:
         assert (done.status, Path("out").read_text()) == (2, "mine")
         assert parts[0] in done.err
+
+
+@pytest.mark.parametrize(
+    ("stored", "now", "defaults", "difference"),
+    [
+        ({}, 3, {"k": 3}, None),
+        ({}, 4, {"k": 3}, "k=<unset>, not 4"),
+        ({}, None, {}, "k=<unset>, not None"),
+        ({"k": 4}, 3, {"k": 3}, "k=4, not 3"),
+    ],
+)
+def test_a_setting_that_a_stored_run_lacks_had_its_default(stored, now, defaults, difference):
+    identity = Identity({"k": now}, defaults=defaults)
+    assert identity.difference_from(Identity(stored).to_record()) == difference
