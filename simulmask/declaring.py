@@ -2,11 +2,11 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import MISSING, Field, field, fields, is_dataclass
-from functools import cache
+from functools import cache, wraps
 from types import UnionType
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, cast, get_args, get_origin
 
 import pydantic
 
@@ -146,18 +146,28 @@ def is_section(own: Field[Any]) -> bool:
     return isinstance(own.type, type) and issubclass(own.type, Checked)
 
 
-def takes(*kinds: type[Checked]) -> Callable[[Function], Function]:
-    """Shows their settings in place of a function's `**keywords`, for `help()` and notebooks."""
+def takes(*kinds: type[Checked], but: Collection[str] = ()) -> Callable[[Function], Function]:
+    """Their settings are what a function's `**keywords` may be, and `help()` shows them."""
 
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
         *named, _ = signature.parameters.values()
         shown = {parameter.name: parameter for parameter in named}
-        for own in (own for kind in kinds for own in _settings(kind) if not is_section(own)):
-            keyword = inspect.Parameter.KEYWORD_ONLY
-            shown.setdefault(own.name, inspect.Parameter(own.name, keyword, default=_default(own)))
-        vars(function)["__signature__"] = signature.replace(parameters=list(shown.values()))
-        return function
+        for own in (own for kind in kinds for own in _settings(kind) if own.name not in but):
+            keyword, default = (
+                inspect.Parameter.KEYWORD_ONLY,
+                None if is_section(own) else _default(own),
+            )
+            shown.setdefault(own.name, inspect.Parameter(own.name, keyword, default=default))
+
+        @wraps(function)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            if unknown := keywords.keys() - shown.keys():
+                raise TypeError(f"{min(unknown)!r} is no setting of {function.__qualname__}()")
+            return function(*arguments, **keywords)
+
+        vars(checked)["__signature__"] = signature.replace(parameters=list(shown.values()))
+        return cast(Function, checked)
 
     return decorate
 

@@ -20,11 +20,7 @@ from simulmask.decoding.local import LocalBackend
 from simulmask.decoding.needs import checked_needs
 from simulmask.decoding.results import Chunk, Drafted, Event, Finished, Translation, Written
 from simulmask.decoding.rules import OutputRules, RulesCache
-from simulmask.decoding.settings import (
-    DEFAULTS,
-    Settings,
-    takes_settings,
-)
+from simulmask.decoding.settings import DEFAULTS, Settings, takes_settings
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
 from simulmask.models.fingerprints import loaded_state
@@ -32,10 +28,10 @@ from simulmask.models.graphs import CudaGraphs
 from simulmask.models.hardware import choose_device, input_device
 from simulmask.models.loading import ModelCard, load_weights
 from simulmask.models.setup import Setup
-from simulmask.policies import Policy, WaitK
 from simulmask.text.source import Source
 from simulmask.warning import warn
 
+_NOT_KEYWORDS = "model", "preset", "segment", "speech", "recogniser"
 Sentence = str | tuple[str, Mapping[str, Any]]  # perhaps with settings of its own
 
 
@@ -76,7 +72,7 @@ class Translator:
         self.engine = self._new_engine(self.config.batch_size)
 
     @classmethod
-    @takes(Settings, DecodingConfig, ModelConfig)
+    @takes(Settings, DecodingConfig, ModelConfig, but=_NOT_KEYWORDS)
     def from_pretrained(cls, name: str | os.PathLike[str], **settings: Any) -> "Translator":
         """Load a model by hub id or folder. Bad settings are refused before its weights load.
 
@@ -88,8 +84,6 @@ class Translator:
             settings[key] = str(settings[key]).removeprefix("torch.")
         model = ModelConfig(name=os.path.expanduser(name), **ModelConfig.take_from(settings))
         own = Settings.take_from(settings)
-        if unknown := settings.keys() & {"segment", "speech", "recogniser"}:
-            raise TypeError(f"{min(unknown)!r} is no setting of a translator")
         config = DecodingConfig(model=model, **settings)
         setup = Setup.resolve(
             ModelCard.load(model.name, **model.card_options),
@@ -118,15 +112,6 @@ class Translator:
         translator = cls(loaded, setup, **EngineOptions.take_from(vars(config).copy()), **settings)
         translator.config = config
         return translator
-
-    @property
-    def policy(self) -> Policy:
-        """The default policy. Setting it affects the sentences that are opened afterwards."""
-        return self.settings.policy or WaitK()
-
-    @policy.setter
-    def policy(self, policy: Policy) -> None:
-        self.settings = self.settings.override(policy=policy)
 
     @property
     def has_room(self) -> bool:

@@ -237,14 +237,13 @@ def test_every_shipped_option_composes_and_builds(path):
     group = path.parent.name
     command = "eval" if group in ("search", "launcher", "segment", "recogniser") else "train"
     command, output = ("align", "output") if group == "aligner" else (command, "output_dir")
-    kind = COMMANDS[command].kind
-    settings = composed(command, kind, [f"{group}={path.stem}", f"{output}=run"])
+    settings = composed(command, [f"{group}={path.stem}", f"{output}=run"])
     if path.stem == "custom":
         assert list(settings[group]) == ["_target_"]
         return
     if path.stem == "timed_words":
         settings.recogniser.file = "words.ctm"
-    config = parse(command, kind, settings)
+    config = parse(command, settings)
     kinds = {"policy": Policy, "search": Search, "method": Method, "schedule": Schedule}
     kinds |= {"segment": Segmenter} if group == "segment" else {"aligner": Aligner}
     for name in kinds.keys() & settings.keys():

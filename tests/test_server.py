@@ -134,7 +134,7 @@ def test_32_clients_get_what_they_would_alone_while_others_misbehave(site, folde
         got = list(pool.map(behave, range(32)))
         list(others)
     for number, own in enumerate(got):
-        alone.policy = policies[number // 8][1]
+        alone.settings = alone.settings.override(policy=policies[number // 8][1])
         (expected,) = alone.translate([ENGLISH[number % 16]])
         assert own == [(chunk.text, chunk.delay) for chunk in expected.chunks]
     site.wait_until_empty()

@@ -82,14 +82,8 @@ def _users_code(name: str, settings: Any) -> Iterator[None]:
         raise InputError(f"{name}: {summary(cause)}{hint}") from error
 
 
-def check_languages(config: TaskConfig) -> None:
-    for code in filter(None, (config.source_lang, config.target_lang)):
-        Language.from_code(code)
-
-
 def check_settings(config: DecodingConfig) -> Policy:
     """What can be refused without torch or the hub. Gives the policy."""
-    check_languages(config)
     policy = component("policy", config.policy, Policy)
     segmenter(config)
     return policy
@@ -151,14 +145,7 @@ def task(config: TaskConfig) -> dict[str, Any]:
     preset = _preset(config.model)
     source, target = _language_codes(config)
     wording = _wording(config.prompt, config).or_else(**vars(_wording(preset.prompt, config)))
-    return {
-        "source_lang": source,
-        "target_lang": target,
-        "prompt": wording,
-        "fields": config.fields,
-        "positions": config.positions,
-        "position_offset": config.position_offset,
-    }
+    return config.task | {"source_lang": source, "target_lang": target, "prompt": wording}
 
 
 def _preset(model: ModelConfig) -> PresetConfig:

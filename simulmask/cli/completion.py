@@ -1,13 +1,13 @@
 """Tab completion for bash. Hydra's own knows nothing of the command's name coming first."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from omegaconf import OmegaConf
 
 from simulmask.cli.composing import composed, groups
-from simulmask.declaring import Checked
+from simulmask.config.commands import COMMANDS
 from simulmask.errors import InputError
 from simulmask.nested import flatten
 
@@ -19,11 +19,11 @@ _SCRIPTS = {
 }
 
 
-def answer(arguments: list[str], commands: Mapping[str, type[Checked]]) -> str:
+def answer(arguments: list[str]) -> str:
     if "query=bash" in arguments:
         line = os.environ.get("COMP_LINE", "")
         *before, word = line[: int(os.environ.get("COMP_POINT", len(line)))].split(" ")
-        offered = _candidates(list(filter(None, before[1:])), word, commands)
+        offered = _candidates(list(filter(None, before[1:])), word)
         # bash takes what follows = for a word of its own.
         return "\n".join(one[word.rfind("=") + 1 :] for one in offered if one.startswith(word))
     if script := next(filter(None, map(_SCRIPTS.get, arguments)), None):
@@ -31,19 +31,16 @@ def answer(arguments: list[str], commands: Mapping[str, type[Checked]]) -> str:
     raise InputError('completion is for bash: eval "$(simulmask -sc install=bash)"')
 
 
-def _candidates(
-    before: list[str], word: str, commands: Mapping[str, type[Checked]]
-) -> Iterator[str]:
-    if not before or before[0] not in commands:
-        yield from (f"{name} " for name in commands if not before)
+def _candidates(before: list[str], word: str) -> Iterator[str]:
+    if not before or before[0] not in COMMANDS:
+        yield from (f"{name} " for name in COMMANDS if not before)
         return
-    command, kind = before[0], commands[before[0]]
+    command = before[0]
     choices = {
-        group: [f"{group}={name}" for name in names]
-        for group, names in groups(command, kind).items()
+        group: [f"{group}={name}" for name in names] for group, names in groups(command).items()
     }
     chosen = [typed for typed in before if typed in choices.get(typed.partition("=")[0], ())]
-    settings: Any = OmegaConf.to_container(composed(command, kind, chosen))
+    settings: Any = OmegaConf.to_container(composed(command, chosen))
     if "=" in word:
         yield from (f"{one} " for one in choices.get(word.partition("=")[0], ()))
     else:

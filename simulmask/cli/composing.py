@@ -1,7 +1,7 @@
 """Hydra composes a command's settings from conf/, and the declared tree takes them from there."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
@@ -9,30 +9,32 @@ from omegaconf import DictConfig, OmegaConf
 
 from simulmask.cli.conf_folder import CONFIG_DIR, options
 from simulmask.cli.overrides import quote_text_values, unread_settings
-from simulmask.declaring import Checked
+from simulmask.config.commands import COMMANDS
 from simulmask.errors import InputError
 from simulmask.warning import warn
 
-Config = TypeVar("Config", bound=Checked)
 
-
-def declare(kind: type[Checked]) -> None:
+def declare(command: str) -> None:
     """Its defaults become the config called `declared`, which each command's YAML starts from."""
-    ConfigStore.instance().store("declared", kind.defaults())
+    ConfigStore.instance().store("declared", COMMANDS[command].defaults())
 
 
-def groups(command: str, kind: type[Checked]) -> dict[str, list[str]]:
+def groups(command: str) -> dict[str, list[str]]:
     """Those that the command's defaults name, with their shipped options."""
-    named = composed(command, kind, return_hydra_config=True).hydra.runtime.choices
+    named = composed(command, return_hydra_config=True).hydra.runtime.choices
     return {group: options(group) for group in sorted(named) if options(group)}
 
 
-def describe_command(command: str, kind: type[Checked]) -> str:
+def describe_command(command: str) -> str:
     """The start of its --help, after which Hydra shows the values."""
-    choices = {group: ", ".join(names) for group, names in groups(command, kind).items()}
+    choices = {group: ", ".join(names) for group, names in groups(command).items()}
     if "experiment" in choices and "method" not in choices:  # the shipped ones are for training
         choices["experiment"] = "one of your own, with --config-dir"
-    helps = {key: own.metadata["help"] for key, own in kind.declarations() if "preset" not in key}
+    helps = {
+        key: own.metadata["help"]
+        for key, own in COMMANDS[command].declarations()
+        if "preset" not in key
+    }
     return "\n".join(
         [
             f"usage: simulmask {command} [KEY=VALUE ...]",
@@ -45,7 +47,8 @@ def describe_command(command: str, kind: type[Checked]) -> str:
     )
 
 
-def parse(command: str, kind: type[Config], settings: DictConfig) -> Config:
+def parse(command: str, settings: DictConfig) -> Any:
+    kind = COMMANDS[command]
     if not set(kind.defaults()) <= set(settings):
         raise InputError(f"a config of your own must begin with 'defaults: [{command}, _self_]'")
     for warning in unread_settings(settings, kind):
@@ -54,10 +57,8 @@ def parse(command: str, kind: type[Config], settings: DictConfig) -> Config:
     return kind.parse(given)
 
 
-def composed(
-    command: str, kind: type[Checked], arguments: Sequence[str] = (), **flags: Any
-) -> DictConfig:
+def composed(command: str, arguments: Sequence[str] = (), **flags: Any) -> DictConfig:
     """Without running the command."""
-    declare(kind)
+    declare(command)
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        return compose(command, quote_text_values(list(arguments), kind), **flags)
+        return compose(command, quote_text_values(list(arguments), COMMANDS[command]), **flags)

@@ -9,7 +9,7 @@ from simulmask.errors import InputError
 
 
 def embedded_config(arguments: Sequence[str], driver: str) -> TranslateConfig:
-    config = parse("translate", TranslateConfig, composed("translate", TranslateConfig, arguments))
+    config: TranslateConfig = parse("translate", composed("translate", arguments))
     build.check_settings(config)
     if config.output or config.data != InputConfig():
         raise InputError(f"{driver} reads and writes: leave out data and output")

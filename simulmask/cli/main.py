@@ -8,7 +8,6 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib import import_module
 
 import hydra
@@ -23,42 +22,17 @@ from simulmask.cli.conf_folder import CONFIG_DIR
 from simulmask.cli.output import complain
 from simulmask.cli.overrides import explain, quote_text_values
 from simulmask.cli.stored_settings import primary_config
-from simulmask.config import commands
-from simulmask.declaring import Checked
+from simulmask.config.commands import COMMANDS
 from simulmask.errors import InputError, first_line, raised_in_users_code
 from simulmask.warning import collecting_warnings
 
-
-@dataclass(frozen=True)
-class Command:
-    """Its groups are in conf/<name>.yaml, and its code `run` in simulmask.cli.<name>."""
-
-    kind: type[Checked]  # of its settings
-    summary: str
-
-
-COMMANDS = {
-    "eval": Command(commands.EvalConfig, "translate a corpus and score quality and latency"),
-    "translate": Command(
-        commands.TranslateConfig, "translate text, subtitles or speech as it arrives"
-    ),
-    "serve": Command(commands.ServeConfig, "run the streaming server and its demo page"),
-    "score": Command(commands.ScoreConfig, "score a run folder, or another system's log"),
-    "report": Command(commands.ReportConfig, "make a page, figures and tables from finished runs"),
-    "train": Command(commands.TrainConfig, "fine-tune a decoder-only model for streaming"),
-    "export": Command(commands.ExportConfig, "merge an adapter into a whole model"),
-    "align": Command(commands.AlignConfig, "align the words of a corpus, or of a run's output"),
-    "trace": Command(commands.TraceConfig, "show each READ, WRITE and rollback of one sentence"),
-    "verify": Command(commands.VerifyConfig, "check that training and streaming agree"),
-}
 _HELP = {"-h", "--help"}
-_KINDS = {name: command.kind for name, command in COMMANDS.items()}
 OmegaConf.register_new_resolver("sweep_folder", sweeps.sweep_folder)
 OmegaConf.register_new_resolver("gpus_per_job", sweeps.gpus_per_job)
 
 
 def usage() -> str:
-    commands = "\n".join(f"  {name:<11}{command.summary}" for name, command in COMMANDS.items())
+    commands = "\n".join(f"  {name:<11}{kind.__doc__}" for name, kind in COMMANDS.items())
     return (
         f"usage: simulmask COMMAND [KEY=VALUE ...]\n\n{commands}\n\n"
         "'simulmask COMMAND --help' lists a command's settings. For example:\n"
@@ -78,17 +52,17 @@ def main() -> None:
     atexit.register(gc.freeze)
     with errors_in_a_line(name):
         if completion.FLAGS & {name, *arguments}:
-            print(answer := completion.answer(arguments, _KINDS), end="\n" * bool(answer))
+            print(answer := completion.answer(arguments), end="\n" * bool(answer))
             return
         if name not in COMMANDS:
             raise InputError(f"unknown command {name!r}: use {', '.join(COMMANDS)}")
-        declare(_KINDS[name])
+        declare(name)
         if _HELP & {*arguments}:  # Hydra's own takes seconds, to list groups that are not ours
-            print(describe_command(name, _KINDS[name]))
+            print(describe_command(name))
             arguments = [*(typed for typed in arguments if typed not in _HELP), "--cfg=job"]
-        arguments, primary = quote_text_values(arguments, _KINDS[name]), name
+        arguments, primary = quote_text_values(arguments, COMMANDS[name]), name
         if name in ("eval", "trace"):
-            primary, arguments = primary_config(name, _KINDS[name], arguments)
+            primary, arguments = primary_config(name, arguments)
         arguments, swept = sweeps.prepare(arguments)
 
         def task(config: DictConfig) -> None:
@@ -112,11 +86,11 @@ def _run(name: str, config: DictConfig, swept: set[str]) -> None:
     command = import_module(f"simulmask.cli.{name}")
     if not (sweeps.is_sweep() and "wandb" in config):
         with errors_in_a_line(name):  # here too, or Hydra would add a line of its own
-            command.run(parse(name, _KINDS[name], config))
+            command.run(parse(name, config))
         return
     sweeps.enter_setting(config, swept)
     try:
-        command.run(parse(name, _KINDS[name], config))
+        command.run(parse(name, config))
     except InputError as error:
         complain(f"{config.output_dir}: {error}")
         raise InputError(f"not every setting ran; the first to fail: {error}") from None

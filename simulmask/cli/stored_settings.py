@@ -6,7 +6,7 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from simulmask.declaring import Checked
+from simulmask.config.commands import COMMANDS
 from simulmask.errors import InputError
 from simulmask.runs.folder import RECORD, RunFolder
 
@@ -14,9 +14,7 @@ _BUILT = "policy", "search"  # the default one's keys must not mix with the stor
 _NOT_REPEATED = "output_dir", "overwrite", "run"
 
 
-def primary_config(
-    command: str, kind: type[Checked], arguments: list[str]
-) -> tuple[str, list[str]]:
+def primary_config(command: str, arguments: list[str]) -> tuple[str, list[str]]:
     """The name of the config for Hydra to start from, and the arguments to give it."""
     overrides = [one for one in arguments if "=" in one and not one.startswith("-")]
     typed = {one.key_or_group: one for one in OverridesParser.create().parse_overrides(overrides)}
@@ -27,7 +25,7 @@ def primary_config(
     folder = RunFolder.at(str(typed["run"].value()))
     if not (stored := folder.record().get("config")):
         raise InputError(f"{folder.path} holds no {RECORD} with the settings of a run")
-    wanted = kind.defaults().keys() - {*typed, *_NOT_REPEATED}
+    wanted = COMMANDS[command].defaults().keys() - {*typed, *_NOT_REPEATED}
     own = {key: _as_text(value) for key, value in stored.items() if key in wanted}
     if re.search(r"'_target_': '(__main__\.|[^']*<)", str(own)):
         raise InputError(f"{folder.path} was made with code that is in no module: use Python again")

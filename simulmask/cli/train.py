@@ -18,7 +18,6 @@ from simulmask.policies import Policy
 
 
 def run(config: TrainConfig) -> None:
-    build.check_languages(config)
     if config.model.device_map:
         raise InputError("model.device_map is for decoding: train with parallel=fsdp")
     policy = build.component("policy", config.policy, Policy)

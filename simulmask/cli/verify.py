@@ -19,7 +19,6 @@ _PICTURE_FORMATS = (".png", ".pdf", ".svg")
 
 
 def run(config: VerifyConfig) -> None:
-    build.check_languages(config)
     policy = build.component("policy", config.policy, Policy)
     learned = policy if isinstance(policy, Learned) else None
     policy = WaitK() if learned else policy

@@ -57,12 +57,16 @@ class InputConfig(Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class TranslateConfig(_Writes, DecodingConfig):
+    """Translate text, subtitles or speech as it arrives."""
+
     data: InputConfig = setting(InputConfig)
     output: str | None = setting(None, "a file; .srt and .vtt get subtitles; null: standard output")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ServeConfig(DecodingConfig):
+    """Run the streaming server and its demo page."""
+
     host: str = setting("127.0.0.1", "to listen on")
     port: int = setting(8000, "0: any free one", least=0, most=65535)
     token: str | None = setting("${oc.env:SIMULMASK_TOKEN,null}", "needed beyond loopback")
@@ -72,11 +76,15 @@ class ServeConfig(DecodingConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class TraceConfig(_Repeats, DecodingConfig):
+    """Show each READ, WRITE and rollback of one sentence."""
+
     sentence: int | None = setting(None, "its index in the run, from 0; null: standard input")
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvalConfig(_WritesFolder, Scoring, _Repeats, DecodingConfig):
+    """Translate a corpus and score quality and latency."""
+
     data: EvaluationData = setting(EvaluationData)
     comet: Comet = setting(Comet, free=True)
     wandb: TrackingOptions = setting(TrackingOptions, free=True)
@@ -84,6 +92,8 @@ class EvalConfig(_WritesFolder, Scoring, _Repeats, DecodingConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig(_WritesFolder, TaskConfig):
+    """Fine-tune a decoder-only model for streaming."""
+
     method: Any = setting(REQUIRED)
     schedule: Any = setting(REQUIRED)
     loss: Any = setting(REQUIRED)
@@ -107,12 +117,16 @@ class AdapterConfig(Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportConfig(_WritesFolder):
+    """Merge an adapter into a whole model."""
+
     model: AdapterConfig = setting(AdapterConfig)
     device: str = setting("cpu")
 
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyConfig(_Writes, TaskConfig):
+    """Check that training and streaming agree."""
+
     data: DataOptions = setting(DataOptions)
     tolerance: float = setting(1e-3, "for any logit", least=0)
     picture: str | None = setting(None, "a .png, .pdf or .svg file for the first pair's mask")
@@ -120,6 +134,8 @@ class VerifyConfig(_Writes, TaskConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class AlignConfig(_Writes, LanguageOptions):
+    """Align the words of a corpus, or of a run's output."""
+
     run: str | None = setting(None, "aligns its sources with its outputs; data is then more text")
     data: DataOptions = setting(DataOptions)
     aligner: Any = setting(REQUIRED)
@@ -134,6 +150,8 @@ class ReferenceConfig(AcceptOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreConfig(Scoring):
+    """Score a run folder, or another system's log."""
+
     run: str = setting(REQUIRED, "a folder, or a log")
     output_dir: str | None = setting(None, "null: beside the log")
     data: ReferenceConfig = setting(ReferenceConfig)
@@ -157,7 +175,24 @@ class ReportOptions(Scoring):
 
 @dataclass(frozen=True, kw_only=True)
 class ReportConfig(ReportOptions):
+    """Make a page, figures and tables from finished runs."""
+
     runs: Texts = setting(REQUIRED, "a log, a folder that is searched for them, or [a list]")
     output_dir: str | None = setting(None, "null: the first of them")
     baseline: str | None = setting(None, "the run to test the others against; null: the best")
     data: ReferenceConfig = setting(ReferenceConfig)
+
+
+# A command's groups are in conf/<name>.yaml, and its code is `run` in simulmask.cli.<name>.
+COMMANDS: dict[str, type[Checked]] = {
+    "eval": EvalConfig,
+    "translate": TranslateConfig,
+    "serve": ServeConfig,
+    "score": ScoreConfig,
+    "report": ReportConfig,
+    "train": TrainConfig,
+    "export": ExportConfig,
+    "align": AlignConfig,
+    "trace": TraceConfig,
+    "verify": VerifyConfig,
+}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from simulmask.declaring import REQUIRED, Checked, Texts, setting
+from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
 
 
@@ -69,6 +70,11 @@ class LanguageOptions(Checked):
     source_lang: str | None = setting(None, "a code or an English name; null: the model's, or en")
     target_lang: str | None = setting(None, "likewise; null: the model's")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for code in filter(None, (self.source_lang, self.target_lang)):
+            Language.from_code(code)
+
 
 @dataclass(frozen=True, kw_only=True)
 class TaskConfig(LanguageOptions):
@@ -81,3 +87,9 @@ class TaskConfig(LanguageOptions):
     positions: str | None = setting(None, "the scheme for a kept cache; null: what suits the model")
     position_offset: int | None = setting(None, "where the target starts under group", least=1)
     device: str = setting("auto", "auto: CUDA if there is one, else the CPU", free=True)
+
+    @property
+    def task(self) -> dict[str, Any]:
+        """The keywords of a `Setup` that need no more resolving."""
+        names = "source_lang", "target_lang", "fields", "positions", "position_offset"
+        return {name: getattr(self, name) for name in names}

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from simulmask.config.commands import TrackingOptions, TrainConfig
+from simulmask.config.commands import TrainConfig
 from simulmask.config.task import ModelConfig, PromptConfig
-from simulmask.config.training import DecisionOptions, LoraOptions, TrainingData, TrainOptions
+from simulmask.config.training import TrainingData, TrainOptions
 from simulmask.corpora.corpus import Corpus, Texts
 from simulmask.corpora.doubts import check_in_step
+from simulmask.declaring import takes
 from simulmask.errors import InputError
 from simulmask.models.loading import (
     ModelCard,
@@ -43,19 +44,15 @@ class Checkpoint:
 
 
 @collecting_warnings()
+@takes(TrainOptions, TrainConfig, but=("train", "data", "parallel", "then"))
 def fine_tune(
     model: str | Path | Checkpoint,
     sources: Texts,
     references: Texts,
     *,
     output_dir: str | Path,
-    source_lang: str | None = None,
-    target_lang: str | None = None,
     prompt: Wording | None = None,
-    fields: Mapping[str, str] | None = None,
     columns: Mapping[str, Sequence[Any]] | None = None,
-    positions: str | None = None,
-    position_offset: int | None = None,
     method: Method | str = "simulmask",
     schedule: Schedule | None = None,
     loss: LossFunction = CROSS_ENTROPY,
@@ -64,16 +61,10 @@ def fine_tune(
     weights: Sequence[float] | None = None,
     validation: Sequence[Any] | None = None,
     policy: Policy | None = None,
-    batch_size: int = TrainConfig.batch_size,
-    lora: Mapping[str, Any] | None = None,
-    decision: Mapping[str, Any] | None = None,
-    device: str = TrainConfig.device,
     dtype: str = ModelConfig.dtype,
     trust_remote_code: bool = False,
     accept: Sequence[str] = (),
-    overwrite: bool = False,
-    wandb: Mapping[str, str] | None = None,
-    **train: Any,
+    **settings: Any,
 ) -> Checkpoint:
     """Train a decoder-only model for streaming, as `simulmask train` does.
 
@@ -83,7 +74,6 @@ def fine_tune(
         model: a hub id or a folder. From a checkpoint or an adapter, training goes on.
         sources, references, alignments, docids: lists of texts, or files with one on each line.
         weights: how often each pair is drawn, against the others.
-        source_lang, target_lang, prompt, fields, positions, position_offset: as for a `Setup`.
         columns: per name, a value for each pair. They become its `fields`, but
             `source_lang` and `target_lang` its languages.
         method: a `Method`, or `simulmask`, `offline`, `prefix` or `conversational`.
@@ -91,39 +81,25 @@ def fine_tune(
         loss: a `Loss`, or a function of a `Batch`.
         validation: sources and references, then alignments and columns if they are needed.
         policy: for streaming those; by default wait-3.
-        lora: its `rank`, and any more of the `lora` settings.
-        decision: its `label`, and any more of the `decision` settings, for `Learned`.
         accept: the doubts about the data that are meant, as `data.accept`.
-        wandb: its `mode`, `project`, `entity` and `group`.
-        **train: the `train` settings, such as `max_steps`, `learning_rate` and `seed`.
+        **settings: those of the command. `lora`, `decision` and `wandb` are mappings, and
+            those of `train`, such as `max_steps` and `learning_rate`, stand by themselves.
     """
     if isinstance(method, str):
         if method not in METHODS:
             raise InputError(f"method must be a Method, or one of {', '.join(METHODS)}")
         method = METHODS[method]()
-    name, schedule, prompt = (
-        os.path.expanduser(model),
-        schedule or WaitKSchedule(),
-        prompt or Wording(),
-    )
-    task: dict[str, Any] = {"source_lang": source_lang, "target_lang": target_lang}
-    task |= {"fields": fields or {}, "positions": positions, "position_offset": position_offset}
+    name, prompt = os.path.expanduser(model), prompt or Wording()
     config = TrainConfig(
         model=ModelConfig(name=name, dtype=dtype, trust_remote_code=trust_remote_code),
-        **task,
         prompt=PromptConfig.of(prompt),
         method=method,
-        schedule=schedule,
+        schedule=schedule or WaitKSchedule(),
         loss=loss,
-        batch_size=batch_size,
-        device=str(device),
-        train=TrainOptions(**train),
-        lora=LoraOptions(**lora or {}),
-        decision=DecisionOptions(**decision or {}),
         data=TrainingData(accept=accept),
-        wandb=TrackingOptions(**wandb or {}),
         output_dir=str(output_dir),
-        overwrite=overwrite,
+        train=TrainOptions(**TrainOptions.take_from(settings)),
+        **{key: value for key, value in settings.items() if value is not None},
     )
     corpus = Corpus.of(sources, references, alignments, columns).with_columns(docids, weights)
     held_out = Corpus.of(*validation) if validation else None
@@ -132,7 +108,9 @@ def fine_tune(
     texts = sources, references, alignments, docids, *(validation or ())
     files = [Path(file).expanduser() for file in texts if isinstance(file, str | Path)]
     card = ModelCard.load(name, **config.model.card_options)
-    parts = method, schedule, loss, policy or WaitK()
-    job = FineTuning(config, card, task | {"prompt": prompt}, corpus, held_out, *parts, files)
+    parts = method, config.schedule, loss, policy or WaitK()
+    job = FineTuning(
+        config, card, config.task | {"prompt": prompt}, corpus, held_out, *parts, files
+    )
     job.run()
     return Checkpoint(job.path)

@@ -11,13 +11,12 @@ from websockets.sync.client import connect
 
 from simulmask.cli import build, serve
 from simulmask.cli.composing import composed, parse
-from simulmask.config.commands import ServeConfig
 from tests.support.runs import PATIENCE
 
 
 @contextmanager
 def serving(*settings, port=0):
-    config = parse("serve", ServeConfig, composed("serve", ServeConfig, settings))
+    config = parse("serve", composed("serve", settings))
     server = serve.make(config)
     build.forget_models()
     with socket.create_server(("127.0.0.1", port)) as listener:
