@@ -9,7 +9,7 @@ def flatten(settings: Mapping[str, Any], *, without: tuple[str, ...] = ()) -> di
     flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
-            flat |= {f"{key}.{name}": one for name, one in flatten(value).items()}
+            flat |= {f"{key}.{name}": inner for name, inner in flatten(value).items()}
         else:
             flat[key] = value
     sections = tuple(f"{key}." for key in without)

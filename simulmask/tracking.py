@@ -82,21 +82,21 @@ def _charts(run: "Run", options: TrackingOptions) -> dict[str, Any]:
     scores = run.scores.per_sentence()
     texts = ["index", "source", "reference", "prediction", "delays"]
     rows: Any = [
-        [*(getattr(one, name) for name in texts), *(column[row] for column in scores.values())]
-        for row, one in enumerate(run.instances)
+        [*(getattr(sentence, name) for name in texts), *(column[row] for column in scores.values())]
+        for row, sentence in enumerate(run.instances)
     ]
     delays = defaultdict(list)
-    for one in run.instances:
-        for word, delay in enumerate(one.delays, start=1):
+    for sentence in run.instances:
+        for word, delay in enumerate(sentence.delays, start=1):
             delays[word].append(delay)
     charts = {
         "sentence_table": wandb.Table(columns=[*texts, *scores], data=rows),
         "path": line("target word", "source read", ([w, fmean(d)] for w, d in delays.items())),
     }
     if options.group:  # the settings finished so far, so the last run has the whole curve
-        finished = (json.loads(read_text(one)) for one in run.path.parent.glob("*/scores.json"))
-        points = ([one["LAAL"], one["BLEU"]] for one in finished)
-        charts["sweep"] = line("LAAL", "BLEU", (one for one in points if None not in one))
+        finished = (json.loads(read_text(file)) for file in run.path.parent.glob("*/scores.json"))
+        points = ([stored["LAAL"], stored["BLEU"]] for stored in finished)
+        charts["sweep"] = line("LAAL", "BLEU", (point for point in points if None not in point))
     return charts
 
 

@@ -198,10 +198,10 @@ class Translator:
             **settings: `Settings` for all of them.
         """
         listed = list(_several(sentences))
-        order = longest_first([_parts(one)[0] for one in listed], range(len(listed)))
+        order = longest_first([_parts(sentence)[0] for sentence in listed], range(len(listed)))
         done = dict(self.completions(((index, listed[index]) for index in order), **settings))
         results = [done[index] for index in range(len(listed))]
-        if error := next((one.error for one in results if one.error), None):
+        if error := next((result.error for result in results if result.error), None):
             raise error
         return results
 

@@ -41,12 +41,12 @@ def run(config: AlignConfig) -> None:
     more: list[tuple[str, str]] = []
     if folder:
         outputs = (scored := folder.load(target)).sentences
-        if scored.scores.by_language() or not any(one.source for one in outputs):
+        if scored.scores.by_language() or not any(output.source for output in outputs):
             raise InputError(
                 f"{folder.path} must hold the text of its sources, in one language pair"
             )
-        more = pairs + [(one.source, one.reference) for one in outputs]
-        pairs = [(one.source, one.prediction) for one in outputs]
+        more = pairs + [(output.source, output.reference) for output in outputs]
+        pairs = [(output.source, output.prediction) for output in outputs]
     if not pairs:
         raise InputError("set data.source and data.reference, or run=FOLDER for a run's output")
     sources, targets = zip(*pairs, strict=True)

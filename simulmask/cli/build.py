@@ -59,7 +59,7 @@ def function(name: str, settings: Any) -> Any:
 
 def metrics(given: Any) -> list[Metric]:
     each = given if isinstance(given, list) else [given]
-    built = as_metrics([function("metrics", one) for one in each if one is not None])
+    built = as_metrics([function("metrics", named) for named in each if named is not None])
     check_names(built)
     return built
 

@@ -25,7 +25,7 @@ def answer(arguments: list[str]) -> str:
         *before, word = line[: int(os.environ.get("COMP_POINT", len(line)))].split(" ")
         offered = _candidates(list(filter(None, before[1:])), word)
         # bash takes what follows = for a word of its own.
-        return "\n".join(one[word.rfind("=") + 1 :] for one in offered if one.startswith(word))
+        return "\n".join(offer[word.rfind("=") + 1 :] for offer in offered if offer.startswith(word))
     if script := next(filter(None, map(_SCRIPTS.get, arguments)), None):
         return script
     raise InputError('completion is for bash: eval "$(simulmask -sc install=bash)"')
@@ -42,6 +42,6 @@ def _candidates(before: list[str], word: str) -> Iterator[str]:
     chosen = [typed for typed in before if typed in choices.get(typed.partition("=")[0], ())]
     settings: Any = OmegaConf.to_container(composed(command, chosen))
     if "=" in word:
-        yield from (f"{one} " for one in choices.get(word.partition("=")[0], ()))
+        yield from (f"{offer} " for offer in choices.get(word.partition("=")[0], ()))
     else:
         yield from sorted({f"{key}=" for key in (*flatten(settings), *choices)})

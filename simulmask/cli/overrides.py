@@ -47,7 +47,7 @@ def quote_text_values(arguments: list[str], config: type[Checked]) -> list[str]:
                 value = f"[{','.join(quoted(word.strip()) for word in _split(words[1]))}]"
             elif kind in (str, str | None) or (kind in _ONE_OR_MORE and value[:1] != "["):
                 values = _split(value) if is_sweep else [value]
-                names_a_path = any("," in one and exists(expanduser(one)) for one in values)
+                names_a_path = any("," in text and exists(expanduser(text)) for text in values)
                 if names_a_path or not _is_meant_for_hydra(argument, is_sweep):
                     value = ",".join(map(quoted, values))
             elif get_origin(kind) is list:
@@ -71,7 +71,7 @@ def explain(error: Exception, command: str) -> str:
             extra = "ray" if choice == "ray" else "slurm"
             return f"launcher {choice!r} needs its plugin: pip install '.[{extra}]'"
         hint = ", or model.name=<hub id or folder>" if group == "model" else ""
-        known = ", ".join(one for one in error.options or options(group) if one != "preset")
+        known = ", ".join(name for name in error.options or options(group) if name != "preset")
         if not group:
             return f"there is no config {choice!r}: --config-dir=FOLDER adds a folder of your own"
         return f"unknown {group} {choice!r}: use {known}{hint}; --config-dir=FOLDER adds yours"
@@ -93,13 +93,13 @@ def unread_settings(config: DictConfig, kind: type[Checked]) -> Iterator[str]:
     flat, kinds = flatten(given), _kinds(kind)
     if "parallel" in kinds:  # untyped, and no class takes its keys
         kinds["parallel.fsdp"] = kinds.pop("parallel")
-    real = [key for key in flat if any(f"{key}.".startswith(f"{one}.") for one in kinds)]
+    real = [key for key in flat if any(f"{key}.".startswith(f"{known}.") for known in kinds)]
     for key in flat:
         section = re.escape(key.rpartition(".")[0] or key)
         is_referred_to = re.search(rf"\$\{{\.*({re.escape(key)}|{section})\}}", str(given))
         if key not in real and not is_referred_to:
-            likeness = {one: SequenceMatcher(None, key, one).ratio() for one in real}
-            nearest = (one for one in real if likeness[one] == max(likeness.values()))
+            likeness = {known: SequenceMatcher(None, key, known).ratio() for known in real}
+            nearest = (known for known in real if likeness[known] == max(likeness.values()))
             yield f"nothing reads {key}; the nearest setting is {' or '.join(nearest)}"
 
 

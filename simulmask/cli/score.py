@@ -15,10 +15,10 @@ _RATES = HallucinationRate, AnticipationRate
 
 def run(config: ScoreConfig) -> None:
     data = config.data
-    long_form = ScoringOptions(data.segments, listed(data.reference), config.resegment, data.accept)
-    folder, into = RunFolder.at(config.run, long_form), None
+    options = ScoringOptions(data.segments, listed(data.reference), config.resegment, data.accept)
+    folder, into = RunFolder.at(config.run, options), None
     if config.output_dir:
-        into = RunFolder(Path(config.output_dir).expanduser(), [folder.log, *long_form.files])
+        into = RunFolder(Path(config.output_dir).expanduser(), [folder.log, *options.files])
     own = build.metrics(config.metrics)
     rates = [kind(config.alignment) for kind in _RATES] if config.alignment else []
     scored = folder.score(config.target_lang, config.source_rate, config.comet, into, own + rates)
@@ -26,7 +26,7 @@ def run(config: ScoreConfig) -> None:
     if folder.other_log:
         print(f"Saved in {(into or folder).path}")
     if config.baseline:
-        other = RunFolder.at(config.baseline, long_form)
+        other = RunFolder.at(config.baseline, options)
         baseline = other.load(config.target_lang, config.source_rate)
         baseline.measure(own)
         p_values = scored.p_values(baseline)

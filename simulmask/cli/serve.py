@@ -90,16 +90,16 @@ def _choices(group: str, own: Mapping[str, Any]) -> dict[str, "Offered"]:
 
     shipped = {name: read(name) for name in options(group) if name != "custom"}
     name = next(
-        (name for name, one in shipped.items() if one["_target_"] == own["_target_"]), "custom"
+        (name for name, choice in shipped.items() if choice["_target_"] == own["_target_"]), "custom"
     )
     # One that holds an object, such as a second model, is offered only as the server's own.
-    plain = {key: one for key, one in shipped.items() if dict not in map(type, one.values())}
+    plain = {key: choice for key, choice in shipped.items() if dict not in map(type, choice.values())}
     every = {name: own} | plain | {name: own}
-    return {name: Offered(*_kind_and_settings(one)) for name, one in every.items()}
+    return {name: Offered(*_kind_and_settings(choice)) for name, choice in every.items()}
 
 
 def _kind_and_settings(config: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """A client may change the plain settings. Objects are built once, and are out of its reach."""
-    settings = {key: one for key, one in config.items() if key != "_target_"}
-    nested = {key: settings.pop(key) for key, one in config.items() if isinstance(one, Mapping)}
+    settings = {key: value for key, value in config.items() if key != "_target_"}
+    nested = {key: settings.pop(key) for key, value in config.items() if isinstance(value, Mapping)}
     return partial(get_object(config["_target_"]), **instantiate(nested, _convert_="all")), settings

@@ -130,7 +130,7 @@ class _Writer:
     def _apply(self, revision: Revision) -> tuple[list[str], list[str]]:
         kept = revision["kept"]
         old = [token for word in self.tokens[kept:] for token in word]
-        new = [[one.replace(" ", SPACE_MARK)] for one in self._units.findall(revision["added"])]
+        new = [[unit.replace(" ", SPACE_MARK)] for unit in self._units.findall(revision["added"])]
         added = [token for (token,) in new]
         if old and not revision["erased"]:  # the last word has grown
             added[0] = added[0][len("".join(old)) :]
@@ -144,7 +144,7 @@ def _arguments(config: SimpleNamespace) -> tuple[str, ...]:
         raise InputError(f"the processor takes no {min(unknown)}: put KEY=VALUE under settings")
     given = getattr(config, "settings", None) or []
     settings = shlex.split(given) if isinstance(given, str) else given
-    if not (isinstance(settings, list) and all(isinstance(one, str) for one in settings)):
+    if not (isinstance(settings, list) and all(isinstance(typed, str) for typed in settings)):
         raise InputError("the processor's settings must be a list of KEY=VALUE")
     size = getattr(config, "speech_chunk_size", None)
     return (*[f"speech.step={size}"] * (size is not None), *settings)

@@ -16,8 +16,8 @@ _NOT_REPEATED = "output_dir", "overwrite", "run"
 
 def primary_config(command: str, arguments: list[str]) -> tuple[str, list[str]]:
     """The name of the config for Hydra to start from, and the arguments to give it."""
-    overrides = [one for one in arguments if "=" in one and not one.startswith("-")]
-    typed = {one.key_or_group: one for one in OverridesParser.create().parse_overrides(overrides)}
+    overrides = [typed for typed in arguments if "=" in typed and not typed.startswith("-")]
+    typed = {override.key_or_group: override for override in OverridesParser.create().parse_overrides(overrides)}
     if "run" not in typed or typed["run"].value() is None:
         return command, arguments
     if typed["run"].is_sweep_override():
@@ -40,7 +40,7 @@ def primary_config(command: str, arguments: list[str]) -> tuple[str, list[str]]:
 def _as_text(value: Any) -> Any:
     """What looks like an interpolation has been resolved already."""
     if isinstance(value, dict):
-        return {key: _as_text(one) for key, one in value.items()}
+        return {key: _as_text(part) for key, part in value.items()}
     if isinstance(value, list):
         return list(map(_as_text, value))
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

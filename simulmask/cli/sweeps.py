@@ -34,16 +34,16 @@ _GPUS, _SWEEPS_GPUS = "CUDA_VISIBLE_DEVICES", "SIMULMASK_SWEEP_GPUS"
 
 def prepare(arguments: list[str]) -> tuple[list[str], set[str]]:
     """The arguments with the model varying slowest, so that each loads once; and the swept keys."""
-    flags = [one for one in arguments if "=" not in one or one.startswith("-")]
-    overrides = [one for one in arguments if one not in flags]
-    overrides.sort(key=lambda one: not one.startswith(("model", "device")))
+    flags = [typed for typed in arguments if "=" not in typed or typed.startswith("-")]
+    overrides = [typed for typed in arguments if typed not in flags]
+    overrides.sort(key=lambda typed: not typed.startswith(("model", "device")))
     parsed = OverridesParser.create().parse_overrides(overrides)
     # A Ray instance that the sweep starts stays on loopback, and reports to nobody.
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if _GPUS in os.environ:
         os.environ[_SWEEPS_GPUS] = os.environ[_GPUS]
-    return flags + overrides, {one.key_or_group for one in parsed if one.is_sweep_override()}
+    return flags + overrides, {override.key_or_group for override in parsed if override.is_sweep_override()}
 
 
 def sweep_folder(output_dir: str | None) -> str:
@@ -69,9 +69,9 @@ def enter_setting(config: DictConfig, swept: Collection[str]) -> None:
     hydra = HydraConfig.get()
     swept = {*swept, *(hydra.sweeper.get("params") or ())}
     parts = {
-        one.key_or_group: _short(one.get_value_element_as_str().strip("'\""))
-        for one in OverridesParser.create().parse_overrides(list(hydra.overrides.task))
-        if one.key_or_group in swept or not one.key_or_group.startswith(_UNNAMED)
+        override.key_or_group: _short(override.get_value_element_as_str().strip("'\""))
+        for override in OverridesParser.create().parse_overrides(list(hydra.overrides.task))
+        if override.key_or_group in swept or not override.key_or_group.startswith(_UNNAMED)
     }
     os.chdir(hydra.runtime.cwd)  # a remote worker may start elsewhere
     if hydra.launcher._target_.endswith(".LocalLauncher") and hydra.launcher.gpus_per_node is None:

@@ -73,7 +73,7 @@ class TerminalDisplay:
         table.add_column(style="dim")
         table.add_column(overflow="fold")
         source, target, tail = (
-            _CONTROL.sub(" ", one) for one in (source, self._target, self._tail)
+            _CONTROL.sub(" ", text) for text in (source, self._target, self._tail)
         )
         table.add_row(self._codes[0], Text(source))
         table.add_row(self._codes[1], Text.assemble((target, "bold cyan"), (tail, "dim cyan")))

@@ -34,7 +34,7 @@ def run(config: TraceConfig) -> None:
 def _logged(run: str | None, index: int) -> Instance:
     if not run:
         raise InputError("sentence=N needs run=FOLDER; other text comes on standard input")
-    lines = {one.index: one for one in read_instances(RunFolder.at(run).path / LOG)}
+    lines = {line.index: line for line in read_instances(RunFolder.at(run).path / LOG)}
     if index not in lines:
         raise InputError(f"{run} has no sentence {index}: they count from 0 to {max(lines)}")
     if lines[index].segments or not isinstance(lines[index].source, str):

@@ -46,25 +46,25 @@ def _evaluation(line: str, checkpoint: Path, config: TrainConfig) -> list[str]:
         typed = shlex.split(line)
     except ValueError as error:
         raise InputError(f"then: {error}") from None
-    if owned := {"model", "model.name", "output_dir"} & {one.partition("=")[0] for one in typed}:
+    if owned := {"model", "model.name", "output_dir"} & {argument.partition("=")[0] for argument in typed}:
         raise InputError(
             f"then evaluates the checkpoint into its own folder: leave out {min(owned)}"
         )
     sources = HydraConfig.get().runtime.config_sources
-    flags = [f"--config-dir={one.path}" for one in sources if one.provider == "command-line"]
+    flags = [f"--config-dir={source.path}" for source in sources if source.provider == "command-line"]
     known = EvalConfig.defaults().keys() | {"experiment", "launcher", "hydra"}
-    for one in typed:
-        key = one.partition("=")[0]
-        if "=" not in one or not (key[0] in "+~" or key.partition(".")[0] in known):
-            raise InputError(f"then takes the settings of eval, as KEY=VALUE; not {one!r}")
+    for argument in typed:
+        key = argument.partition("=")[0]
+        if "=" not in argument or not (key[0] in "+~" or key.partition(".")[0] in known):
+            raise InputError(f"then takes the settings of eval, as KEY=VALUE; not {argument!r}")
     own = {"model.name": checkpoint, "output_dir": checkpoint / "eval", "device": config.device}
-    settings = [f"{key}={quoted(str(one))}" for key, one in own.items() if f"{key}=" not in line]
+    settings = [f"{key}={quoted(str(value))}" for key, value in own.items() if f"{key}=" not in line]
     return ["eval", "-m", *flags, *settings, *["overwrite=true"] * config.overwrite, *typed]
 
 
 def _evaluate(commands: list[list[str]]) -> None:
     """Each in a process of its own, which is no rank of the training's."""
-    alone = {key: one for key, one in os.environ.items() if key not in ("RANK", "WORLD_SIZE")}
+    alone = {key: value for key, value in os.environ.items() if key not in ("RANK", "WORLD_SIZE")}
     for arguments in commands:
         if subprocess.run([sys.executable, "-m", "simulmask", *arguments], env=alone).returncode:
             raise InputError("the checkpoint is saved, but its evaluation failed")

@@ -20,23 +20,23 @@ _SHARED = "mix", "limit", "validation_limit", "accept"  # the settings that may 
 def read_corpora(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
     if (mix := config.data.mix) is None:
         return _read(config)
-    if not (isinstance(mix, list) and mix and all(isinstance(one, Mapping) for one in mix)):
+    if not (isinstance(mix, list) and mix and all(isinstance(part, Mapping) for part in mix)):
         raise InputError("data.mix takes a list, such as [{source:a.en,reference:a.fr,weight:2}]")
-    for one in fields(config.data):
-        if one.name not in _SHARED and getattr(config.data, one.name) != one.default:
-            raise InputError(f"with data.mix, each of its corpora names its own {one.name}")
-    weights = [one["weight"] for one in mix if "weight" in one]
+    for declared in fields(config.data):
+        if declared.name not in _SHARED and getattr(config.data, declared.name) != declared.default:
+            raise InputError(f"with data.mix, each of its corpora names its own {declared.name}")
+    weights = [part["weight"] for part in mix if "weight" in part]
     if 0 < len(weights) < len(mix):
         raise InputError("either every corpus of data.mix has a weight, or none")
     for weight in weights:
         check("a weight in data.mix", weight, float, above=0)
-    corpora, held_out = zip(*(_read_part(config, one) for one in mix), strict=True)
+    corpora, held_out = zip(*(_read_part(config, part) for part in mix), strict=True)
     validation = list(filter(None, held_out))
     return Corpus.mixed(corpora, weights), Corpus.mixed(validation) if validation else None
 
 
 def _read_part(config: TrainConfig, part: Mapping[str, Any]) -> list[Corpus | None]:
-    own = {key: one for key, one in part.items() if key not in (*_LANGUAGES, "weight")}
+    own = {key: value for key, value in part.items() if key not in (*_LANGUAGES, "weight")}
     if unknown := own.keys() - TrainingData.defaults().keys():
         raise InputError(f"data.mix: {min(unknown)!r} is no setting of a corpus")
     data = replace(replace(config.data, mix=None), **own)
@@ -49,9 +49,9 @@ def _read_part(config: TrainConfig, part: Mapping[str, Any]) -> list[Corpus | No
 
     def labelled(corpus: Corpus) -> Corpus:
         rows = corpus.languages or [("", "")] * len(corpus.sources)
-        return replace(corpus, languages=[(one or source, other or target) for one, other in rows])
+        return replace(corpus, languages=[(first or source, other or target) for first, other in rows])
 
-    return [one and labelled(one) for one in _read(replace(config, data=data, **languages))]  # type: ignore[arg-type]
+    return [corpus and labelled(corpus) for corpus in _read(replace(config, data=data, **languages))]  # type: ignore[arg-type]
 
 
 def _read(config: TrainConfig) -> tuple[Corpus, Corpus | None]:

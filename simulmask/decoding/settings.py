@@ -54,7 +54,7 @@ class Settings(OutputOptions, LanguageOptions):
             raise TypeError(f"{min(unknown)!r} is no setting of a sentence; these are: {known}")
         if self.fields and changes.get("fields"):
             changes["fields"] = {**self.fields, **changes["fields"]}
-        return replace(self, **{key: one for key, one in changes.items() if one is not None})
+        return replace(self, **{key: value for key, value in changes.items() if value is not None})
 
 
 DEFAULTS = Settings(policy=WaitK(), search=Greedy(), logits=Logits())

@@ -41,8 +41,8 @@ def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
             raise InputError(f"{corpus.label(index)}: {error}") from None
         source = own.whole_source(sentence, corpus.label(index))
         _arrivals(corpus, index, len(source.words))
-    for one in setups.values() if corpus.references else ():
-        quality_metrics(one.request.target)
+    for checked in setups.values() if corpus.references else ():
+        quality_metrics(checked.request.target)
 
 
 def translate_corpus(
@@ -81,7 +81,7 @@ def _lines_in_context(
     texts = ("".join(f"{corpus.sources[line]}\n" for line in lines) for lines in documents)
     for number, sentences in document_sentences(translator, segmenter, enumerate(texts)):
         pairs = zip(documents[number], sentences, strict=True)
-        yield from ((line, one.translation) for line, one in pairs if line in wanted)
+        yield from ((line, sentence.translation) for line, sentence in pairs if line in wanted)
 
 
 def lines_to_translate(corpus: Corpus, wanted: set[int]) -> list[list[int]]:
@@ -89,7 +89,7 @@ def lines_to_translate(corpus: Corpus, wanted: set[int]) -> list[list[int]]:
     documents = document_lines(corpus.docids or [""] * len(corpus.sources))
     lasts = (max(wanted.intersection(lines), default=-1) for lines in documents)
     return [
-        [*range(one[0], last + 1)] for one, last in zip(documents, lasts, strict=True) if last >= 0
+        [*range(lines[0], last + 1)] for lines, last in zip(documents, lasts, strict=True) if last >= 0
     ]
 
 
@@ -114,7 +114,7 @@ def as_instance(corpus: Corpus, index: int, result: Translation, seconds: float)
     delays: list[float] = list(result.delays)
     clocks = milliseconds(result.timing.writes)
     if (changes := result.last_changes) is not None:
-        delays, clocks = [one["delay"] for one in changes], [one["clock"] for one in changes]
+        delays, clocks = [change["delay"] for change in changes], [change["clock"] for change in changes]
     return Instance(
         index=index,
         source=corpus.sources[index],

@@ -61,7 +61,7 @@ def run_identity(
     name = os.path.expanduser(model["name"])
     dtype = choose_dtype(model["dtype"], choose_device(config["device"]))
     terms = read_glossary(glossary, request.source, request.target) if glossary else None
-    digests = code_digests({key: one for key, one in config.items() if key != "metrics"}) | dict(
+    digests = code_digests({key: value for key, value in config.items() if key != "metrics"}) | dict(
         more_digests
     )
     if not (weights := digests.pop(_WEIGHTS, None)):
@@ -109,8 +109,8 @@ def run_identity(
 
 
 def _hearing(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Settings that are not in use are left out, as they are from runs of 0.1.0."""
-    speech = {key: one for key, one in config["speech"].items() if one is not None}
+    """Settings that are not in use are left out."""
+    speech = {key: value for key, value in config["speech"].items() if value is not None}
     if speech["commit"] == Commit.AGREEMENT:
         del speech["commit"], speech["margin"]
     settings = flatten({"speech": speech, "recogniser": config["recogniser"] or {}})

@@ -54,12 +54,12 @@ class Recordings:
         chunks = unit_chunks([chunk.text for chunk in result.chunks], unit)
         times = [playback.times[last] for _, last in chunks]
         if result.revisions is not None:
-            times = [(one["delay"], one["clock"]) for one in last_changes(playback.revisions, unit)]
+            times = [(change["delay"], change["clock"]) for change in last_changes(playback.revisions, unit)]
         return replace(
             as_instance(corpus, index, result, (perf_counter() - started) / ranks),
             source=[path],
             source_length=playback.heard,
-            transcript="".join(word for one in playback.sentences for word in one.words).strip(),
+            transcript="".join(word for sentence in playback.sentences for word in sentence.words).strip(),
             heard=None if clip else list(map(_heard, playback.sentences)),
             delays=[delay for delay, _ in times],
             elapsed=[elapsed for _, elapsed in times],

@@ -160,10 +160,10 @@ class Evaluation:
 
     def run(self, load: Callable[[Setup], Translator]) -> Run:
         config, overwrite = self.config, self.config.overwrite
-        long_form = ScoringOptions(resegment=config.resegment)
+        options = ScoringOptions(resegment=config.resegment)
         check_names(self.metrics)
         require_writable_folder(self.path)
-        folder, leads = RunFolder(self.path, self.inputs, long_form), self.ranks.leads
+        folder, leads = RunFolder(self.path, self.inputs, options), self.ranks.leads
         for text in self.setup.warnings:  # its model may have been loaded for an earlier run
             warn(text)
         stored = {} if overwrite else folder.record()
@@ -190,7 +190,7 @@ class Evaluation:
         return run or folder.load(source_rate=rate)
 
     def tell_of_failures(self, run: Run) -> None:
-        if any(one.error for one in run.logged):
+        if any(line.error for line in run.logged):
             first = self._first_failure(run.logged)
             if _all_failed(run.logged):
                 raise InputError(f"every sentence failed; {first}")
@@ -253,7 +253,7 @@ class Evaluation:
 
     def _first_failure(self, logged: Sequence[Instance]) -> str:
         """Names it. If a user's code raised it, their traceback is printed."""
-        first = next(one for one in logged if one.error)
+        first = next(line for line in logged if line.error)
         print(first.traceback or "", end="", file=sys.stderr)
         return f"{self.corpus.label(first.index)}: {first.error}"
 
@@ -288,4 +288,4 @@ class Evaluation:
 
 
 def _all_failed(logged: Sequence[Instance]) -> bool:
-    return all(one.error for one in logged if one.source)
+    return all(line.error for line in logged if line.source)

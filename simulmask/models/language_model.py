@@ -47,7 +47,7 @@ class LanguageModel(Checked):
         """`count` continuations, which may repeat."""
         vocabulary, model = self._card.vocabulary, _loaded(self.name, self.device, self.weights)
         # Without one, GPT-2 does not know that a text begins here.
-        start = [one for one in [vocabulary.tokenizer.bos_token_id] if one is not None]
+        start = [token for token in [vocabulary.tokenizer.bos_token_id] if token is not None]
         read = [*start, *vocabulary.encode(text)][self.tokens - self._room :]
         ids = torch.tensor([read], device=model.device)
         drawing = GenerationConfig(

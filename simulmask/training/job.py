@@ -161,7 +161,7 @@ class FineTuning:
             "policy",
             "data",
             *["loss"] * (type(self.loss) is Loss),
-        )  # 0.1.0 had no other
+        )  # the default is not recorded
         free += () if self.decision.label else ("decision",)
         digests = {"the model": fingerprint(self.name)} | part_fingerprints(self.name, self.card)
         digests |= code_digests([config[key] for key in ("method", "schedule", "loss")])
