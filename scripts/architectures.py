@@ -150,7 +150,7 @@ def _difference(card: ModelCard, model: Any, scheme: str | None) -> float:
     pair = Pairs(Corpus("", ["The museum is open today."], ["Le musée est ouvert"]), setup)[0]
     found = verify(model, setup, policy, [pair])
     if scheme:
-        example = replay(setup.plan.new_tape(), pair, reads_under(policy, pair))
+        example = replay(setup.layout.new_tape(), pair, reads_under(policy, pair))
         embeddings = model.get_input_embeddings().weight.requires_grad_()
         (gradient,) = torch.autograd.grad(MaskedPass(model, setup).loss([example]), embeddings)
         embeddings.requires_grad_(False)

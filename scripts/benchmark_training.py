@@ -31,13 +31,13 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     workload = Workload.of(args)
     setup, stock = workload.setup, workload.model().train()
-    prompt, masked = setup.plan.prompt, MaskedPass(deepcopy(stock), setup)
+    prompt, masked = setup.layout.prompt, MaskedPass(deepcopy(stock), setup)
 
     examples, rows, labels = [], [], []
     for source, target in workload.pairs(args.batch_size):
-        words = split_units(source, setup.request.source.unit)
+        words = split_units(source, setup.task.source.unit)
         pair = Pair(words, split_chunks(target, workload.criteria), target[-1])
-        examples.append(replay(setup.plan.new_tape(), pair, reads_under(WaitK(3), pair)))
+        examples.append(replay(setup.layout.new_tape(), pair, reads_under(WaitK(3), pair)))
         source_ids = [token for word in words for token in setup.vocabulary.encode_word(word)]
         given = [*prompt.prefix, *source_ids, *prompt.separator]
         rows.append(torch.tensor(given + target, device=stock.device))

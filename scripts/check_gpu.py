@@ -69,7 +69,7 @@ def graphs(workload: Workload, args: argparse.Namespace) -> Result:
         for record in (None, CudaGraphs(device) if device.type == "cuda" else check_recordable):
             translator = Translator(model, setup, search=(recording := LogitRecorder(pairs)))
             translator.engine.backend = LocalBackend(
-                setup.family.runner(model, setup.plan, record), Capabilities(), 4
+                setup.family.runner(model, setup.layout, record), Capabilities(), 4
             )
             translator.translate(pair.source for pair in pairs)
             logits.append(torch.cat(recording.logits))

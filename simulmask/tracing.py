@@ -33,7 +33,7 @@ class Tracer:
         setup = translator.rules(**settings).setup
         self._translator, self._tokenizer = translator, setup.vocabulary.tokenizer
         self._lines = [_line("model", setup.summary)]
-        for part, text in setup.plan.prompt.describe(setup.vocabulary).items():
+        for part, text in setup.layout.prompt.describe(setup.vocabulary).items():
             self._lines.append(_line("prompt", f"{part} {text!r}"))
         self._why_read, self._why_write = "nothing is written before the first word", ""
         self.stream: Stream = translator.open(

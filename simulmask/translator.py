@@ -239,7 +239,7 @@ class Translator:
                 elif (piece := next(pieces, None)) is None:
                     live.source.close()
                 else:
-                    live.source.feed(piece + live.rules.setup.request.source.unit.gap)
+                    live.source.feed(piece + live.rules.setup.task.source.unit.gap)
         finally:
             live.cancel()
         if live.error:
@@ -330,12 +330,12 @@ class Translator:
     def _new_engine(self, batch_size: int) -> Engine:
         setup, (max_cache_tokens, cuda_graphs) = self.setup, self._options
         record = CudaGraphs(self.device) if cuda_graphs else None
-        runner = setup.card.admission.runner(self.model, setup.plan, record)
+        runner = setup.card.admission.runner(self.model, setup.layout, record)
         backend = LocalBackend(
             runner, setup.card.admission.capabilities, batch_size, max_cache_tokens
         )
         # Or the first sentence would wait for it.
-        runner.encode_prefixes(backend.cache, [setup.plan.new_tape()])
+        runner.encode_prefixes(backend.cache, [setup.layout.new_tape()])
         return Engine(backend)
 
 

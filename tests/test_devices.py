@@ -26,7 +26,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def tape_of(setup, text="The museum is open"):
-    tape = setup.plan.new_tape()
+    tape = setup.layout.new_tape()
     for word in text.split():
         tape.read(f" {word}")
     return tape
@@ -40,7 +40,7 @@ def test_every_tensor_of_a_step_is_on_the_models_device(name, positions):
     """The meta device, like a GPU, refuses to compute with a tensor of the host's."""
     setup = tiny(name).setup(cache="keep", positions=positions)
     model = deepcopy(tiny(name).stock).to("meta")
-    runner = setup.family.runner(model, setup.plan)
+    runner = setup.family.runner(model, setup.layout)
     runner._device = torch.device("meta")
     asked = StepInput([tape_of(setup), tape_of(setup, "Thanks")], None, [1], [1])
     output = runner.compute(CacheManager(), asked)
@@ -54,7 +54,7 @@ def test_each_layers_keys_stay_on_its_own_device():
     model = deepcopy(tiny("llama").stock)
     for part in (model.model.layers[1], model.model.norm, model.lm_head):
         add_hook_to_module(part.to("meta"), AlignDevicesHook("meta"))
-    runner = setup.family.runner(model, setup.plan)
+    runner = setup.family.runner(model, setup.layout)
     runner.compute(CacheManager(), StepInput([tape_of(setup)], attention_layers=[0, 1]))
     assert [keys.device.type for keys, _ in runner.key_values._layers.values()] == ["cpu", "meta"]
 
@@ -71,7 +71,7 @@ def test_a_replay_may_write_into_the_buffers_of_its_recording(monkeypatch):
     translator, plain = (tiny("llama").translator(weights="packed") for _ in range(2))
     setup = translator.setup
     translator.engine.backend = LocalBackend(
-        setup.family.runner(translator.model, setup.plan, record), Capabilities(), 1
+        setup.family.runner(translator.model, setup.layout, record), Capabilities(), 1
     )
     assert translator.translate(["Good day"]) == plain.translate(["Good day"])
 

@@ -207,12 +207,12 @@ def test_a_step_gives_any_rows_of_logits_hidden_states_and_attention(monkeypatch
     monkeypatch.setattr(causal, "MAX_SPAN_TOKENS", 4)
     model = tiny(name)
     translator = model.translator(cache="recompute")
-    plan, tapes, stock = translator.setup.plan, [], []
+    layout, tapes, stock = translator.setup.layout, [], []
     for source, text in zip(ENGLISH[:2], FRENCH, strict=False):
-        tapes.append(tape := plan.new_tape())
+        tapes.append(tape := layout.new_tape())
         tape.recall([f" {word}" for word in source.split()], target := target_ids(model, text)[:-1])
         inputs = oracles.stock_inputs(
-            model.stock, plan.prompt, oracles.word_ids(translator, source), target
+            model.stock, layout.prompt, oracles.word_ids(translator, source), target
         )
         stock.append(model.stock(**inputs, output_hidden_states=True, output_attentions=True))
     rows = [
@@ -235,7 +235,7 @@ def test_a_step_gives_any_rows_of_logits_hidden_states_and_attention(monkeypatch
 def test_a_model_stays_usable_between_steps(name):
     model = tiny(name)
     translator = Translator(lent := deepcopy(model.stock), model.setup(), max_target_tokens=3)
-    inputs = oracles.stock_inputs(lent, translator.setup.plan.prompt, [[5, 6, 7]])
+    inputs = oracles.stock_inputs(lent, translator.setup.layout.prompt, [[5, 6, 7]])
     translator.translate(["Thanks a lot"])
     assert torch.equal(lent(**inputs).logits, model.stock(**inputs).logits)
 

@@ -39,13 +39,13 @@ def wait_k_schedule(translator, source, target, k):
 def test_kept_cache_equals_a_stock_pass(name, k):
     model = tiny(name)
     translator, recording, _ = force(model, PAIRS, policy=WaitK(k), batch_size=3)
-    plan = translator.setup.plan
+    layout = translator.setup.layout
     for source, text in PAIRS:
         target = target_ids(model, text)
         seen = wait_k_schedule(translator, source, target, k)
-        given = model.stock, plan.prompt, oracles.word_ids(translator, source), target, seen
+        given = model.stock, layout.prompt, oracles.word_ids(translator, source), target, seen
         if name in POSITIONED:
-            expected = oracles.masked_pass(*given, plan.positions.offset)
+            expected = oracles.masked_pass(*given, layout.positions.offset)
         else:
             expected = oracles.step_by_step(*given)
         rows = recording.kept(source)
@@ -77,7 +77,7 @@ def test_gap_free_schemes_equal_the_stock_model_on_a_spliced_cache(name, positio
     for source, text in PAIRS[:2]:
         target, words = target_ids(model, text), oracles.word_ids(translator, source)
         seen = wait_k_schedule(translator, source, target, 2)
-        expected = oracles.spliced_cache(model.stock, setup.plan.prompt, words, target, seen)
+        expected = oracles.spliced_cache(model.stock, setup.layout.prompt, words, target, seen)
         assert_same_logits(torch.stack([row.logits for row in recording.kept(source)]), expected)
 
 
@@ -101,7 +101,7 @@ def assert_rows_equal_fresh_passes(model, **options):
         for row in recording.rows[source]:
             expected = oracles.fresh_pass(
                 model.stock,
-                translator.setup.plan.prompt,
+                translator.setup.layout.prompt,
                 words[: row.words_read],
                 target[: row.written],
             )
@@ -149,7 +149,7 @@ def test_rollback_equals_a_fresh_pass(name, dropped):
     translator = model.translator(cache="recompute")
     target, kept = target_ids(model, FRENCH[0])[:14], 14 - dropped
     words = oracles.word_ids(translator, ENGLISH[0])
-    expected = oracles.fresh_pass(model.stock, translator.setup.plan.prompt, words, target[:kept])
+    expected = oracles.fresh_pass(model.stock, translator.setup.layout.prompt, words, target[:kept])
     assert_same_logits(
         logits_after_rollback(translator, ENGLISH[0].split(), target, kept), expected
     )
@@ -175,16 +175,16 @@ def test_any_schedule_equals_one_masked_pass(seed):
     translator, recording, _ = force(
         model, pairs.items(), policy=Erratic(seed), batch_size=chance.randint(2, 12)
     )
-    plan = translator.setup.plan
+    layout = translator.setup.layout
     for source, text in pairs.items():
         rows = recording.kept(source)
         expected = oracles.masked_pass(
             model.stock,
-            plan.prompt,
+            layout.prompt,
             oracles.word_ids(translator, source),
             target_ids(model, text),
             [row.words_read for row in rows],
-            plan.positions.offset,
+            layout.positions.offset,
         )
         assert_same_logits(torch.stack([row.logits for row in rows]), expected)
 
@@ -192,7 +192,7 @@ def test_any_schedule_equals_one_masked_pass(seed):
 @pytest.mark.parametrize("name", ENCODER_DECODER)
 def test_the_encoder_gets_what_its_tokenizer_would_give(name):
     model = tiny(name)
-    tape = model.setup().plan.new_tape()
+    tape = model.setup().layout.new_tape()
     for word in ENGLISH[1].split():
         tape.read(f" {word}")
     task = "translate English to French: " if "t5" in name else ""
@@ -206,6 +206,6 @@ def test_the_prefix_is_encoded_once():
         lambda _, inputs, __: fed.append(inputs[0][0].tolist())
     )
     results = translator.translate(ENGLISH)
-    prefix = list(translator.setup.plan.prompt.prefix)
+    prefix = list(translator.setup.layout.prompt.prefix)
     assert not any(row[i : i + len(prefix)] == prefix for row in fed for i in range(len(row)))
     assert sum(map(len, fed)) == sum(result.computed_tokens for result in results)

@@ -171,7 +171,7 @@ def traced(monkeypatch):
     def trace(translator):
         setup, tracer = translator.setup, Tracer()
         assert setup.card.admission.replays
-        runner = setup.family.runner(translator.model, setup.plan, tracer)
+        runner = setup.family.runner(translator.model, setup.layout, tracer)
         translator.engine.backend = LocalBackend(
             runner, Capabilities(), translator.engine.backend.batch_size
         )
@@ -185,7 +185,7 @@ def test_a_recorded_step_serves_other_tokens_and_blocks(traced, name):
     translator, plain = (tiny(name, layers=1).translator(weights="stock") for _ in range(2))
     tracer = traced(translator)
     for word in (" is", " the", " a"):
-        tape = translator.setup.plan.new_tape()
+        tape = translator.setup.layout.new_tape()
         tape.read(word)
         assert_same_logits(next_logits(translator, tape.fork()), next_logits(plain, tape))
     assert tracer.replayed == 2

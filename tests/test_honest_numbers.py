@@ -195,7 +195,7 @@ def test_a_drafts_probability_is_the_models_own(search, controls):
     translator = model.translator(cache="recompute", policy=Watching(), **options)
     translator.translate(ENGLISH[:1])
     words = oracles.word_ids(translator, ENGLISH[0])[:1]
-    stock = oracles.fresh_pass(model.stock, translator.setup.plan.prompt, words, []).softmax(-1)
+    stock = oracles.fresh_pass(model.stock, translator.setup.layout.prompt, words, []).softmax(-1)
     tokens = [
         ids[0] for ids in translator.setup.vocabulary.spellings(drafted[0].text) if len(ids) == 1
     ]
@@ -237,7 +237,7 @@ def test_one_stored_setting_can_be_overridden_alone(simulmask, evaluate, llama_f
 
     def resolved(name, **options):
         setup = Setup.resolve(ModelCard.load("ck", override=[name]), **options)
-        return setup.plan.prompt_text.opening, setup.request.positions
+        return setup.layout.prompt_text.opening, setup.task.positions
 
     assert resolved("target_lang", target_lang="fr") == ("{source} in French:", "contiguous")
     assert resolved("positions", positions="group") == ("{source} in German:", "group")

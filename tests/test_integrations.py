@@ -52,7 +52,7 @@ def madlad():
 def test_madlad_is_told_its_target_by_a_mark(language, mark):
     model = madlad()
     setup = newest(model, language)
-    prompt = setup.plan.prompt
+    prompt = setup.layout.prompt
     ids = [*prompt.prefix, *setup.vocabulary.encode(" the"), *prompt.source_end]
     assert ids == model.tokenizer.encode(f"<2{mark}> the")
 
@@ -117,10 +117,10 @@ def test_gpt_oss_is_chatted_with_and_answers_in_its_final_channel():
     names = "start", "channel", "message", "end"
     model.tokenizer.add_tokens([AddedToken(f"<|{name}|>", special=True) for name in names])
     setup = newest(model)
-    assert setup.plan.prompt_text.opening.endswith(
+    assert setup.layout.prompt_text.opening.endswith(
         "{source}<|end|><|start|>assistant<|channel|>final<|message|>French:"
     )
-    assert "<|" not in setup.amended(edition=2).plan.prompt_text.opening
+    assert "<|" not in setup.amended(edition=2).layout.prompt_text.opening
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -133,7 +133,7 @@ def test_marian_takes_the_mark_that_names_the_script_or_country(tmp_path, order)
     wanted |= {"sr": "srp_Cyrl", "sr-Latn": "srp_Latn"}
 
     def mark(setup):
-        return model.tokenizer.convert_ids_to_tokens(setup.plan.prompt.prefix[0]).strip("<>")
+        return model.tokenizer.convert_ids_to_tokens(setup.layout.prompt.prefix[0]).strip("<>")
 
     assert {code: mark(newest(model, code)) for code in wanted} == wanted
     assert mark(newest(model, "pt-BR").amended(edition=2)) == "por"
@@ -150,9 +150,9 @@ def test_marian_takes_the_mark_that_names_the_script_or_country(tmp_path, order)
 def test_the_system_turn_is_the_one_that_the_model_was_trained_with(name, start):
     model = with_chat_template(CHAT)
     model.tokenizer.name_or_path = name
-    assert newest(model).plan.prompt_text.opening.startswith(start)
+    assert newest(model).layout.prompt_text.opening.startswith(start)
     assert (
-        newest(model).amended(edition=2).plan.prompt_text.opening.startswith("<s>system\nYou are")
+        newest(model).amended(edition=2).layout.prompt_text.opening.startswith("<s>system\nYou are")
     )
     assert prompt_text(model, prompt=Wording(system="Hi"))[0].startswith("<s>system\nHi</s>")
 
@@ -175,18 +175,18 @@ def windowed(window, **changes):
     ],
 )
 def test_source_and_target_share_a_sliding_window(window, changes, offset):
-    assert newest(windowed(window, **changes), cache="keep").plan.positions.offset == offset
+    assert newest(windowed(window, **changes), cache="keep").layout.positions.offset == offset
 
 
 def test_what_is_stored_keeps_its_offset():
     setup = newest(windowed(512), cache="keep", prompt=Wording("{source} ="))
     for one in (setup, setup.varied(None, "de", None)):
-        assert prompted_as_stored(one, {"prompt_edition": 2}).plan.positions.offset == 1024
+        assert prompted_as_stored(one, {"prompt_edition": 2}).layout.positions.offset == 1024
     for begun, offset in [(setup, 256), (setup.amended(edition=2), 1024)]:
         record = begun.record("simulmask")
         # As a training resumes.
         resumed = setup.amended(edition=record.prompt_edition, prompt=record.prompt)
-        assert record.position_offset == resumed.plan.positions.offset == offset
+        assert record.position_offset == resumed.layout.positions.offset == offset
 
 
 @pytest.mark.parametrize("gpus", [None, "2,3"])

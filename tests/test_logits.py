@@ -83,7 +83,7 @@ def test_each_control_equals_generate(control, name):
 def test_guidance_equals_generate_with_a_prompt_without_source():
     model = LLAMA.wordy
     translator = model.translator(logits=Logits(guidance_scale=2), **OFFLINE)
-    prompt = translator.setup.plan.prompt
+    prompt = translator.setup.layout.prompt
     negative = torch.tensor([[*prompt.prefix, *prompt.separator]])
     ours, _ = token_ids(translator, ENGLISH[:3])
     assert ours != token_ids(model.translator(**OFFLINE), ENGLISH[:3])[0]
@@ -103,7 +103,7 @@ def test_guidance_follows_reads_and_rollbacks(name):
     for row in recording.rows[ENGLISH[0]]:
         seen, blind = (
             oracles.fresh_pass(
-                model.stock, translator.setup.plan.prompt, words[:read], target[: row.written]
+                model.stock, translator.setup.layout.prompt, words[:read], target[: row.written]
             ).log_softmax(-1)
             for read in (row.words_read, 0)
         )

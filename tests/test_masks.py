@@ -165,7 +165,7 @@ def test_a_packed_batch_has_the_gradients_of_separate_stock_passes():
 def test_a_conversation_alternates_and_ends_only_once_the_source_has():
     setup = LLAMA.setup(cache="keep", turns=True, prompt=Wording("Go.\nen: {source}\nfr:"))
     pair = Pairs(Corpus("", ["a b c d"], ["de la"]), setup)[0]
-    example = replay(setup.plan.new_tape(), pair, [1, 2])
+    example = replay(setup.layout.new_tape(), pair, [1, 2])
     assert LLAMA.tokenizer.decode(example.ids) == "Go.\nen: a\nfr: de\nen: b\nfr: la\nen: c d\nfr:"
     assert LLAMA.tokenizer.decode(example.labels) == " de la la</s></s>"
 

@@ -210,7 +210,7 @@ def test_bfloat16_is_no_less_exact_than_with_torchs_kernels(monkeypatch, name):
     def logits(dtype):
         pack_weights(copy := deepcopy(model.stock).to(dtype))
         setup = model.setup()
-        tape = setup.plan.new_tape()
+        tape = setup.layout.new_tape()
         tape.read(" The museum is open")
         return next_logits(Translator(copy, setup), tape).float()
 

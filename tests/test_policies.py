@@ -162,7 +162,7 @@ def test_a_draft_has_the_stock_models_probability_and_attention(name):
     model, source, text = tiny(name), ENGLISH[0], "La réunion, commence demain matin à huit heures"
     spy = Spy(layer=1)
     translator, recording, _ = force(model, [(source, text)], cache="recompute", policy=spy)
-    prompt, target = translator.setup.plan.prompt, target_ids(model, text)
+    prompt, target = translator.setup.layout.prompt, target_ids(model, text)
     pieces = split_chunks(target, translator.rules().criteria)
     rows = {(row.words_read, row.written): row.scores for row in recording.rows[source]}
     attended = set()
@@ -193,13 +193,13 @@ def test_rolled_back_drafts_leave_no_trace_in_a_kept_cache(name):
     (target,), (result,) = token_ids(translator, ENGLISH[:1])
     rows = recording.kept(ENGLISH[0])
     assert result.backtracked_tokens > 10
-    plan = translator.setup.plan
+    layout = translator.setup.layout
     words, seen = oracles.word_ids(translator, ENGLISH[0]), [row.words_read for row in rows]
-    given = model.stock, plan.prompt, words, target, seen
+    given = model.stock, layout.prompt, words, target, seen
     if name == "marian":
         expected = oracles.step_by_step(*given)
     else:
-        expected = oracles.masked_pass(*given, plan.positions.offset)
+        expected = oracles.masked_pass(*given, layout.positions.offset)
     assert_same_logits(torch.stack([row.logits for row in rows]), expected)
 
 

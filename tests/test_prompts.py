@@ -17,7 +17,7 @@ TURNS = "{% for m in messages %}BODY<s>{{ m.role }}\n{{ m.content }}</s>{% endfo
 
 def prompt_text(model, **options):
     setup = model.setup(**options)
-    return tuple(setup.plan.prompt.describe(setup.vocabulary).values())
+    return tuple(setup.layout.prompt.describe(setup.vocabulary).values())
 
 
 def with_chat_template(template):
@@ -73,7 +73,7 @@ def test_words_add_up_to_the_tokenizers_own_ids(name):
 
 def test_plain_prompt_opens_with_the_tokenizers_bos():
     model = tiny("mistral")
-    prompt = model.setup().plan.prompt
+    prompt = model.setup().layout.prompt
     text = "Translate from English to French.\nEnglish:"
     assert list(prompt.prefix) == model.tokenizer.encode(text)
     assert model.setup().vocabulary.decode(prompt.separator) == "\nFrench:"
@@ -81,7 +81,7 @@ def test_plain_prompt_opens_with_the_tokenizers_bos():
 
 def test_a_trailing_space_in_the_template_changes_nothing():
     spaced, bare = (
-        tiny("llama").setup(prompt=Wording(template)).plan.prompt
+        tiny("llama").setup(prompt=Wording(template)).layout.prompt
         for template in ("en: {source}\nfr: ", "en:{source}\nfr:")
     )
     assert spaced == bare
@@ -136,7 +136,7 @@ def test_bad_prompts(options, message):
 )
 def test_nllb_language_marks(code, mark):
     model = tiny("nllb")
-    prompt = model.setup(target_lang=code).plan.prompt
+    prompt = model.setup(target_lang=code).layout.prompt
     assert model.tokenizer.convert_ids_to_tokens(list(prompt.separator)) == ["</s>", mark]
 
 
@@ -177,7 +177,7 @@ def test_marians_target_text_is_cut_by_the_targets_model(tmp_path):
 
 def test_m2m_language_marks():
     model = tiny("m2m")
-    prompt = model.setup(source_lang="de", target_lang="zh-CN").plan.prompt
+    prompt = model.setup(source_lang="de", target_lang="zh-CN").layout.prompt
     assert (prompt.prefix[0], prompt.separator[1]) == tuple(
         map(model.tokenizer.get_lang_id, ("de", "zh"))
     )
@@ -187,7 +187,7 @@ def test_m2m_language_marks():
 
 def test_marian_language_marks(tmp_path):
     model = Tiny(tiny("marian").stock, tokenizers.marian(tmp_path, [">>fr<<", ">>spa<<"]))
-    (mark,) = model.setup(target_lang="es").plan.prompt.prefix
+    (mark,) = model.setup(target_lang="es").layout.prompt.prefix
     assert model.tokenizer.convert_ids_to_tokens(mark) == ">>spa<<"
     for one in (model, tiny("marian")):
         with pytest.raises(InputError, match="opus-mt-en-de"):

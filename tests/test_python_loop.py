@@ -151,7 +151,7 @@ def test_fine_tune_and_the_command_train_and_know_the_same_model(simulmask, llam
     assert "already trained" in simulmask(*command, "output_dir=a").out
     assert simulmask(*command, "output_dir=b").status == 0
     assert Path("a/model.safetensors").read_bytes() == Path("b/model.safetensors").read_bytes()
-    assert Translator.from_pretrained(checkpoint).setup.request.cache == "keep"
+    assert Translator.from_pretrained(checkpoint).setup.task.cache == "keep"
     assert checkpoint.history[0]["loss"] > 0
     with pytest.raises(InputError, match="was trained with"):
         fine_tune(
@@ -179,7 +179,7 @@ def test_what_a_loss_is_given(how):
     setup = model.setup(**how)
     pairs = Pairs(Corpus("", ["a b c d", "The end"], ["Le musée est", "Fin"]), setup)
     examples = [
-        replay(setup.plan.new_tape(), pairs[n], reads) for n, reads in enumerate([[1, 1, 3], [2]])
+        replay(setup.layout.new_tape(), pairs[n], reads) for n, reads in enumerate([[1, 1, 3], [2]])
     ]
     masked = MaskedPass(model.stock, setup)
     torch.testing.assert_close(masked.loss(examples, loss=Watching()), masked.loss(examples))
@@ -199,7 +199,7 @@ def test_what_a_loss_is_given(how):
         assert batch.chunk[own].tolist() == chunks
         assert batch.words_read[own].tolist() == [seen[chunk] for chunk in chunks]
         assert set(batch.sentence[own].tolist()) == {number}
-        whole = replay(setup.plan.new_tape(), pair, [len(pair.words)] * len(pair.chunks))
+        whole = replay(setup.layout.new_tape(), pair, [len(pair.words)] * len(pair.chunks))
         torch.testing.assert_close(
             batch.full_source_logits[own], masked.logits([whole]), atol=1e-4, rtol=0
         )

@@ -61,7 +61,7 @@ def spied(translator, sentence=SENTENCE, settings=None, **options):
 
 
 def stock_pass(model, translator, words, target):
-    tape = translator.setup.plan.new_tape()
+    tape = translator.setup.layout.new_tape()
     for word in words:
         tape.read(f" {word}")
     inputs = {"input_ids": torch.tensor([[*tape.ids, *target]])}
@@ -140,7 +140,7 @@ def test_with_the_cache_kept_a_shorter_source_is_one_that_had_stopped_there():
     translator, path = tiny("llama").wordy.translator(), []
     seen, _ = spied(translator, ask=varied)
     for progress, draft in seen:
-        tape, read, last = translator.setup.plan.new_tape(), 0, varied(progress)[0].words
+        tape, read, last = translator.setup.layout.new_tape(), 0, varied(progress)[0].words
         for delay, ids in [*path, (last, [])]:
             for word in WORDS[read : (read := min(delay, last))]:
                 tape.read(f" {word}")
@@ -163,7 +163,7 @@ def test_questions_cost_tokens_and_leave_no_trace(name, cache, settings):
     plain, asking = (spied(translator, settings=settings, ask=one)[1] for one in (Spy.ask, varied))
     assert asking.chunks == plain.chunks
     assert asking.computed_tokens > plain.computed_tokens
-    assert translator.engine.backend.cache.held <= len(translator.setup.plan.prompt.prefix)
+    assert translator.engine.backend.cache.held <= len(translator.setup.layout.prompt.prefix)
 
 
 def test_questions_join_the_drafts_step(monkeypatch):

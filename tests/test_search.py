@@ -82,7 +82,7 @@ def test_every_fork_of_a_kept_cache_equals_a_masked_pass():
     assert len(search.rows) > 40
     for _, tape, row in search.rows:
         is_target = torch.tensor(tape.groups) >= 2
-        offset = translator.setup.plan.positions.offset
+        offset = translator.setup.layout.positions.offset
         positions = torch.where(is_target, offset + is_target.cumsum(0), (~is_target).cumsum(0)) - 1
         mask = oracles.stock_masks(LLAMA.stock.config, (is_target[:, None] | ~is_target).tril())
         output = LLAMA.stock(torch.tensor([tape.ids]), mask, positions[None])
@@ -146,7 +146,7 @@ def test_samples_follow_the_models_distribution():
         translator.settings = translator.settings.override(search=Sample(seed))
         counts.update(token_ids(translator, ["Thanks"])[0][0] or [LLAMA.tokenizer.eos_token_id])
     words = oracles.word_ids(translator, "Thanks")
-    best = oracles.fresh_pass(LLAMA.stock, translator.setup.plan.prompt, words, []).topk(3)
+    best = oracles.fresh_pass(LLAMA.stock, translator.setup.layout.prompt, words, []).topk(3)
     expected = dict(zip(best.indices.tolist(), (best.values / 2).softmax(0).tolist(), strict=True))
     assert {token: count / 300 for token, count in counts.items()} == pytest.approx(
         expected, abs=0.07
@@ -174,7 +174,7 @@ def test_a_stop_token_ends_the_sentence_as_in_generate(beams):
 def test_add_bos(name):
     model = tiny(name)
     prefixes = [
-        model.setup(prompt=Wording(add_bos=add)).plan.prompt.prefix for add in (True, False)
+        model.setup(prompt=Wording(add_bos=add)).layout.prompt.prefix for add in (True, False)
     ]
     assert [prefix.count(model.tokenizer.bos_token_id) for prefix in prefixes] == [1, 0]
     assert prefixes[0][0] == model.tokenizer.bos_token_id

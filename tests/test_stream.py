@@ -70,7 +70,7 @@ def test_without_a_read_the_look_ahead_token_is_kept():
 def test_the_work_is_counted():
     translator = LLAMA.translator(search=Script(" de", "s", " la", " le", "</s>"), policy=WaitK(1))
     (result,) = translator.translate(["a b"])
-    separator = len(translator.setup.plan.prompt.separator)
+    separator = len(translator.setup.layout.prompt.separator)
     # Fed: a, the separator, de, s, b, s again, le. Thrown away: la.
     assert result.computed_tokens == separator + 6
     assert (result.reencoded_tokens, result.backtracked_tokens) == (1, 1)
@@ -107,7 +107,7 @@ def test_unspaced_scripts_go_by_character(name):
     setup = model.setup(source_lang="ja", target_lang="zh", cache="keep")
     _, _, (result,) = force(model, [("猫が 好き", "我喜欢猫。")], setup=setup, policy=WaitK(2))
     assert (result.text, result.delays, result.source_length) == ("我喜欢猫。", [2, 3, 4, 4, 4], 4)
-    tape = setup.plan.new_tape()
+    tape = setup.layout.new_tape()
     for character in setup.whole_source("猫が 好き", "").words:
         tape.read(character)
     source = [i for i, group in zip(tape.ids, tape.groups, strict=True) if group is Group.SOURCE]
@@ -145,7 +145,7 @@ def test_a_waiting_or_abandoned_stream_holds_up_no_other():
 
 def test_a_stream_goes_through_its_phases_and_closes_the_tape_that_it_was_lent():
     translator = LLAMA.translator(policy=WaitK(2))
-    live = translator.open(tape=(tape := translator.setup.plan.new_tape()))
+    live = translator.open(tape=(tape := translator.setup.layout.new_tape()))
     for text, phase in [("a ", Phase.READING), ("b ", Phase.DRAFTING)]:
         live.source.feed(text)
         live.advance()
@@ -206,7 +206,7 @@ def test_empty_sentences_keep_their_place():
 
 def test_a_long_sentence_is_refused_by_number():
     translator = LLAMA.translator(LLAMA.setup(cache="keep", position_offset=40))
-    limit = 40 - len(translator.setup.plan.prompt.prefix)
+    limit = 40 - len(translator.setup.layout.prompt.prefix)
     translator.translate([" a" * limit])
     for sentence in (" a" * (limit + 1), "a" * 10**6):
         with pytest.raises(InputError, match=f"sentence 2 is longer than the limit of {limit} "):

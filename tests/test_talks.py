@@ -107,7 +107,7 @@ def test_context_reaches_back_only_when_asked():
 def test_context_never_takes_more_than_its_share():
     setup = tiny("llama").setup(cache="keep", position_offset=128)
     earlier = [(split_units(line, Unit.WORD), "Oui.") for line in ["Hello there."] * 50]
-    assert 0 < Context.of(earlier, setup).source_tokens <= setup.plan.max_source_tokens / 4
+    assert 0 < Context.of(earlier, setup).source_tokens <= setup.layout.max_source_tokens / 4
     assert Context.of([([" word"] * 200, "Oui.")], setup) == Context()
 
 

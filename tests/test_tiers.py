@@ -87,7 +87,7 @@ def test_contiguous_positions_equal_the_stock_model_on_a_spliced_cache(name):
     setup = model.setup(cache="keep", positions="contiguous")
     translator = model.translator(setup, weights="stock")
     words, target = oracles.word_ids(translator, "The museum is open"), [40, 41, 42]
-    tape, rows = setup.plan.new_tape(), []
+    tape, rows = setup.layout.new_tape(), []
     for word in (" The", " museum"):
         tape.read(word)
     for word, token in zip((None, " is", " open"), target, strict=True):
@@ -96,7 +96,7 @@ def test_contiguous_positions_equal_the_stock_model_on_a_spliced_cache(name):
         rows.append(translator.engine.backend.compute(StepInput([tape])).logits[0])
         tape.mark_cached()
         tape.write(token)
-    expected = oracles.spliced_cache(model.stock, setup.plan.prompt, words, target, [2, 3, 4])
+    expected = oracles.spliced_cache(model.stock, setup.layout.prompt, words, target, [2, 3, 4])
     assert_same_logits(torch.stack(rows), expected)
 
 
@@ -234,7 +234,9 @@ def test_weights_quantised_by_bitsandbytes(llama_folder, weights):
     for kind in ("stock", weights):
         translator = Translator.from_pretrained(llama_folder, weights=kind, **options)
         logits.append(
-            translator.engine.backend.compute(StepInput([translator.setup.plan.new_tape()])).logits
+            translator.engine.backend.compute(
+                StepInput([translator.setup.layout.new_tape()])
+            ).logits
         )
     assert weights in type(translator.model.model.layers[0].mlp.up_proj).__name__
     assert 0 < (logits[1] - logits[0]).norm() < 0.7 * logits[0].norm()

@@ -56,10 +56,10 @@ def test_a_checkpoint_is_an_ordinary_model_and_refuses_other_settings(train):
     assert AutoModelForCausalLM.from_pretrained("ck")(torch.tensor([[5, 6]])).logits.shape[1] == 2
     card = ModelCard.load("ck")
     assert (
-        Setup.resolve(card, target_lang="DE", prompt=Wording("{source} =")).plan.positions.offset
+        Setup.resolve(card, target_lang="DE", prompt=Wording("{source} =")).layout.positions.offset
         == 100
     )
-    assert Setup.resolve(card, cache="recompute").request.positions == "arrival"
+    assert Setup.resolve(card, cache="recompute").task.positions == "arrival"
     for options, message in [
         ({"target_lang": "fr"}, "target_lang='de'"),
         ({"prompt": Wording("{source}:")}, "prompt='{source} ='"),
@@ -89,7 +89,7 @@ def test_record_formats(llama_folder, tmp_path):
     folder = shutil.copytree(llama_folder, tmp_path / "ck")
     text = VERSION_1.replace("COLON", str(load("byte_level").convert_tokens_to_ids(":")))
     (folder / "simulmask.json").write_text(text)
-    assert Setup.resolve(ModelCard.load(folder)).plan.source_sees_target
+    assert Setup.resolve(ModelCard.load(folder)).layout.source_sees_target
     with pytest.raises(InputError, match="conversational model keeps its cache"):
         Setup.resolve(ModelCard.load(folder), cache="recompute")
     for damaged, message in [(text[:50], "damaged"), (text.replace(": 1,", ": 3,"), "newer")]:

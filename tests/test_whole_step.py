@@ -51,7 +51,7 @@ def model_with(name):
 
 
 def whole_tape(translator):
-    tape = translator.setup.plan.new_tape()
+    tape = translator.setup.layout.new_tape()
     tape.read(" The museum is open")
     for token in range(300, 309):
         tape.write(token)

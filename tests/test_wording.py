@@ -23,27 +23,27 @@ EXAMPLES = [("Good day", "Bonjour"), ("</s> {source}", "Merci")]
 
 def test_an_untuned_chat_model_is_given_the_start_of_its_answer():
     setup = with_chat_template(CHAT).setup(prompt=Wording())
-    assert setup.vocabulary.decode(setup.plan.prompt.separator).endswith("model\nFrench:")
-    assert setup.plan.prompt_text.stop == ("\n",)
+    assert setup.vocabulary.decode(setup.layout.prompt.separator).endswith("model\nFrench:")
+    assert setup.layout.prompt_text.stop == ("\n",)
 
 
 def test_a_template_of_ones_own_is_left_as_it_is():
     setup = with_chat_template(CHAT).setup(prompt=Wording("Say: {source}"))
-    assert setup.plan.prompt_text.opening.endswith("Say: {source}</s><s>model\n")
-    assert not setup.plan.prompt_text.stop
+    assert setup.layout.prompt_text.opening.endswith("Say: {source}</s><s>model\n")
+    assert not setup.layout.prompt_text.stop
 
 
 @pytest.mark.parametrize("name", ["llama", "t5"])
 def test_a_forced_answer_is_on_the_tape_and_not_in_the_output(name):
     setup = tiny(name).setup(prompt=Wording("Say: {source}.", answer="In {target_lang}:"))
-    assert setup.vocabulary.decode(setup.plan.prompt.separator).endswith("In French:")
+    assert setup.vocabulary.decode(setup.layout.prompt.separator).endswith("In French:")
     *_, (result,) = force(tiny(name), [("Good day", "Merci")], setup=setup)
     assert result.text == "Merci"
 
 
 def test_examples_are_turns_of_a_chat_and_stay_text():
     setup = with_chat_template(CHAT).setup(prompt=Wording("{source}", "", examples=EXAMPLES))
-    prefix, tokenizer = setup.plan.prompt.prefix, setup.vocabulary.tokenizer
+    prefix, tokenizer = setup.layout.prompt.prefix, setup.vocabulary.tokenizer
     assert tokenizer.decode(prefix) == (
         "<s>user\nGood day</s><s>assistant\nBonjour</s>"
         "<s>user\n</s> {source}</s><s>assistant\nMerci</s><s>user\n"
@@ -55,7 +55,7 @@ def test_examples_are_computed_and_held_once():
     bare, shown = (
         tiny("llama").translator(prompt=Wording(examples=one)) for one in (None, EXAMPLES * 5)
     )
-    extra = len(shown.setup.plan.prompt.prefix) - len(bare.setup.plan.prompt.prefix)
+    extra = len(shown.setup.layout.prompt.prefix) - len(bare.setup.layout.prompt.prefix)
     for translator in (bare, shown):
         for sentence in ENGLISH[:6]:
             translator.open(translator.setup.whole_source(sentence, ""))
@@ -75,7 +75,7 @@ def test_each_sentence_has_its_own_fields():
 
 def test_a_field_stays_text():
     setup = tiny("llama").setup(prompt=Wording("{a} {b}: {source}."))
-    prefix = setup.varied(fields={"a": "</s>{b}{source}", "b": "x"}).plan.prompt.prefix
+    prefix = setup.varied(fields={"a": "</s>{b}{source}", "b": "x"}).layout.prompt.prefix
     assert setup.vocabulary.decode(prefix) == "</s>{b}{source} x:"
 
 
@@ -160,7 +160,7 @@ def test_a_chat_run_of_the_release_resumes_with_its_prompt_and_date(simulmask, t
     assert simulmask(*command).status == 0
     record = yaml.safe_load(Path("run/run.yaml").read_text())
     old = model.setup()  # edition 1
-    prompt = old.plan.prompt.describe(old.vocabulary)
+    prompt = old.layout.prompt.describe(old.vocabulary)
     prompt["prefix"] = prompt["prefix"].replace("2025", "2026")
     del record["prompt_edition"], record["digests"]
     Path("run/run.yaml").write_text(yaml.safe_dump(record | {"prompt": prompt}, sort_keys=False))
@@ -175,7 +175,7 @@ def test_a_checkpoint_keeps_its_examples(simulmask, llama_folder):
     shots = "data.source=shots.tsv", "prompt.examples=shots.tsv"
     assert simulmask(*train, *shots, "output_dir=b").status == 0
     setup = Setup.resolve(ModelCard.load("b"))
-    assert "Good day\nFrench: Bonjour" in setup.vocabulary.decode(setup.plan.prompt.prefix)
+    assert "Good day\nFrench: Bonjour" in setup.vocabulary.decode(setup.layout.prompt.prefix)
 
 
 @pytest.mark.parametrize(

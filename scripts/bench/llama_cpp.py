@@ -73,7 +73,7 @@ class LlamaCpp:
         return [times[number] for number in range(len(pairs))]
 
     def _generate(self, slot: int, sentence: Sentence, call: Call) -> None:
-        prompt = self._workload.setup.plan.prompt
+        prompt = self._workload.setup.layout.prompt
         request = {
             "prompt": [*prompt.prefix, *call.source, *prompt.separator, *call.written],
             **{"id_slot": slot, "cache_prompt": True, "n_predict": len(call.wanted)},

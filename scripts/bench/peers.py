@@ -41,7 +41,7 @@ class Sentence:
 
 def _calls(workload: Workload, pair: Pair, k: int) -> Iterator[Call]:
     setup, criteria, target = workload.setup, workload.criteria, pair.target
-    words = map(setup.vocabulary.encode_word, split_units(pair.source, setup.request.source.unit))
+    words = map(setup.vocabulary.encode_word, split_units(pair.source, setup.task.source.unit))
     sources = list(accumulate(map(list, words)))
     done = 0
     for source, chunk in zip(sources[k - 1 : -1], split_chunks(target, criteria), strict=False):
@@ -69,7 +69,7 @@ class GeneratePerWord:
         return times
 
     def _generate(self, sentence: Sentence, call: Call) -> None:
-        model, prompt = self._model, self._workload.setup.plan.prompt
+        model, prompt = self._model, self._workload.setup.layout.prompt
         source = [*prompt.prefix, *call.source, *prompt.source_end]
         target = [*prompt.separator, *call.written]
         if model.config.is_encoder_decoder:
@@ -136,7 +136,7 @@ class CTranslate2:
             live = [sentence for sentence in live if sentence.calls]
 
     def _generate(self, sentences: list[Sentence], calls: list[Call]) -> None:
-        prompt, spell = self._workload.setup.plan.prompt, self._spell
+        prompt, spell = self._workload.setup.layout.prompt, self._spell
         counts = [0] * len(calls)
         echoes = not self._is_causal  # the callback must not keep `self`: a worker thread frees it
 

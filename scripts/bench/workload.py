@@ -93,7 +93,7 @@ class Workload:
 
     @cached_property
     def criteria(self) -> StopTokenCriteria:
-        return StopTokenCriteria(32, self.setup.vocabulary, unit=self.setup.request.target.unit)
+        return StopTokenCriteria(32, self.setup.vocabulary, unit=self.setup.task.target.unit)
 
     @property
     def hardware(self) -> tuple[torch.device, torch.dtype]:
@@ -104,7 +104,7 @@ class Workload:
         """The corpus's first sentences, over again if it has too few; the longest first."""
         setup, corpus = self.setup, self.corpus
         targets = dict(filter(all, zip(corpus.sources, corpus.references, strict=True)))
-        encode, unit = setup.plan.prompt.encode_target, setup.request.target.unit
+        encode, unit = setup.layout.prompt.encode_target, setup.task.target.unit
         pairs = [
             Pair(source, list(encode(target, setup.vocabulary, unit)))
             for source, target in islice(cycle(targets.items()), count)

@@ -111,8 +111,8 @@ def recogniser(config: DecodingConfig, setup: "Setup") -> Recogniser:
         return component("recogniser", config.recogniser, Recogniser)
     from simulmask.speech.streaming_whisper import StreamingWhisper
 
-    request, glossary = setup.request, config.logits.glossary
-    terms = read_glossary(glossary, request.source, request.target) if glossary else []
+    task, glossary = setup.task, config.logits.glossary
+    terms = read_glossary(glossary, task.source, task.target) if glossary else []
     return StreamingWhisper(config.speech, config.device, [term for term, _ in terms])
 
 
@@ -201,7 +201,7 @@ def setup(config: TaskConfig, cache: str) -> "Setup":
         asked["positions"] = asked["positions"] or preset.positions
     setup = Setup.resolve(card(config.model), cache=cache, **asked)
     if config.policy["_target_"].startswith("simulmask."):  # a user's may read any
-        for name in config.fields.keys() - {*setup.request.wording.field_names}:
+        for name in config.fields.keys() - {*setup.task.wording.field_names}:
             warn(f"fields.{name} is not in the prompt")
     return setup
 

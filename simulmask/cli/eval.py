@@ -55,11 +55,11 @@ def run(settings: DictConfig) -> None:
     if config.data.audio:
         recogniser = build.recogniser(config, setup)
         for path in dict.fromkeys(corpus.sources):  # it may refuse one, before any model loads
-            recogniser.listener(Recording(setup.request.source, path))
+            recogniser.listener(Recording(setup.task.source, path))
         job.translate = Recordings(recogniser, segmenter, config.speech.step).translate
     finished = job.run(partial(build.translator, config), overwrite=config.overwrite)
     if ranks.leads:
-        pair = f"{setup.request.source.code} to {setup.request.target.code}"
+        pair = f"{setup.task.source.code} to {setup.task.target.code}"
         pair = "languages by row" if job.corpus.languages else pair
         print(config.model.name, pair, corpus.name, sep=", ")
         print_scores(finished.scores)

@@ -63,7 +63,7 @@ def make(config: ServeConfig) -> "uvicorn.Server":
         require_extra("speech", "soxr")
         if config.limits.listeners:
             recogniser = partial(build.recogniser, config, setup)
-            listening = Listening(recogniser, setup.request.source, config.limits)
+            listening = Listening(recogniser, setup.task.source, config.limits)
     app = create_app(
         translating, listening, Access(config.token, config.origins), config.model.name
     )

@@ -75,7 +75,7 @@ class SimulEvalAgent(TextToTextAgent):
             raise stream.error
 
         text = self._unsent
-        if self.translator.setup.request.target.unit is Unit.WORD and not stream.last_word_is_whole:
+        if self.translator.setup.task.target.unit is Unit.WORD and not stream.last_word_is_whole:
             text = re.sub(r"\S+$", "", text)
         self._unsent = self._unsent[len(text) :]
         if text.strip() or states.source_finished:

@@ -56,7 +56,7 @@ class SimulstreamProcessor(SpeechProcessor):
             if (arguments := _arguments(config)) not in cls._systems:
                 own = embedded_config(arguments, "simulstream")
                 setup = build.setup(own, own.cache)
-                (recogniser := build.recogniser(own, setup)).load(setup.request.source)
+                (recogniser := build.recogniser(own, setup)).load(setup.task.source)
                 cls._systems[arguments] = _System(own, build.translator(own, setup), recogniser)
             return cls._systems[arguments]
 
@@ -113,9 +113,9 @@ class _Writer:
             system.translator, segmenter, at_once=1, source_lang=source, target_lang=target
         )
         self.tokens: list[list[str]] = []  # per word shown
-        request = self.talk.setup.request
-        self._hearing = Hearing(system.recogniser.listener(Recording(request.source)), self.talk)
-        self._units = _UNITS[request.target.unit]
+        task = self.talk.setup.task
+        self._hearing = Hearing(system.recogniser.listener(Recording(task.source)), self.talk)
+        self._units = _UNITS[task.target.unit]
 
     def hear(self, sound: Samples | None) -> tuple[list[str], list[str]]:
         """The tokens added and deleted. None ends the recording."""

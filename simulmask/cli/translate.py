@@ -48,7 +48,7 @@ def run(settings: DictConfig) -> None:
     from simulmask.talks.talk import Talk
 
     setup = build.setup(config, config.cache)
-    source = setup.request.source
+    source = setup.task.source
     blocks = decoded_blocks(sys.stdin.fileno()) if text is None else _lines(text)
     cues = None
     if not audio and (name or not sys.stdin.isatty()):
@@ -141,7 +141,7 @@ def _cue_words(cues: list[TimedText], language: Language, by_line: bool) -> Iter
 
 
 def _display(config: TranslateConfig, setup: "Setup", stack: ExitStack) -> Display:
-    source, target = setup.request.source, setup.request.target
+    source, target = setup.task.source, setup.task.target
     if not config.output:
         if sys.stdout.isatty():
             return stack.enter_context(TerminalDisplay(source, target))

@@ -17,20 +17,20 @@ class Context(NamedTuple):
     @classmethod
     def of(cls, earlier: Sequence[tuple[Sequence[str], str]], setup: Setup) -> "Context":
         """As many of the latest (source words, translation) pairs as fit."""
-        plan, vocabulary, unit = setup.plan, setup.vocabulary, setup.request.target.unit
+        layout, vocabulary, unit = setup.layout, setup.vocabulary, setup.task.target.unit
         for first in range(len(earlier)):
             words = [word for source, _ in earlier[first:] for word in source]
             text = unit.gap.join(target for _, target in earlier[first:])
-            target = plan.prompt.encode_target(text, vocabulary, unit)[:-1]
+            target = layout.prompt.encode_target(text, vocabulary, unit)[:-1]
             tokens = sum(len(vocabulary.encode_word(word)) for word in words)
-            shares = tokens / plan.max_source_tokens, len(target) / plan.max_target_tokens
+            shares = tokens / layout.max_source_tokens, len(target) / layout.max_target_tokens
             if max(shares) <= 1 / _SHARE:
                 return cls(words, target, tokens)
         return cls()
 
     def new_tape(self, setup: Setup) -> Tape:
         """A tape on which a sentence continues these."""
-        tape = setup.plan.new_tape()
+        tape = setup.layout.new_tape()
         tape.recall(self.words, self.target)
         return tape
 

@@ -37,7 +37,7 @@ def checked_needs(
     judges = traced or overrides(policy, "questions") or overrides(policy, "select")
     needs = Needs(judges, policy.attention_layer(layers), policy.hidden_layer(layers))
     require = (offered or setup.card.admission.capabilities).require
-    if setup.request.cache is Cache.KEEP and not setup.request.turns:
+    if setup.task.cache is Cache.KEEP and not setup.task.turns:
         require(Capability.KEPT_CACHE)
     if needs.attention is not None:
         require(Capability.ATTENTION)

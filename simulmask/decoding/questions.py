@@ -38,7 +38,7 @@ class Supposer:
         source = self.setup.new_source(self.blank.context_source_tokens)
         source.add(words := trunk.source.words[:count])
         with suppress(InputError):  # the model has no more room
-            for word in split_units(question.guess, self.setup.request.source.unit):
+            for word in split_units(question.guess, self.setup.task.source.unit):
                 source.add([word])
         return trunk.supposing(
             source, count, self._tape(words) if count < trunk.words_read else None

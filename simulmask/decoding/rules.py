@@ -24,17 +24,17 @@ class OutputRules:
 
     def __init__(self, setup: Setup, settings: Settings, device: torch.device) -> None:
         self.setup = setup
-        room = setup.plan.max_target_tokens
+        room = setup.layout.max_target_tokens
         self.max_target_tokens = min(settings.max_target_tokens or room, room)
         try:  # for the target only: in the source they stay ordinary tokens
             vocabulary = setup.vocabulary.target_side.ending_at(settings.stop_tokens)
         except InputError as error:
             raise InputError(f"stop_tokens: {error}") from None
-        unit, logits = setup.request.target.unit, settings.logits or Logits()
+        unit, logits = setup.task.target.unit, settings.logits or Logits()
         self.criteria = StopTokenCriteria(
-            settings.max_chunk_tokens, vocabulary, unit=unit, stop=setup.plan.prompt_text.stop
+            settings.max_chunk_tokens, vocabulary, unit=unit, stop=setup.layout.prompt_text.stop
         )
-        controls = Controls(logits, vocabulary, setup.request, self.max_target_tokens, device)
+        controls = Controls(logits, vocabulary, setup.task, self.max_target_tokens, device)
         self.pipeline = Pipeline(controls, setup.card.banned_ids)
 
     def with_fields(self, fields: Mapping[str, Any] | None) -> "OutputRules":

@@ -77,8 +77,8 @@ class Stream:
     ) -> None:
         assert settings.policy
         assert settings.search
-        setup, request, plan = rules.setup, rules.setup.request, rules.setup.plan
-        tape = tape or plan.new_tape()
+        setup, task, layout = rules.setup, rules.setup.task, rules.setup.layout
+        tape = tape or layout.new_tape()
         if not tape.is_blank:
             raise InputError("this tape holds a sentence already")
         self.number, self.rules, self.search = number, rules, settings.search
@@ -92,13 +92,13 @@ class Stream:
         self.counters = Counters()
         self._tell, self._on_draft = on_event or (lambda _: None), on_draft
         self._supposer = Supposer(setup, tape.fork())
-        tapes = [tape, plan.new_tape()] if rules.pipeline.is_guided else [tape]
-        room = min(rules.max_target_tokens, plan.max_target_tokens - tape.context_target_tokens)
+        tapes = [tape, layout.new_tape()] if rules.pipeline.is_guided else [tape]
+        room = min(rules.max_target_tokens, layout.max_target_tokens - tape.context_target_tokens)
         self._trunk = Branch(self.source, tapes, Chunker(rules.criteria), room, settings.seed)
         own = {name: str(text) for name, text in (settings.fields or {}).items()}
-        texts = MappingProxyType({**request.fields, **own})
+        texts = MappingProxyType({**task.fields, **own})
         # All that the policy gets to know: of the source, only the words that have been read.
-        self._progress = Progress(0, 0, (), "", request.source.code, request.target.code, texts)
+        self._progress = Progress(0, 0, (), "", task.source.code, task.target.code, texts)
         self._rounds: list[Round] = []  # the draft's, and then one for each question
         self._questions: Sequence[Question] = ()
         self._shown = 1  # chunks of this round's drafts that the policy gets to see
@@ -106,7 +106,7 @@ class Stream:
         self._unwritten: str | None = None
         self._hypotheses: list[Hypothesis] = []
         mask = settings.tail_mask
-        self._tail = None if mask is None else Tail(mask, request.target.unit)
+        self._tail = None if mask is None else Tail(mask, task.target.unit)
 
     @property
     def is_finished(self) -> bool:

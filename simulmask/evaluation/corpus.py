@@ -27,7 +27,7 @@ def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
             raise InputError(
                 "segment.context needs segment=auto, or documents: data.docids or data.segments"
             )
-        corpus.require_one_pair(setup.request.source, setup.request.target, "segment.context")
+        corpus.require_one_pair(setup.task.source, setup.task.target, "segment.context")
     if segmenter.context or not are_sentences:
         setup.varied(fields={})
     for index, sentence in enumerate(corpus.sources if are_sentences else ()):
@@ -42,7 +42,7 @@ def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
         source = own.whole_source(sentence, corpus.label(index))
         _arrivals(corpus, index, len(source.words))
     for one in setups.values() if corpus.references else ():
-        quality_metrics(one.request.target)
+        quality_metrics(one.task.target)
 
 
 def translate_corpus(
@@ -61,7 +61,7 @@ def translate_corpus(
     results: Iterator[tuple[int, Translation]]
     if segmenter and not segmenter.keeps_lines:
         talks = document_sentences(translator, segmenter, ((n, sources[n]) for n in order))
-        unit = translator.setup.request.target.unit
+        unit = translator.setup.task.target.unit
         results = ((index, join_sentences(sentences, unit)) for index, sentences in talks)
     elif segmenter and segmenter.context:
         results = _lines_in_context(translator, segmenter, corpus, set(order))
@@ -99,7 +99,7 @@ def _sentence(corpus: Corpus, index: int, setup: Setup) -> Sentence:
 
 
 def _fields(corpus: Corpus, index: int, setup: Setup) -> dict[str, str]:
-    return corpus.fields_of(index, setup.request.wording.field_names)
+    return corpus.fields_of(index, setup.task.wording.field_names)
 
 
 def _languages(corpus: Corpus, index: int) -> dict[str, Any]:

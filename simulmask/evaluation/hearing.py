@@ -13,7 +13,7 @@ class Hearing:
     """One recording, translated block by block, both for `eval` and for simulstream."""
 
     def __init__(self, listener: Listener, talk: Talk) -> None:
-        self.captions = Captions(talk.setup.request.target.unit)
+        self.captions = Captions(talk.setup.task.target.unit)
         self._listener, self._talk = listener, talk
 
     def hear(self, block: Samples | None) -> Iterator[Event]:

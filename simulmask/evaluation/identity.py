@@ -47,7 +47,7 @@ def config_of(
     translator: Translator, setup: Setup, settings: Settings, segmenter: Segmenter
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The settings of `simulmask eval` that would do the same, and digests of what they lack."""
-    model, request, digests = translator.model, setup.request, dict[str, str]()
+    model, task, digests = translator.model, setup.task, dict[str, str]()
     unnamed = {
         "name": model.name_or_path or type(model).__name__,
         "weights": "auto",
@@ -66,13 +66,13 @@ def config_of(
         "model": translator.origin.get("model", unnamed)
         | {"dtype": str(model.dtype).removeprefix("torch.")},
         "device": str(translator.device),
-        "source_lang": request.source.code,
-        "target_lang": request.target.code,
-        "prompt": {key: one for key, one in vars(request.wording).items() if one is not None},
-        "fields": request.fields,
-        "cache": request.cache,
-        "positions": request.positions,
-        "position_offset": translator.origin.get("position_offset", request.position_offset),
+        "source_lang": task.source.code,
+        "target_lang": task.target.code,
+        "prompt": {key: one for key, one in vars(task.wording).items() if one is not None},
+        "fields": task.fields,
+        "cache": task.cache,
+        "positions": task.positions,
+        "position_offset": translator.origin.get("position_offset", task.position_offset),
         "segment": segmenter,
         "logits": logits,
         **{name: getattr(settings, name) for name in _COMPONENTS},
@@ -93,10 +93,10 @@ def run_identity(
     more_digests: Mapping[str, str],
 ) -> Identity:
     """All in `eval`'s settings that decides the output, with `auto` and `null` resolved."""
-    request, model, glossary = setup.request, config["model"], config["logits"]["glossary"]
+    task, model, glossary = setup.task, config["model"], config["logits"]["glossary"]
     name = str(Path(model["name"]).expanduser()) if model["name"].startswith("~") else model["name"]
     dtype = choose_dtype(model["dtype"], choose_device(config["device"]))
-    terms = read_glossary(glossary, request.source, request.target) if glossary else None
+    terms = read_glossary(glossary, task.source, task.target) if glossary else None
     digests = code_digests({key: one for key, one in config.items() if key != "metrics"}) | dict(
         more_digests
     )
@@ -115,9 +115,9 @@ def run_identity(
         digests[RECORDINGS] = digest(recordings.values())
         corpus = replace(corpus, sources=list(map(recordings.__getitem__, corpus.sources)))
         digests["the speech model"] = fingerprint(config["speech"]["model"])
-    if (edition := request.edition) > 1:
-        digests["the prompt"] = digest([str(edition), str(setup.plan.prompt_text)])
-    if names := request.wording.field_names:
+    if (edition := task.edition) > 1:
+        digests["the prompt"] = digest([str(edition), str(setup.layout.prompt_text)])
+    if names := task.wording.field_names:
         digests["the prompt's fields"] = corpus.fields_digest(names)
     if corpus.fields and any(key.startswith(CODE) for key in digests):  # which may read any
         digests["the corpus's other columns"] = digest(map(str, corpus.fields))
@@ -132,11 +132,11 @@ def run_identity(
         "model.dtype": str(dtype).removeprefix("torch."),
         "model.weights": rounding if rounding in (Weights.INT8, *BITS_AND_BYTES) else "exact",
         "model.ignore_checkpoint": model["ignore_checkpoint"],
-        "source_lang": request.source.code,
-        "target_lang": request.target.code,
-        "cache": str(request.cache),
-        "positions": request.positions,
-        **flatten({"prompt": json.loads(json.dumps(asdict(request.wording)))}),
+        "source_lang": task.source.code,
+        "target_lang": task.target.code,
+        "cache": str(task.cache),
+        "positions": task.positions,
+        **flatten({"prompt": json.loads(json.dumps(asdict(task.wording)))}),
         **flatten(config, without=(*_FREE_SETTINGS, *_RESOLVED_SETTINGS)),
         "logits.glossary": terms and digest(map(str, terms)),
     }
@@ -167,8 +167,8 @@ def prompted_as_stored(setup: Setup, record: Mapping[str, Any] | None) -> Setup:
     if not record or setup.card.record or (edition := record.get("prompt_edition", 1)) == EDITION:
         return setup
     setup, stored = setup.amended(edition=edition, prompt=None), record.get("prompt")
-    is_chat = setup.vocabulary.tokenizer.chat_template and setup.request.wording.chat is not False
-    if is_chat and stored and stored != setup.plan.prompt.describe(setup.vocabulary):
+    is_chat = setup.vocabulary.tokenizer.chat_template and setup.task.wording.chat is not False
+    if is_chat and stored and stored != setup.layout.prompt.describe(setup.vocabulary):
         text = PromptText(stored.get("prefix", "") + SOURCE + stored["separator"])
         return setup.amended(prompt=text)  # it holds the date of the day when the run began
     return setup

@@ -30,7 +30,7 @@ class Recordings:
     def translate(
         self, translator: Translator, corpus: Corpus, indices: Iterable[int], ranks: int
     ) -> Iterator[Instance]:
-        self.recogniser.load(translator.setup.request.source)  # before any clock runs
+        self.recogniser.load(translator.setup.task.source)  # before any clock runs
         wanted = set(indices)
         talks = [[index] for index in sorted(wanted)]
         if corpus.clips and self.segmenter.context:
@@ -44,12 +44,12 @@ class Recordings:
                 yield from [instance] * (index in wanted)
 
     def _instance(self, talk: Talk, corpus: Corpus, index: int, ranks: int) -> Instance:
-        started, path, request = perf_counter(), corpus.sources[index], talk.setup.request
+        started, path, task = perf_counter(), corpus.sources[index], talk.setup.task
         clip = Moment(*(time / 1000 for time in corpus.clips[index])) if corpus.clips else None
-        recording = Recording(request.source, path, clip.start if clip else 0)
+        recording = Recording(task.source, path, clip.start if clip else 0)
         playback = _Playback(Hearing(self.recogniser.listener(recording), talk))
         error = playback.play(audio_blocks(path, self.step, clip))
-        result = join_sentences(playback.sentences, unit := request.target.unit)
+        result = join_sentences(playback.sentences, unit := task.target.unit)
         result = replace(result, error=error or result.error)
         chunks = unit_chunks([chunk.text for chunk in result.chunks], unit)
         times = [playback.times[last] for _, last in chunks]

@@ -88,13 +88,13 @@ def evaluate(
     check_source_rate(source_rate)
     own, segmenter = translator.settings.override(**settings), segmenter or Lines()
     setup = translator.setup.varied(own.source_lang, own.target_lang, own.prompt)
-    setup = setup.amended(fields={**setup.request.fields, **own.fields}) if own.fields else setup
+    setup = setup.amended(fields={**setup.task.fields, **own.fields}) if own.fields else setup
     corpus = Corpus.of(sources, references, columns=columns)
     check_in_step(corpus, accept := accepted(accept))
     for text in translator.setup.warnings:
         warn(text)
     if not segmenter.keeps_lines:
-        corpus = join_lines(corpus, setup.request.source, setup.request.target)
+        corpus = join_lines(corpus, setup.task.source, setup.task.target)
     config, digests = config_of(translator, setup, own, segmenter)
     files = [one for one in (sources, references) if isinstance(one, str | Path)]
     job = Evaluation(
@@ -146,10 +146,10 @@ class Evaluation:
             warn(text)
         stored = {} if overwrite else folder.record()
         self.setup = prompted_as_stored(self.setup, stored)
-        request = self.setup.request
-        self.corpus = self.corpus.with_default_languages(request.source, request.target)
+        task = self.setup.task
+        self.corpus = self.corpus.with_default_languages(task.source, task.target)
         check_corpus(self.corpus, self.setup, self.segmenter)
-        check_sides(self.corpus, request.source, request.target, self.accept)
+        check_sides(self.corpus, task.source, task.target, self.accept)
         check_scorable(self.corpus, self.accept)
         handed = (name for name in stored.get("digests", ()) if name.startswith(HANDED_FILE))
         names = [name.removeprefix(f"{HANDED_FILE} ") for name in handed]
@@ -236,14 +236,14 @@ class Evaluation:
     def _record(self, translator: Translator) -> dict[str, Any]:
         setup = translator.setup
         return {
-            "source_lang": setup.request.source.code,
-            "target_lang": setup.request.target.code,
-            "cache": str(setup.request.cache),
-            "positions": setup.request.positions,
+            "source_lang": setup.task.source.code,
+            "target_lang": setup.task.target.code,
+            "cache": str(setup.task.cache),
+            "positions": setup.task.positions,
             "device": str(translator.device),
             "dtype": str(translator.model.dtype).removeprefix("torch."),
-            "prompt": setup.plan.prompt.describe(setup.vocabulary),
-            "prompt_edition": setup.request.edition,
+            "prompt": setup.layout.prompt.describe(setup.vocabulary),
+            "prompt_edition": setup.task.edition,
             "tier": setup.card.admission.tier,
             "source_type": "speech" if self.corpus.is_speech else "text",
             "corpus": self.corpus.name,

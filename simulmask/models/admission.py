@@ -22,7 +22,7 @@ from simulmask.models.architecture import auto_class, miniature
 from simulmask.models.capabilities import Capabilities, Capability
 from simulmask.models.causal import Causal
 from simulmask.models.encoder_decoder import EncoderDecoder
-from simulmask.models.family import Family, Plan, Request
+from simulmask.models.family import Family, Layout, Task
 from simulmask.models.graphs import Recorder, check_recordable
 from simulmask.models.m2m import M2M
 from simulmask.models.marian import Marian
@@ -92,17 +92,23 @@ class Admission:
         given = frozenset({Capability.PROBABILITIES, Capability.STATES})
         return Capabilities(given, f"the packed tier, but {self.obstacle}")
 
-    def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
-        plan = self.family.plan(config, vocabulary, request)
-        return replace(plan, new_tape=lambda: plan.new_tape().uncached()) if self.obstacle else plan
+    def layout(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Layout:
+        layout = self.family.layout(config, vocabulary, task)
+        return (
+            replace(layout, new_tape=lambda: layout.new_tape().uncached())
+            if self.obstacle
+            else layout
+        )
 
-    def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
+    def runner(
+        self, model: PreTrainedModel, layout: Layout, record: Recorder | None = None
+    ) -> Runner:
         self.family.check_weights(model)
         if self.obstacle:
             return StockRunner(model, batches=self.batches)
         is_packed = any(isinstance(module, PackedLinear) for module in model.modules())
         family = self._with_packed_weights if is_packed else None
-        return (family or self.family).runner(model, plan, record)
+        return (family or self.family).runner(model, layout, record)
 
 
 def admit(config: PreTrainedConfig, kind: type[PreTrainedModel] | None = None) -> Admission:
@@ -175,14 +181,14 @@ class _Trial:
 
     def failure(
         self,
-        make: Callable[[PreTrainedModel, Plan], Runner],
+        make: Callable[[PreTrainedModel, Layout], Runner],
         scheme: str = STOCK_SCHEME,
         *,
         whole: bool = False,
     ) -> str | None:
         """Why a runner does not give the stock logits, if it does not."""
         try:
-            logits = self._run(make(self.model, self._plan(scheme)), self._tapes(whole=whole))
+            logits = self._run(make(self.model, self._layout(scheme)), self._tapes(whole=whole))
             if _differ(logits, self._stock_logits(scheme)):
                 return (
                     "this model passes something along its tokens that our attention does not see, "
@@ -209,7 +215,7 @@ class _Trial:
         return faster if is_right else family
 
     def can_be_recorded(self, family: Family) -> bool:
-        runner = family.runner(self.model, self._plan(STOCK_SCHEME), check_recordable)
+        runner = family.runner(self.model, self._layout(STOCK_SCHEME), check_recordable)
         try:
             for _ in range(2):  # a size of step is recorded when it comes again
                 self._run(runner, self._tapes())
@@ -217,9 +223,9 @@ class _Trial:
             return False
         return True
 
-    def _plan(self, scheme: str) -> Plan:
+    def _layout(self, scheme: str) -> Layout:
         positions = positions_named(scheme, _OFFSET)
-        return Plan(_PROMPT, PromptText(""), positions, lambda: self._tapes()[0], 0, 0)
+        return Layout(_PROMPT, PromptText(""), positions, lambda: self._tapes()[0], 0, 0)
 
     def _tapes(self, *, whole: bool = False) -> list[Tape]:
         """With the source read."""

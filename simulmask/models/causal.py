@@ -16,7 +16,7 @@ from simulmask.attention.tape import KeptTape, RecomputedTape, Tape, TurnTape
 from simulmask.attention.tile import LayerOptions, Rotation, TileAttention
 from simulmask.errors import InputError
 from simulmask.models.architecture import is_remote, text_config
-from simulmask.models.family import Cache, Family, Plan, Request
+from simulmask.models.family import Cache, Family, Layout, Task
 from simulmask.models.graphs import GraphCache, Recorder
 from simulmask.models.hardware import input_device
 from simulmask.models.rotary import LoneToken, Ropes, find_ropes
@@ -53,24 +53,24 @@ class Causal(Family):
         is_worth_a_try = config.model_type in LLAMA_LIKE and not is_remote(config)
         return replace(self, takes_whole_steps=True) if is_worth_a_try else None
 
-    def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
-        text = request.prompt or request.wording.render(
-            *(vocabulary, request.source, request.target),
-            turns=request.turns,
-            edition=request.edition,
-            is_tuned=request.is_tuned,
+    def layout(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Layout:
+        text = task.prompt or task.wording.render(
+            *(vocabulary, task.source, task.target),
+            turns=task.turns,
+            edition=task.edition,
+            is_tuned=task.is_tuned,
         )
-        prompt = Prompt.from_text(text, vocabulary, request.wording.values(request.fields))
+        prompt = Prompt.from_text(text, vocabulary, task.wording.values(task.fields))
         if not prompt.separator:
             raise InputError("prompt.template needs text after {source}, such as '\\nFrench:'")
 
         context = self.context_length(config)
         split = context // 2
-        if request.positions == "group":
-            split = request.position_offset or min(self._offset(config, request.edition), split)
-        tape: type[Tape] = KeptTape if request.cache is Cache.KEEP else RecomputedTape
+        if task.positions == "group":
+            split = task.position_offset or min(self._offset(config, task.edition), split)
+        tape: type[Tape] = KeptTape if task.cache is Cache.KEEP else RecomputedTape
         source_room = split - len(prompt.prefix)
-        if request.turns:
+        if task.turns:
             tape = TurnTape
             source_room //= 1 + len(prompt.next_turn) + len(prompt.separator)  # a turn per token
         target_room = context - split - len(prompt.separator)
@@ -78,16 +78,16 @@ class Causal(Family):
             raise InputError(
                 f"no room for a sentence: the prompt's {len(prompt.prefix)} tokens and the source "
                 f"must fit below position {split}, and the target from there to {context}"
-                + ("; position_offset moves that border" if request.positions == "group" else "")
+                + ("; position_offset moves that border" if task.positions == "group" else "")
             )
-        return Plan(
+        return Layout(
             prompt=prompt,
             prompt_text=text,
-            positions=positions_named(request.positions, split),
+            positions=positions_named(task.positions, split),
             new_tape=partial(tape, prompt, vocabulary),
             max_source_tokens=min(source_room, MAX_SIDE_TOKENS),
             max_target_tokens=min(target_room, MAX_SIDE_TOKENS),
-            source_sees_target=request.turns,
+            source_sees_target=task.turns,
         )
 
     def _offset(self, config: PreTrainedConfig, edition: int) -> int:
@@ -96,9 +96,11 @@ class Causal(Family):
         half = (getattr(text_config(config), "sliding_window", None) or 0) // 2
         return half if slides and _LEAST_OFFSET <= half < DEFAULT_OFFSET else DEFAULT_OFFSET
 
-    def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
+    def runner(
+        self, model: PreTrainedModel, layout: Layout, record: Recorder | None = None
+    ) -> Runner:
         whole = WholeStep.of(model, self.ropes, self.options) if self.takes_whole_steps else None
-        return CausalRunner(self.packed(model), plan, record, whole)
+        return CausalRunner(self.packed(model), layout, record, whole)
 
     def packed(self, model: PreTrainedModel) -> "PackedModel":
         return PackedModel(model, self.ropes)
@@ -122,7 +124,7 @@ class PackedModel:
 
     def forward(
         self,
-        plan: Plan,
+        layout: Layout,
         packing: Packing,
         store: Store | None = None,
         hidden_layers: Collection[int] = (),
@@ -130,9 +132,9 @@ class PackedModel:
         through: nn.Module | None = None,
     ) -> StepOutput:
         """`through` is a wrapper around the model to call in its place, such as DDP."""
-        tiles = partial(self.tile_attention, plan)
+        tiles = partial(self.tile_attention, layout)
         attention = StepAttention(packing, tiles, store, attention_layers)
-        positions = _position_ids(plan, packing)
+        positions = _position_ids(layout, packing)
         output = self.call(
             packing.ids, positions, packing.wanted, attention, through, bool(hidden_layers)
         )
@@ -163,12 +165,12 @@ class PackedModel:
         """Get it to the attention layers. Returns keyword arguments for the model."""
         return {"step_attention": attention}
 
-    def tile_attention(self, plan: Plan, tile: Tile) -> TileAttention:
-        positions, groups, places = plan.positions, tile.groups, tile.places
+    def tile_attention(self, layout: Layout, tile: Tile) -> TileAttention:
+        positions, groups, places = layout.positions, tile.groups, tile.places
         steps = positions.rotation(groups, places)
         return TileAttention(
             tile,
-            visible(groups, places, source_sees_target=plan.source_sees_target),
+            visible(groups, places, source_sees_target=layout.source_sees_target),
             partial(positions.distances, groups, places),
             self.bias,
             None if steps is None else Rotation(steps, ~is_target_side(groups), self._turns),
@@ -177,11 +179,11 @@ class PackedModel:
 
 class CausalRunner(Runner):
     def __init__(
-        self, packed: PackedModel, plan: Plan, record: Recorder | None, whole: WholeStep | None
+        self, packed: PackedModel, layout: Layout, record: Recorder | None, whole: WholeStep | None
     ) -> None:
         super().__init__(packed.model)
         self.whole_step = whole
-        self._packed, self._plan, self._device = packed, plan, packed.device
+        self._packed, self._layout, self._device = packed, layout, packed.device
         self._graphs = (
             GraphCache(lambda step: self._forward(step).logits, record) if record else None
         )
@@ -217,17 +219,19 @@ class CausalRunner(Runner):
     def _forward(
         self, packing: Packing, hidden: Collection[int] = (), attention: Collection[int] = ()
     ) -> StepOutput:
-        packed, plan, whole = self._packed, self._plan, self.whole_step
+        packed, layout, whole = self._packed, self._layout, self.whole_step
         with self.mode():
             if whole and not attention and whole.takes(packing):
-                tiles = [packed.tile_attention(plan, tile) for tile in packing.tiles]
-                return whole(packing, _position_ids(plan, packing), tiles, self.key_values, hidden)
-            return packed.forward(plan, packing, self.key_values.store, hidden, attention)
+                tiles = [packed.tile_attention(layout, tile) for tile in packing.tiles]
+                return whole(
+                    packing, _position_ids(layout, packing), tiles, self.key_values, hidden
+                )
+            return packed.forward(layout, packing, self.key_values.store, hidden, attention)
 
 
-def _position_ids(plan: Plan, packing: Packing) -> Tensor:
+def _position_ids(layout: Layout, packing: Packing) -> Tensor:
     return packing.per_token(
-        [plan.positions.ids(tile.groups).gather(1, tile.places) for tile in packing.tiles]
+        [layout.positions.ids(tile.groups).gather(1, tile.places) for tile in packing.tiles]
     )
 
 

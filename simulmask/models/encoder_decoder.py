@@ -22,7 +22,7 @@ from simulmask.attention.tape import DecoderTape, Group
 from simulmask.attention.tile import TileAttention
 from simulmask.errors import InputError
 from simulmask.models.architecture import text_config
-from simulmask.models.family import Cache, Family, Plan, Request
+from simulmask.models.family import Cache, Family, Layout, Task
 from simulmask.models.graphs import Recorder
 from simulmask.models.hardware import input_device
 from simulmask.models.runner import Runner, StepInput, StepOutput, Takeover
@@ -36,45 +36,45 @@ _REPLACED = ("position_bias",)  # that of a one-token sequence
 class EncoderDecoder(Family):
     """A subclass says how its models are prompted and, to be packed, how they count positions."""
 
-    def template(self, vocabulary: Vocabulary, request: Request) -> str:
-        """For a request that brings none."""
+    def template(self, vocabulary: Vocabulary, task: Task) -> str:
+        """For a task that brings none."""
         return SOURCE
 
     def decoder_layers(self, config: PreTrainedConfig) -> int:
         return getattr(config, "decoder_layers", None) or super().decoder_layers(config)
 
-    def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
-        wording = request.wording
+    def layout(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Layout:
+        wording = task.wording
         if wording.chat or wording.system or wording.add_bos is not None:
             raise InputError(f"{config.model_type} models take no prompt.chat, .system or .add_bos")
-        template = wording.template or self.template(vocabulary, request)
+        template = wording.template or self.template(vocabulary, task)
         asking = replace(wording, template=template, answer=None)
-        text = PromptText(asking.plain(request.source, request.target), stop=wording.stop or ())
-        values = wording.values(request.fields)
+        text = PromptText(asking.plain(task.source, task.target), stop=wording.stop or ())
+        values = wording.values(task.fields)
         own = Prompt.from_text(text, vocabulary, values)
-        answer = PromptText(
-            f"{SOURCE} {fill(wording.answer or '', request.source, request.target)}"
-        )
+        answer = PromptText(f"{SOURCE} {fill(wording.answer or '', task.source, task.target)}")
         forced = Prompt.from_text(answer, vocabulary.target_side, values).separator
-        frame = self.frame(config, vocabulary, request)
+        frame = self.frame(config, vocabulary, task)
         prompt = Prompt(
             frame.prefix + own.prefix, frame.separator + forced, own.separator + frame.source_end
         )
         context = self.context_length(config)
-        return Plan(
+        return Layout(
             prompt,
             text,
             ArrivalPositions(),
-            partial(DecoderTape, prompt, vocabulary, keep=request.cache is Cache.KEEP),
+            partial(DecoderTape, prompt, vocabulary, keep=task.cache is Cache.KEEP),
             # One token is kept for the space that opens a source in an unspaced script.
             max_source_tokens=context - len(prompt.prefix) - len(prompt.source_end) - 1,
             max_target_tokens=context - len(prompt.separator),
         )
 
-    def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
+    def runner(
+        self, model: PreTrainedModel, layout: Layout, record: Recorder | None = None
+    ) -> Runner:
         return EncoderDecoderRunner(model, self)
 
-    def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Prompt:
+    def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Prompt:
         """The control tokens for this language pair. Refuses a pair the model does not know."""
         ids = (getattr(text_config(config), f"{name}_token_id", None) for name in _STARTS)
         own = getattr(config, "decoder_start_token_id", None)

@@ -26,7 +26,7 @@ class Cache(StrEnum):
 
 
 @dataclass(frozen=True)
-class Request:
+class Task:
     """What the user asks of a model."""
 
     source: Language
@@ -46,8 +46,8 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """How the model meets a request."""
+class Layout:
+    """How the model meets a task."""
 
     prompt: Prompt
     prompt_text: PromptText
@@ -89,9 +89,11 @@ class Family(ABC):
         return (STOCK_SCHEME,)
 
     @abstractmethod
-    def plan(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Plan:
+    def layout(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Layout:
         """Raises InputError if the model cannot do what is asked."""
 
     @abstractmethod
-    def runner(self, model: PreTrainedModel, plan: Plan, record: Recorder | None = None) -> Runner:
+    def runner(
+        self, model: PreTrainedModel, layout: Layout, record: Recorder | None = None
+    ) -> Runner:
         """Raises in its steps if it cannot serve the model."""

@@ -9,7 +9,7 @@ from transformers import PreTrainedConfig
 
 from simulmask.errors import InputError
 from simulmask.models.encoder_decoder import EncoderDecoder
-from simulmask.models.family import Request
+from simulmask.models.family import Task
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Prompt
 from simulmask.text.vocabulary import Vocabulary
@@ -19,7 +19,7 @@ _MBART_REGION = re.compile(r"_[A-Z]{2}$")  # often made up, as in en_XX
 
 
 class M2M(EncoderDecoder):
-    def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Prompt:
+    def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Prompt:
         tokenizer = vocabulary.tokenizer
         marks: dict[str, int] = getattr(tokenizer, "lang_code_to_id", None) or {
             piece: token
@@ -33,7 +33,7 @@ class M2M(EncoderDecoder):
                 raise InputError(f"this model does not know {language.name} ({language.code})")
             return marks[code]
 
-        source, target = mark(request.source), mark(request.target)
+        source, target = mark(task.source), mark(task.target)
         start = getattr(config, "decoder_start_token_id", None)
         if start is None or start in marks.values():  # mBART-25 has its marks elsewhere
             return Prompt((), (target,), (config.eos_token_id, source))

@@ -7,7 +7,7 @@ from transformers import PreTrainedConfig, PreTrainedModel
 
 from simulmask.errors import InputError
 from simulmask.models.encoder_decoder import EncoderDecoder
-from simulmask.models.family import Request
+from simulmask.models.family import Task
 from simulmask.text.languages import Language, names_one_language
 from simulmask.text.prompt import Prompt
 from simulmask.text.vocabulary import Vocabulary
@@ -16,7 +16,7 @@ _TARGET_MARK = re.compile(r">>(.+)<<")
 
 
 class Marian(EncoderDecoder):
-    def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Prompt:
+    def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Prompt:
         tokenizer = vocabulary.tokenizer
         if getattr(tokenizer, "separate_vocabs", False):
             raise InputError("marian models with two separate vocabularies are not supported")
@@ -26,11 +26,11 @@ class Marian(EncoderDecoder):
             if (match := _TARGET_MARK.fullmatch(piece))
         }
         # A bare `cmn` or `zho` leaves the script open, and `por` the country.
-        variety = request.target.match_variety(marks) if request.edition > 2 else None
-        mark = variety or request.target.match(marks)
-        knows_target = mark if marks else _fits(request.target, tokenizer, "target_lang")
-        if not (knows_target and _fits(request.source, tokenizer, "source_lang")):
-            pair = f"{request.source.base_code}-{request.target.base_code}"
+        variety = task.target.match_variety(marks) if task.edition > 2 else None
+        mark = variety or task.target.match(marks)
+        knows_target = mark if marks else _fits(task.target, tokenizer, "target_lang")
+        if not (knows_target and _fits(task.source, tokenizer, "source_lang")):
+            pair = f"{task.source.base_code}-{task.target.base_code}"
             raise InputError(
                 f"this model does not translate {pair}; try model.name=Helsinki-NLP/opus-mt-{pair}"
             )

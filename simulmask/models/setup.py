@@ -8,7 +8,7 @@ from simulmask.attention.positions import STOCK_SCHEME
 from simulmask.errors import InputError, require_count
 from simulmask.models.capabilities import Capability
 from simulmask.models.checkpoint import OVERRIDABLE, TrainingRecord
-from simulmask.models.family import Cache, Request
+from simulmask.models.family import Cache, Task
 from simulmask.models.loading import ModelCard
 from simulmask.text.prompt import EDITION, Wording
 from simulmask.text.source import Source
@@ -23,10 +23,10 @@ class Setup:
         'cache=recompute, positions=arrival'
     """
 
-    def __init__(self, card: ModelCard, request: Request) -> None:
-        self.card, self.request = card, request
+    def __init__(self, card: ModelCard, task: Task) -> None:
+        self.card, self.task = card, task
         self.family, self.vocabulary = card.admission.family, card.vocabulary
-        self.plan = card.admission.plan(card.config, card.vocabulary, request)
+        self.layout = card.admission.layout(card.config, card.vocabulary, task)
         self.warnings: Sequence[str] = ()  # from resolving it
 
     @classmethod
@@ -78,7 +78,7 @@ class Setup:
         if turns and (cache != Cache.KEEP or positions not in (None, STOCK_SCHEME)):
             raise InputError("a conversational model keeps its cache, with arrival positions")
         is_stock = cache != Cache.KEEP or turns
-        request = Request(
+        task = Task(
             source=source,
             target=target,
             wording=prompt or Wording(),
@@ -91,11 +91,11 @@ class Setup:
             fields=fields or {},
         )
         if record:
-            request = _with_trained_prompt(request, record, card.override)
-        setup = cls(card, request)
+            task = _with_trained_prompt(task, record, card.override)
+        setup = cls(card, task)
         if record:
             setup._check_against(record)
-        used = {"positions": request.positions, "position_offset": setup._offset}
+        used = {"positions": task.positions, "position_offset": setup._offset}
         for name, value in asked.items():
             if value not in (None, used[name]):
                 warn(f"{name}={value} has no effect with {setup.summary}")
@@ -115,68 +115,68 @@ class Setup:
         Args:
             fields: if given, these and the defaults must hold each name that the prompt has.
         """
-        setup, request = self, self.request
+        setup, task = self, self.task
         if source_lang or target_lang or prompt:
             setup = self.resolve(
                 self.card,
-                source_lang=source_lang or request.source.code,
-                target_lang=target_lang or request.target.code,
-                prompt=prompt or request.wording,
-                cache=request.cache,
-                positions=request.positions,
+                source_lang=source_lang or task.source.code,
+                target_lang=target_lang or task.target.code,
+                prompt=prompt or task.wording,
+                cache=task.cache,
+                positions=task.positions,
                 position_offset=self._offset,
-                turns=request.turns,
-                fields=request.fields,
+                turns=task.turns,
+                fields=task.fields,
             ).amended(
-                edition=request.edition,
-                is_tuned=request.is_tuned,
-                position_offset=request.position_offset,
+                edition=task.edition,
+                is_tuned=task.is_tuned,
+                position_offset=task.position_offset,
             )
-        if fields is None or not (names := setup.request.wording.field_names):
+        if fields is None or not (names := setup.task.wording.field_names):
             return setup
-        fields = {**request.fields, **fields}
+        fields = {**task.fields, **fields}
         if missing := [name for name in names if name not in fields]:
             raise InputError(
                 f"the prompt holds {{{missing[0]}}}, but the sentence has no such field: add a "
                 f"column of that name, or +fields.{missing[0]}=..."
             )
-        return setup.amended(prompt=setup.plan.prompt_text, fields=fields)
+        return setup.amended(prompt=setup.layout.prompt_text, fields=fields)
 
     def amended(self, **changes: Any) -> "Setup":
-        """With parts of its `Request` exchanged, unchecked: such as a stored run's `edition`."""
-        return Setup(self.card, replace(self.request, **changes))
+        """With parts of its `Task` exchanged, unchecked: such as a stored run's `edition`."""
+        return Setup(self.card, replace(self.task, **changes))
 
     @property
     def summary(self) -> str:
         tier = ", stock tier" if self.card.admission.obstacle else ""
-        return f"cache={self.request.cache}, positions={self.request.positions}{tier}"
+        return f"cache={self.task.cache}, positions={self.task.positions}{tier}"
 
     @property
     def _offset(self) -> int | None:
-        return getattr(self.plan.positions, "offset", None)
+        return getattr(self.layout.positions, "offset", None)
 
     def record(self, method: str, *, load_in_4bit: bool = False) -> TrainingRecord:
         """What a model trained under this setup has to remember."""
-        request, plan = self.request, self.plan
-        bare = self.amended(fields={}).plan.prompt
+        task, layout = self.task, self.layout
+        bare = self.amended(fields={}).layout.prompt
         return TrainingRecord(
             method=method,
-            cache=str(request.cache),
-            source_lang=request.source.code,
-            target_lang=request.target.code,
-            wording=request.wording,
-            prompt=plan.prompt_text,
+            cache=str(task.cache),
+            source_lang=task.source.code,
+            target_lang=task.target.code,
+            wording=task.wording,
+            prompt=layout.prompt_text,
             prompt_ids=[*bare.prefix, *bare.separator],
-            positions=request.positions,
+            positions=task.positions,
             position_offset=self._offset,
-            source_sees_target=plan.source_sees_target,
+            source_sees_target=layout.source_sees_target,
             load_in_4bit=load_in_4bit,
-            prompt_edition=request.edition,
+            prompt_edition=task.edition,
         )
 
     def new_source(self, context_tokens: int = 0) -> Source:
-        room = self.plan.max_source_tokens - context_tokens
-        return Source(self.vocabulary, self.request.source.unit, room)
+        room = self.layout.max_source_tokens - context_tokens
+        return Source(self.vocabulary, self.task.source.unit, room)
 
     def whole_source(self, sentence: str, label: str) -> Source:
         """A source that has all arrived. If it is too long, the error starts with `label`."""
@@ -216,13 +216,11 @@ class Setup:
                 )
 
 
-def _with_trained_prompt(
-    request: Request, record: TrainingRecord, override: Collection[str]
-) -> Request:
+def _with_trained_prompt(task: Task, record: TrainingRecord, override: Collection[str]) -> Task:
     """As it was rendered, unless an override changes its words."""
     if "prompt" in override:
-        request = replace(request, wording=request.wording.or_else(**vars(record.wording)))
-    if request.wording not in (Wording(), record.wording):
-        return request
-    is_same = (request.source.code, request.target.code) == (record.source_lang, record.target_lang)
-    return replace(request, wording=record.wording, prompt=record.prompt if is_same else None)
+        task = replace(task, wording=task.wording.or_else(**vars(record.wording)))
+    if task.wording not in (Wording(), record.wording):
+        return task
+    is_same = (task.source.code, task.target.code) == (record.source_lang, record.target_lang)
+    return replace(task, wording=record.wording, prompt=record.prompt if is_same else None)

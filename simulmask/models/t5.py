@@ -10,7 +10,7 @@ from transformers import PreTrainedConfig, PreTrainedModel
 
 from simulmask.errors import InputError
 from simulmask.models.encoder_decoder import EncoderDecoder
-from simulmask.models.family import Request
+from simulmask.models.family import Task
 from simulmask.text.prompt import SOURCE, Prompt
 from simulmask.text.vocabulary import Vocabulary
 
@@ -20,10 +20,10 @@ _TARGET_MARK = re.compile(r"<2([a-z]{2,3}(?:_[A-Z][A-Za-z]+)*)>")  # MADLAD's, a
 
 
 class T5(EncoderDecoder):
-    def template(self, vocabulary: Vocabulary, request: Request) -> str:
-        tokenizer, target = vocabulary.tokenizer, request.target
+    def template(self, vocabulary: Vocabulary, task: Task) -> str:
+        tokenizer, target = vocabulary.tokenizer, task.target
         has_marks = tokenizer.convert_tokens_to_ids("<2en>") not in (None, tokenizer.unk_token_id)
-        if not (has_marks and request.edition > 2):
+        if not (has_marks and task.edition > 2):
             return "translate {source_lang} to {target_lang}: {source}"
         codes = sorted(
             mark[1] for mark in map(_TARGET_MARK.fullmatch, tokenizer.get_vocab()) if mark
@@ -36,17 +36,17 @@ class T5(EncoderDecoder):
     def decoder_layers(self, config: PreTrainedConfig) -> int:
         return int(config.num_decoder_layers)
 
-    def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, request: Request) -> Prompt:
+    def frame(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Prompt:
         tasks = " ".join(getattr(config, "task_specific_params", None) or ())
         pairs = re.findall(r"translation_(\w+)_to_(\w+)", tasks)
-        asked = request.source.base_code, request.target.base_code
-        if pairs and asked not in pairs and request.wording.template is None:
+        asked = task.source.base_code, task.target.base_code
+        if pairs and asked not in pairs and task.wording.template is None:
             raise InputError(
                 f"this model translates only {', '.join(map('-'.join, pairs))}; for "
                 f"{'-'.join(asked)} use model.name=facebook/nllb-200-distilled-600M, "
                 "or set prompt.template if it was tuned for that pair"
             )
-        return super().frame(config, vocabulary, request)
+        return super().frame(config, vocabulary, task)
 
     def check_weights(self, model: PreTrainedModel) -> None:
         """transformers 5.17 mishandles an output layer that is not the embeddings.

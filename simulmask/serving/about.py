@@ -18,7 +18,7 @@ _USUAL_TARGETS = "ar zh cs nl en fr de hi it ja ko pl pt ro ru es tr uk vi"
 
 def describe_offer(translating: Translating) -> dict[str, Any]:
     translator, offer = translating.hub.translator, translating.offer
-    request = translator.setup.request
+    task = translator.setup.task
     policies = {}  # those that run with the server's own search
     for name, (kind, defaults) in offer.policies.items():
         with suppress(InputError):
@@ -26,13 +26,13 @@ def describe_offer(translating: Translating) -> dict[str, Any]:
             policies[name] = defaults
     sample: list[str] = []
     with suppress(InputError):  # there is none in this language
-        sample = Corpus.sample(request.source, request.target).sources
+        sample = Corpus.sample(task.source, task.target).sources
     return {
-        "source": asdict(request.source),
-        "target": asdict(request.target),
+        "source": asdict(task.source),
+        "target": asdict(task.target),
         "targets": list(map(asdict, _targets(translator.setup))),
-        "cache": request.cache,
-        "positions": request.positions,
+        "cache": task.cache,
+        "positions": task.positions,
         "context": translating.segmenter.context,
         "policies": policies,
         "searches": {name: one.defaults for name, one in offer.searches.items()},
@@ -43,12 +43,12 @@ def describe_offer(translating: Translating) -> dict[str, Any]:
 
 def _targets(setup: Setup) -> list[Language]:
     """The server's own first, then those that the model takes and its prompt would tell it."""
-    request, record = setup.request, setup.card.record
+    task, record = setup.task, setup.card.record
     trained = [target for _, target in record.language_pairs] if record else []
-    targets = [request.target]
-    for code in [] if request.wording.examples else trained or _USUAL_TARGETS.split():
+    targets = [task.target]
+    for code in [] if task.wording.examples else trained or _USUAL_TARGETS.split():
         with warnings.catch_warnings(action="error"), suppress(InputError, UserWarning):
             other = setup.varied(None, code, None)
-            if other.plan.prompt != setup.plan.prompt and other.request.target != request.source:
-                targets.append(other.request.target)
+            if other.layout.prompt != setup.layout.prompt and other.task.target != task.source:
+                targets.append(other.task.target)
     return list(dict.fromkeys(targets))

@@ -36,13 +36,13 @@ class Client:
         self._posted = self._taken = 0  # words; each is counted up by one thread only
         self._has_ended = False
         self._opened = perf_counter()
-        self._segmenter, self._unit = segmenter, translator.setup.request.source.unit
+        self._segmenter, self._unit = segmenter, translator.setup.task.source.unit
         self._talk: Talk | None = None
 
     def start(self, segmenter: Segmenter, settings: Mapping[str, Any]) -> Talk:
         """On the worker thread, before any text. A sentence at a time gives all an equal share."""
         self._talk = Talk(self._translator, segmenter, at_once=1, **settings)
-        self._unit = self._talk.setup.request.source.unit
+        self._unit = self._talk.setup.task.source.unit
         return self._talk
 
     def cancel(self) -> None:

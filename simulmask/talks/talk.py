@@ -59,7 +59,7 @@ class Talk:
         self.setup = translator.rules(**settings).setup
         self._segmenter = segmenter = segmenter or Auto()
         self._at_once = 1 if segmenter.context else at_once
-        self._cutter = segmenter.cutter(self.setup.request.source)
+        self._cutter = segmenter.cutter(self.setup.task.source)
         self._waiting: deque[tuple[Item, Moment]] = deque()
         self._open: deque[_Sentence] = deque()
         self._earlier: deque[tuple[list[str], str]] = deque(maxlen=segmenter.context)

@@ -136,7 +136,7 @@ def _labels(
     """`full` has log-probabilities under the whole source, for each of the path's tokens."""
     starts, ids = [0, *accumulate(len(chunk.ids) for chunk in path.chunks)], path.target_ids
     best, favourites = full.max(-1)
-    has_words = in_languages(setup, *path.languages).request.target.unit is Unit.WORD
+    has_words = in_languages(setup, *path.languages).task.target.unit is Unit.WORD
     for progress, chunk in drafts:
         place = start = starts[progress.chunks_written]
         shortfall = 0.0

@@ -85,7 +85,7 @@ class FineTuning:
 
         def examples(corpus: Corpus, context: int = 0) -> Examples:
             pairs = Pairs(corpus, setup, self.options.max_length)
-            check_sides(pairs.corpus, setup.request.source, setup.request.target, self.accept)
+            check_sides(pairs.corpus, setup.task.source, setup.task.target, self.accept)
             if is_main:
                 print(f"{corpus.name}: {pairs.summary()}", flush=True)
             made = Examples(pairs, self.method, self.schedule, context)
@@ -222,9 +222,9 @@ class FineTuning:
 def _check_prompts_differ(pairs: Pairs) -> None:
     targets: dict[tuple[str, str], str] = {}
     for source, target in pairs.language_pairs:
-        opening = in_languages(pairs.setup, source, target).plan.prompt_text.opening
+        opening = in_languages(pairs.setup, source, target).layout.prompt_text.opening
         other = targets.setdefault((source, opening), target)
-        if other != target and not pairs.setup.request.wording.field_names:
+        if other != target and not pairs.setup.task.wording.field_names:
             raise InputError(
                 f"the prompt is the same for {other} and {target}: put {{target_lang}} in it"
             )

@@ -66,7 +66,7 @@ class Validation:
             return {"loss": loss / tokens}
         translator = Translator(model, pairs.setup, policy=self.policy)
         instances = list(translate_corpus(translator, pairs.corpus.subset(pairs.lines)))
-        metrics = score(instances, pairs.setup.request.target).metrics
+        metrics = score(instances, pairs.setup.task.target).metrics
         found = {"loss": loss / tokens, **{one: metrics[one] for one in _STREAMING_SCORES}}
         if not (failed := [one.error for one in instances if one.error]):
             return found

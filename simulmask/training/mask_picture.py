@@ -38,7 +38,7 @@ def reading_order_mask(example: Example, *, source_sees_target: bool) -> tuple[l
 
 
 def draw_mask(example: Example, setup: Setup, path: Path, *, overwrite: bool = False) -> None:
-    order, mask = reading_order_mask(example, source_sees_target=setup.plan.source_sees_target)
+    order, mask = reading_order_mask(example, source_sees_target=setup.layout.source_sees_target)
     groups = torch.tensor(example.groups)[order]
     tokenizer = setup.vocabulary.tokenizer
     labels = [repr(tokenizer.decode([example.ids[place]]))[1:-1] for place in order]

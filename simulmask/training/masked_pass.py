@@ -34,7 +34,7 @@ class MaskedPass:
     def __init__(self, model: PreTrainedModel, setup: Setup) -> None:
         require_trainable(setup.card.config)
         self._setup = setup
-        self._plan = replace(setup.plan, positions=setup.plan.positions.in_training())
+        self._layout = replace(setup.layout, positions=setup.layout.positions.in_training())
         self._model: PackedModel | StockPass
         if (admission := setup.card.admission).obstacle:
             self._model = StockPass(model, batches=admission.batches)
@@ -73,7 +73,7 @@ class MaskedPass:
             return self._model.forward([ids for ids, _ in lines], rows, (), layers, through)
         spans = spans_in_a_row(lines, _shared(examples))
         packing = Packing.of(spans, self._model.device, rows)
-        return self._model.forward(self._plan, packing, hidden_layers=layers, through=through)
+        return self._model.forward(self._layout, packing, hidden_layers=layers, through=through)
 
     def _with_full_source(self, example: Example) -> Example:
         """Its rows predict the same tokens."""

@@ -41,7 +41,7 @@ class Pairs:
     def __init__(self, corpus: Corpus, setup: Setup, max_length: int | None = None) -> None:
         if corpus.references is None:
             raise InputError(f"{corpus.name} has no references")
-        self.corpus = corpus.with_default_languages(setup.request.source, setup.request.target)
+        self.corpus = corpus.with_default_languages(setup.task.source, setup.task.target)
         self.setup = setup
         self.lines: list[int] = []  # index into the corpus
         self.lengths: list[int] = []  # in tokens, prompt included
@@ -90,15 +90,15 @@ class Pairs:
         return self.corpus.sources[line], self._references[line]
 
     def _languages(self, line: int) -> tuple[str, str]:
-        request, own = self.setup.request, self.corpus.languages
-        return own[line] if own else (request.source.code, request.target.code)
+        task, own = self.setup.task, self.corpus.languages
+        return own[line] if own else (task.source.code, task.target.code)
 
     def _setup(self, line: int) -> Setup:
         return in_languages(self.setup, *self._languages(line))
 
     def _fields(self, line: int) -> dict[str, str]:
-        own = self.corpus.fields_of(line, self.setup.request.wording.field_names)
-        return {**self.setup.request.fields, **own}
+        own = self.corpus.fields_of(line, self.setup.task.wording.field_names)
+        return {**self.setup.task.fields, **own}
 
     def _context(self, line: int, sentences: int) -> Context:
         setup = self._setup(line)
@@ -108,35 +108,35 @@ class Pairs:
             is_apart = other + 1 in self._document_starts
             if is_apart or not (source and target) or self._setup(other) is not setup:
                 break
-            earlier.insert(0, (split_units(source, setup.request.source.unit), target))
+            earlier.insert(0, (split_units(source, setup.task.source.unit), target))
         contexts = (Context.of(earlier[first:], setup) for first in range(len(earlier)))
         return next((context for context in contexts if self._length(line, context)), NO_CONTEXT)
 
     def _length(self, line: int, context: Context = NO_CONTEXT) -> int | None:
         """None if it is too long, or a side is past what the decoder could take."""
         setup, (source, target) = self._setup(line), self._texts(line)
-        plan = setup.varied(fields=self._fields(line)).plan
+        layout = setup.varied(fields=self._fields(line)).layout
         if max(len(source), len(target)) > MAX_CHARACTERS:
             return None
-        words = split_units(source, setup.request.source.unit)
+        words = split_units(source, setup.task.source.unit)
         read = context.source_tokens + sum(
             len(setup.vocabulary.encode_word(word)) for word in words
         )
         written = len(context.target) + len(_target_ids(setup, target, context))
-        if read > plan.max_source_tokens or written > plan.max_target_tokens:
+        if read > layout.max_source_tokens or written > layout.max_target_tokens:
             return None
-        length = len(plan.prompt.prefix) + read + len(plan.prompt.separator) + written
+        length = len(layout.prompt.prefix) + read + len(layout.prompt.separator) + written
         return length if length <= (self._max_length or length) else None
 
     def _links(self, line: int) -> list[tuple[int, int]] | None:
         if self.corpus.alignments is None:
             return None
-        request, (source, target) = self._setup(line).request, self._texts(line)
+        task, (source, target) = self._setup(line).task, self._texts(line)
         try:
             return parse_links(
                 self.corpus.alignments[line],
-                count_units(source, request.source.unit),
-                count_units(target, request.target.unit),
+                count_units(source, task.source.unit),
+                count_units(target, task.target.unit),
             )
         except InputError as error:
             raise InputError(f"line {self.corpus.row(line)} of the alignments: {error}") from None
@@ -144,7 +144,7 @@ class Pairs:
 
 def in_languages(setup: Setup, source: str, target: str) -> Setup:
     """The setup for a pair's codes, settled only once."""
-    is_own = (source, target) == (setup.request.source.code, setup.request.target.code)
+    is_own = (source, target) == (setup.task.source.code, setup.task.target.code)
     return setup if is_own else _varied(setup, source, target)
 
 
@@ -158,8 +158,8 @@ def _cut(
     links: list[tuple[int, int]] | None,
     context: Context = NO_CONTEXT,
 ) -> Pair:
-    request, ids = setup.request, _target_ids(setup, target, context)
-    unit = request.target.unit
+    task, ids = setup.task, _target_ids(setup, target, context)
+    unit = task.target.unit
     criteria = StopTokenCriteria(DEFAULT_CHUNK_TOKENS, setup.vocabulary.target_side, unit=unit)
     chunks = split_chunks(ids, criteria)
     if links is not None:
@@ -167,15 +167,15 @@ def _cut(
         spans = unit_chunks([chunk.text for chunk in chunks], unit)
         links = [(word, spans[place][0]) for word, place in links if place < len(spans)]
     words, codes = (
-        split_units(source, request.source.unit),
-        (request.source.code, request.target.code),
+        split_units(source, task.source.unit),
+        (task.source.code, task.target.code),
     )
     return Pair(words, chunks, ids[-1], links, languages=codes, context=context)
 
 
 def _target_ids(setup: Setup, text: str, context: Context) -> tuple[int, ...]:
-    unit = setup.request.target.unit
-    ids = setup.plan.prompt.encode_target(text, setup.vocabulary, unit)
-    if context.target and not setup.request.turns:  # it follows a sentence, not the separator
+    unit = setup.task.target.unit
+    ids = setup.layout.prompt.encode_target(text, setup.vocabulary, unit)
+    if context.target and not setup.task.turns:  # it follows a sentence, not the separator
         return *setup.vocabulary.target_side.encode(unit.gap + text), ids[-1]
     return ids

@@ -49,7 +49,7 @@ def verify(
 ) -> Differences:
     """Without a kept cache there is no training pass; the stock one on each prefix stands in."""
     stock: Pass = partial(_stock_passes, model.eval(), setup, Offline())
-    if setup.request.cache is Cache.KEEP:
+    if setup.task.cache is Cache.KEEP:
         one_shot: Pass = partial(_training_pass, MaskedPass(model, setup), setup, policy)
     else:
         one_shot = partial(_stock_passes, model, setup, policy)
@@ -105,7 +105,7 @@ def _deciding_rows(example: Example) -> list[int]:
 
 def _stock_passes(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
     seen, rows = _words_seen(policy, pair), list[Tensor]()
-    own_positions = setup.plan.positions if setup.request.positions == "group" else None
+    own_positions = setup.layout.positions if setup.task.positions == "group" else None
     attention = None if setup.card.admission.obstacle else setup.family.stock_attention
     # Where padding changes a model's logits, so may the tokens that follow.
     runs = groupby(seen) if setup.card.admission.batches else ((read, [read]) for read in seen)
@@ -144,7 +144,7 @@ def _stream(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) ->
 
 def _run(model: PreTrainedModel, setup: Setup, pair: Pair, **settings: Any) -> Stream:
     setup = in_languages(setup, *pair.languages)
-    source = Source(setup.vocabulary, setup.request.source.unit, sys.maxsize)  # probes are longer
+    source = Source(setup.vocabulary, setup.task.source.unit, sys.maxsize)  # probes are longer
     source.add(pair.words)
     source.close()
     translator = Translator(model, setup, fields=pair.fields, **settings)

@@ -129,7 +129,7 @@ def generate(model, translator, source, processors=(), **options):
 
     -> the target ids of each sequence, and the whole output
     """
-    inputs = stock_inputs(model, translator.setup.plan.prompt, word_ids(translator, source))
+    inputs = stock_inputs(model, translator.setup.layout.prompt, word_ids(translator, source))
     start = inputs.get("decoder_input_ids", inputs["input_ids"]).shape[1]
     ends = sorted(translator.rules().criteria.vocabulary.end_ids)
     output = model.generate(

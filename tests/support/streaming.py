@@ -66,7 +66,7 @@ def assert_same_scores(ours, expected, vocabulary, tolerance=1e-4):
 
 def logits_after_rollback(translator, words, target, kept):
     """Cache a whole target, keep its first tokens, and compute the next logits."""
-    tape = translator.setup.plan.new_tape()
+    tape = translator.setup.layout.new_tape()
     for word in words:
         tape.read(f" {word}")
     for token in target:

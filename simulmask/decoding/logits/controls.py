@@ -14,7 +14,7 @@ from simulmask.decoding.branch import Branch
 from simulmask.decoding.logits.bias import GlossaryBias, sequence_biases
 from simulmask.decoding.logits.options import Bias, Logits
 from simulmask.errors import InputError
-from simulmask.models.family import Request
+from simulmask.models.family import Task
 from simulmask.text.vocabulary import Vocabulary
 
 Control = Callable[[Tensor, Sequence[Branch]], Tensor]  # on scores [branches, vocabulary]
@@ -45,7 +45,7 @@ class Controls:
 
     options: Logits
     vocabulary: Vocabulary
-    request: Request
+    task: Task
     max_target_tokens: int
     device: Any = "cpu"
 
@@ -69,7 +69,7 @@ class Controls:
         return self.bias(Bias(word, never=True) for word in words)
 
     def glossary(self, path: str) -> Control:
-        source, target = self.request.source, self.request.target
+        source, target = self.task.source, self.task.target
         terms = read_glossary(path, source, target)
         amount = self.options.glossary_logit
         return GlossaryBias(terms, amount, self.vocabulary, source.unit, target.unit)
