@@ -147,4 +147,6 @@ def _unit(texts: Sequence[str], code: str | None, setting: str) -> Unit:
 
 def _bare(word: str) -> str:
     """So that `dog.` is known as `dog`."""
-    return word.strip("".join(letter for letter in word if category(letter).startswith("P"))) or word
+    return (
+        word.strip("".join(letter for letter in word if category(letter).startswith("P"))) or word
+    )

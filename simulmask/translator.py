@@ -52,10 +52,10 @@ class Translator:
 
     @takes(EngineOptions, Settings)
     def __init__(self, model: PreTrainedModel, setup: Setup, **settings: Any) -> None:
-        self.model, self.device, request = model.eval(), input_device(model), setup.request
+        self.model, self.device, task = model.eval(), input_device(model), setup.task
         self.config = DecodingConfig(
             model=ModelConfig(name=model.name_or_path or type(model).__name__),
-            position_offset=request.position_offset,
+            position_offset=task.position_offset,
             **EngineOptions.take_from(settings),
         )
         self.loaded_state: str | None = None  # while it lasts, files stand for the model
@@ -182,7 +182,7 @@ class Translator:
                 elif (piece := next(pieces, None)) is None:
                     live.source.close()
                 else:
-                    live.source.feed(piece + live.rules.setup.request.source.unit.gap)
+                    live.source.feed(piece + live.rules.setup.task.source.unit.gap)
         finally:
             live.cancel()
         if live.error:
@@ -272,12 +272,12 @@ class Translator:
     def _new_engine(self, batch_size: int) -> Engine:
         setup = self.setup
         record = CudaGraphs(self.device) if self.config.cuda_graphs else None
-        runner = setup.card.admission.runner(self.model, setup.plan, record)
+        runner = setup.card.admission.runner(self.model, setup.layout, record)
         backend = LocalBackend(
             runner, setup.card.admission.capabilities, batch_size, self.config.max_cache_tokens
         )
         # Or the first sentence would wait for it.
-        runner.encode_prefixes(backend.cache, [setup.plan.new_tape()])
+        runner.encode_prefixes(backend.cache, [setup.layout.new_tape()])
         return Engine(backend)
 
 

@@ -25,7 +25,9 @@ def answer(arguments: list[str]) -> str:
         *before, word = line[: int(os.environ.get("COMP_POINT", len(line)))].split(" ")
         offered = _candidates(list(filter(None, before[1:])), word)
         # bash takes what follows = for a word of its own.
-        return "\n".join(offer[word.rfind("=") + 1 :] for offer in offered if offer.startswith(word))
+        return "\n".join(
+            offer[word.rfind("=") + 1 :] for offer in offered if offer.startswith(word)
+        )
     if script := next(filter(None, map(_SCRIPTS.get, arguments)), None):
         return script
     raise InputError('completion is for bash: eval "$(simulmask -sc install=bash)"')

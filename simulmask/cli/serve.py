@@ -61,7 +61,7 @@ def make(config: ServeConfig) -> "uvicorn.Server":
         require_extra("speech", "soxr")
         if config.limits.listeners:
             recogniser = partial(build.recogniser, config, setup)
-            listening = Listening(recogniser, setup.request.source, config.limits)
+            listening = Listening(recogniser, setup.task.source, config.limits)
     app = create_app(
         translating, listening, Access(config.token, config.origins), config.model.name
     )
@@ -90,10 +90,13 @@ def _choices(group: str, own: Mapping[str, Any]) -> dict[str, "Offered"]:
 
     shipped = {name: read(name) for name in options(group) if name != "custom"}
     name = next(
-        (name for name, choice in shipped.items() if choice["_target_"] == own["_target_"]), "custom"
+        (name for name, choice in shipped.items() if choice["_target_"] == own["_target_"]),
+        "custom",
     )
     # One that holds an object, such as a second model, is offered only as the server's own.
-    plain = {key: choice for key, choice in shipped.items() if dict not in map(type, choice.values())}
+    plain = {
+        key: choice for key, choice in shipped.items() if dict not in map(type, choice.values())
+    }
     every = {name: own} | plain | {name: own}
     return {name: Offered(*_kind_and_settings(choice)) for name, choice in every.items()}
 

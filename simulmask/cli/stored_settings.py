@@ -17,7 +17,10 @@ _NOT_REPEATED = "output_dir", "overwrite", "run"
 def primary_config(command: str, arguments: list[str]) -> tuple[str, list[str]]:
     """The name of the config for Hydra to start from, and the arguments to give it."""
     overrides = [typed for typed in arguments if "=" in typed and not typed.startswith("-")]
-    typed = {override.key_or_group: override for override in OverridesParser.create().parse_overrides(overrides)}
+    typed = {
+        override.key_or_group: override
+        for override in OverridesParser.create().parse_overrides(overrides)
+    }
     if "run" not in typed or typed["run"].value() is None:
         return command, arguments
     if typed["run"].is_sweep_override():

@@ -43,7 +43,9 @@ def prepare(arguments: list[str]) -> tuple[list[str], set[str]]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if _GPUS in os.environ:
         os.environ[_SWEEPS_GPUS] = os.environ[_GPUS]
-    return flags + overrides, {override.key_or_group for override in parsed if override.is_sweep_override()}
+    return flags + overrides, {
+        override.key_or_group for override in parsed if override.is_sweep_override()
+    }
 
 
 def sweep_folder(output_dir: str | None) -> str:

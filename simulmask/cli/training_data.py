@@ -49,9 +49,13 @@ def _read_part(config: TrainConfig, part: Mapping[str, Any]) -> list[Corpus | No
 
     def labelled(corpus: Corpus) -> Corpus:
         rows = corpus.languages or [("", "")] * len(corpus.sources)
-        return replace(corpus, languages=[(first or source, other or target) for first, other in rows])
+        return replace(
+            corpus, languages=[(first or source, other or target) for first, other in rows]
+        )
 
-    return [corpus and labelled(corpus) for corpus in _read(replace(config, data=data, **languages))]  # type: ignore[arg-type]
+    return [
+        corpus and labelled(corpus) for corpus in _read(replace(config, data=data, **languages))
+    ]  # type: ignore[arg-type]
 
 
 def _read(config: TrainConfig) -> tuple[Corpus, Corpus | None]:

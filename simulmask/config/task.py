@@ -89,7 +89,7 @@ class TaskConfig(LanguageOptions):
     device: str = setting("auto", "auto: CUDA if there is one, else the CPU", free=True)
 
     @property
-    def task(self) -> dict[str, Any]:
-        """The keywords of a `Setup` that need no more resolving."""
+    def setup_keywords(self) -> dict[str, Any]:
+        """Those that `Setup.resolve` takes as they are."""
         names = "source_lang", "target_lang", "fields", "positions", "position_offset"
         return {name: getattr(self, name) for name in names}

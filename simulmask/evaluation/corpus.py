@@ -27,7 +27,7 @@ def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
             raise InputError(
                 "segment.context needs segment=auto, or documents: data.docids or data.segments"
             )
-        corpus.require_one_pair(setup.request.source, setup.request.target, "segment.context")
+        corpus.require_one_pair(setup.task.source, setup.task.target, "segment.context")
     if segmenter.context or not are_sentences:
         setup.varied(fields={})
     for index, sentence in enumerate(corpus.sources if are_sentences else ()):
@@ -42,7 +42,7 @@ def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
         source = own.whole_source(sentence, corpus.label(index))
         _arrivals(corpus, index, len(source.words))
     for checked in setups.values() if corpus.references else ():
-        quality_metrics(checked.request.target)
+        quality_metrics(checked.task.target)
 
 
 def translate_corpus(
@@ -61,7 +61,7 @@ def translate_corpus(
     results: Iterator[tuple[int, Translation]]
     if segmenter and not segmenter.keeps_lines:
         talks = document_sentences(translator, segmenter, ((n, sources[n]) for n in order))
-        unit = translator.setup.request.target.unit
+        unit = translator.setup.task.target.unit
         results = ((index, join_sentences(sentences, unit)) for index, sentences in talks)
     elif segmenter and segmenter.context:
         results = _lines_in_context(translator, segmenter, corpus, set(order))
@@ -89,7 +89,9 @@ def lines_to_translate(corpus: Corpus, wanted: set[int]) -> list[list[int]]:
     documents = document_lines(corpus.docids or [""] * len(corpus.sources))
     lasts = (max(wanted.intersection(lines), default=-1) for lines in documents)
     return [
-        [*range(lines[0], last + 1)] for lines, last in zip(documents, lasts, strict=True) if last >= 0
+        [*range(lines[0], last + 1)]
+        for lines, last in zip(documents, lasts, strict=True)
+        if last >= 0
     ]
 
 
@@ -99,7 +101,7 @@ def _sentence(corpus: Corpus, index: int, setup: Setup) -> Sentence:
 
 
 def _fields(corpus: Corpus, index: int, setup: Setup) -> dict[str, str]:
-    return corpus.fields_of(index, setup.request.wording.field_names)
+    return corpus.fields_of(index, setup.task.wording.field_names)
 
 
 def _languages(corpus: Corpus, index: int) -> dict[str, Any]:
@@ -114,7 +116,10 @@ def as_instance(corpus: Corpus, index: int, result: Translation, seconds: float)
     delays: list[float] = list(result.delays)
     clocks = milliseconds(result.timing.writes)
     if (changes := result.last_changes) is not None:
-        delays, clocks = [change["delay"] for change in changes], [change["clock"] for change in changes]
+        delays, clocks = (
+            [change["delay"] for change in changes],
+            [change["clock"] for change in changes],
+        )
     return Instance(
         index=index,
         source=corpus.sources[index],

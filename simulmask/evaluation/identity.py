@@ -57,13 +57,13 @@ def run_identity(
     more_digests: Mapping[str, str],
 ) -> Identity:
     """All in `eval`'s settings that decides the output, with `auto` and `null` resolved."""
-    request, model, glossary = setup.request, config["model"], config["logits"]["glossary"]
+    task, model, glossary = setup.task, config["model"], config["logits"]["glossary"]
     name = os.path.expanduser(model["name"])
     dtype = choose_dtype(model["dtype"], choose_device(config["device"]))
-    terms = read_glossary(glossary, request.source, request.target) if glossary else None
-    digests = code_digests({key: value for key, value in config.items() if key != "metrics"}) | dict(
-        more_digests
-    )
+    terms = read_glossary(glossary, task.source, task.target) if glossary else None
+    digests = code_digests(
+        {key: value for key, value in config.items() if key != "metrics"}
+    ) | dict(more_digests)
     if not (weights := digests.pop(_WEIGHTS, None)):
         weights, digests = fingerprint(name), part_fingerprints(name, setup.card) | digests
     if code_digests(config["segment"]):  # it need not keep its arguments as fields
@@ -79,9 +79,9 @@ def run_identity(
         digests[RECORDINGS] = digest(recordings.values())
         corpus = replace(corpus, sources=list(map(recordings.__getitem__, corpus.sources)))
         digests["the speech model"] = fingerprint(config["speech"]["model"])
-    if (edition := request.edition) > 1:
-        digests["the prompt"] = digest([str(edition), str(setup.plan.prompt_text)])
-    if names := request.wording.field_names:
+    if (edition := task.edition) > 1:
+        digests["the prompt"] = digest([str(edition), str(setup.layout.prompt_text)])
+    if names := task.wording.field_names:
         digests["the prompt's fields"] = corpus.fields_digest(names)
     if corpus.fields and any(key.startswith(CODE) for key in digests):  # which may read any
         digests["the corpus's other columns"] = digest(map(str, corpus.fields))
@@ -97,11 +97,11 @@ def run_identity(
         "model.dtype": str(dtype).removeprefix("torch."),
         "model.weights": rounding if rounding in (Weights.INT8, *BITS_AND_BYTES) else "exact",
         "model.ignore_checkpoint": model["ignore_checkpoint"],
-        "source_lang": request.source.code,
-        "target_lang": request.target.code,
-        "cache": str(request.cache),
-        "positions": request.positions,
-        **flatten({"prompt": json.loads(json.dumps(asdict(request.wording)))}),
+        "source_lang": task.source.code,
+        "target_lang": task.target.code,
+        "cache": str(task.cache),
+        "positions": task.positions,
+        **flatten({"prompt": json.loads(json.dumps(asdict(task.wording)))}),
         **flatten(config, without=(*free, *_RESOLVED)),
         "logits.glossary": terms and digest(map(str, terms)),
     }
@@ -132,6 +132,6 @@ def prompted_as_stored(setup: Setup, record: Mapping[str, Any] | None) -> Setup:
     if setup.card.record or not (edition := older.prompt_edition(record or {})):
         return setup
     setup = setup.amended(edition=edition, prompt=None)
-    is_chat = setup.vocabulary.tokenizer.chat_template and setup.request.wording.chat is not False
-    text = older.chat_prompt(record or {}, setup.plan.prompt.describe(setup.vocabulary))
+    is_chat = setup.vocabulary.tokenizer.chat_template and setup.task.wording.chat is not False
+    text = older.chat_prompt(record or {}, setup.layout.prompt.describe(setup.vocabulary))
     return setup.amended(prompt=text) if is_chat and text else setup

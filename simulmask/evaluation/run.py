@@ -94,17 +94,17 @@ def evaluate(
     """
     own, segmenter = translator.settings.override(**settings), segmenter or Lines()
     setup = translator.setup.varied(own.source_lang, own.target_lang, own.prompt)
-    setup = setup.amended(fields={**setup.request.fields, **own.fields}) if own.fields else setup
-    request, digests = setup.request, memory_digests(translator)
+    setup = setup.amended(fields={**setup.task.fields, **own.fields}) if own.fields else setup
+    task, digests = setup.task, memory_digests(translator)
     resolved: dict[str, Any] = {
         "model": replace(translator.config.model, dtype=str(translator.model.dtype).split(".")[1]),
         "device": str(translator.device),
-        "source_lang": request.source.code,
-        "target_lang": request.target.code,
-        "prompt": PromptConfig.of(request.wording),
-        "fields": request.fields,
-        "cache": request.cache,
-        "positions": request.positions,
+        "source_lang": task.source.code,
+        "target_lang": task.target.code,
+        "prompt": PromptConfig.of(task.wording),
+        "fields": task.fields,
+        "cache": task.cache,
+        "positions": task.positions,
         "segment": segmenter,
     }
     seed = (given := vars(own).copy()).pop("seed")
@@ -119,7 +119,7 @@ def evaluate(
     )
     check_in_step(corpus := Corpus.of(sources, references, columns=columns), config.data.accept)
     if not segmenter.keeps_lines:
-        corpus = join_lines(corpus, request.source, request.target)
+        corpus = join_lines(corpus, task.source, task.target)
     for text in translator.setup.warnings:
         warn(text)
     files = [
@@ -168,10 +168,10 @@ class Evaluation:
             warn(text)
         stored = {} if overwrite else folder.record()
         self.setup = prompted_as_stored(self.setup, stored)
-        request = self.setup.request
-        self.corpus = self.corpus.with_default_languages(request.source, request.target)
+        task = self.setup.task
+        self.corpus = self.corpus.with_default_languages(task.source, task.target)
         check_corpus(self.corpus, self.setup, self.segmenter)
-        check_sides(self.corpus, request.source, request.target, config.data.accept)
+        check_sides(self.corpus, task.source, task.target, config.data.accept)
         check_scorable(self.corpus, config.data.accept)
         handed = (name for name in stored.get("digests", ()) if name.startswith(HANDED_FILE))
         names = [name.removeprefix(f"{HANDED_FILE} ") for name in handed]
@@ -260,14 +260,14 @@ class Evaluation:
     def _record(self, translator: Translator) -> dict[str, Any]:
         setup = translator.setup
         return {
-            "source_lang": setup.request.source.code,
-            "target_lang": setup.request.target.code,
-            "cache": str(setup.request.cache),
-            "positions": setup.request.positions,
+            "source_lang": setup.task.source.code,
+            "target_lang": setup.task.target.code,
+            "cache": str(setup.task.cache),
+            "positions": setup.task.positions,
             "device": str(translator.device),
             "dtype": str(translator.model.dtype).removeprefix("torch."),
-            "prompt": setup.plan.prompt.describe(setup.vocabulary),
-            "prompt_edition": setup.request.edition,
+            "prompt": setup.layout.prompt.describe(setup.vocabulary),
+            "prompt_edition": setup.task.edition,
             "tier": setup.card.admission.tier,
             "source_type": "speech" if self.corpus.is_speech else "text",
             "corpus": self.corpus.name,

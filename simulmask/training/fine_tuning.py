@@ -110,7 +110,7 @@ def fine_tune(
     card = ModelCard.load(name, **config.model.card_options)
     parts = method, config.schedule, loss, policy or WaitK()
     job = FineTuning(
-        config, card, config.task | {"prompt": prompt}, corpus, held_out, *parts, files
+        config, card, config.setup_keywords | {"prompt": prompt}, corpus, held_out, *parts, files
     )
     job.run()
     return Checkpoint(job.path)
