@@ -44,7 +44,7 @@ def _read_part(config: TrainConfig, part: Mapping[str, Any]) -> list[Corpus | No
         raise InputError("a corpus of data.mix cannot be a mix itself")
     codes = (Language.from_code(str(part[key])).code if key in part else "" for key in _LANGUAGES)
     source, target = codes
-    languages = {"source_lang": source or config.source_lang}
+    languages: dict[str, Any] = {"source_lang": source or config.source_lang}
     languages["target_lang"] = target or config.target_lang
 
     def labelled(corpus: Corpus) -> Corpus:
@@ -53,9 +53,8 @@ def _read_part(config: TrainConfig, part: Mapping[str, Any]) -> list[Corpus | No
             corpus, languages=[(first or source, other or target) for first, other in rows]
         )
 
-    return [
-        corpus and labelled(corpus) for corpus in _read(replace(config, data=data, **languages))
-    ]  # type: ignore[arg-type]
+    own_config = replace(config, data=data, **languages)
+    return [corpus and labelled(corpus) for corpus in _read(own_config)]
 
 
 def _read(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
