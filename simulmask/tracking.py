@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
@@ -15,25 +15,23 @@ from simulmask.files import read_text
 from simulmask.hashing import digest
 from simulmask.runs.run import Run
 
-
-class Tracker:
-    def __init__(self, run: Any = None) -> None:
-        self._run = run
-
-    def log(self, values: Mapping[str, Any]) -> None:
-        if self._run is not None:
-            with _survived():
-                self._run.log(dict(values))
+Log = Callable[[Mapping[str, Any]], None]
 
 
 @contextmanager
-def track(options: TrackingOptions, folder: Path, config: Mapping[str, Any]) -> Iterator[Tracker]:
+def track(options: TrackingOptions, folder: Path, config: Mapping[str, Any]) -> Iterator[Log]:
     run, exit_code = None, 1
     if options.mode != "disabled":
         with _survived():
             run = _start(options, _usable_mode(options), folder, config)
+
+    def log(values: Mapping[str, Any]) -> None:
+        if run is not None:
+            with _survived():
+                run.log(dict(values))
+
     try:
-        yield Tracker(run)
+        yield log
         exit_code = 0
     finally:
         if run is not None:
@@ -56,7 +54,7 @@ def crashes_logged(
 
 
 def log_evaluation(
-    options: TrackingOptions, run: "Run", config: Mapping[str, Any], *, has_failed: bool
+    options: TrackingOptions, run: Run, config: Mapping[str, Any], *, has_failed: bool
 ) -> None:
     """The same scores go to the same place only once."""
     if options.mode == "disabled":
@@ -72,25 +70,21 @@ def log_evaluation(
             mark.touch()
 
 
-def _charts(run: "Run", options: TrackingOptions) -> dict[str, Any]:
+def _charts(run: Run, options: TrackingOptions) -> dict[str, Any]:
     import wandb
 
     def line(x: str, y: str, points: Any) -> Any:
         table = wandb.Table(columns=[x, y], data=sorted(points))
         return wandb.plot.line(table, x, y, title=f"{y} by {x}")
 
-    scores = run.scores.per_sentence()
-    texts = ["index", "source", "reference", "prediction", "delays"]
-    rows: Any = [
-        [*(getattr(one, name) for name in texts), *(column[row] for column in scores.values())]
-        for row, one in enumerate(run.instances)
-    ]
+    columns = ["index", "source", "reference", "prediction", "delays", *run.scores.statistics]
+    rows: Any = [[row[name] for name in columns] for row in run.table]
     delays = defaultdict(list)
     for one in run.instances:
         for word, delay in enumerate(one.delays, start=1):
             delays[word].append(delay)
     charts = {
-        "sentence_table": wandb.Table(columns=[*texts, *scores], data=rows),
+        "sentence_table": wandb.Table(columns=columns, data=rows),
         "path": line("target word", "source read", ([w, fmean(d)] for w, d in delays.items())),
     }
     if options.group:  # the settings finished so far, so the last run has the whole curve

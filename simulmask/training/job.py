@@ -59,12 +59,12 @@ class FineTuning:
     def __post_init__(self) -> None:
         config = self.config
         self.name, self.path = config.model.path, Path(config.output_dir).expanduser()
-        self.options, self.lora, self.decision = config.train, config.lora, config.decision
         self.digests: dict[str, str] = {}  # of what `config` cannot name
         self.described = describe(config.to_mapping(), self.digests)
 
     def run(self) -> None:
-        overwrite, accept = self.config.overwrite, self.config.data.accept
+        options, overwrite = self.config.train, self.config.overwrite
+        accept = self.config.data.accept
         self._check()
         folder, identity = TrainingFolder(self.path, self.inputs), self._identity()
         folder.check(identity, overwrite=overwrite)
@@ -73,13 +73,13 @@ class FineTuning:
             return
 
         setup = self._setup(None if overwrite else folder.latest_state())
-        device, batch_size = choose_device(self.config.device), self.config.batch_size
+        device = choose_device(self.config.device)
         dtype = choose_dtype(self.config.model.dtype, device)
-        arguments = training_arguments(self.options, batch_size, device, dtype, self._sharding)
+        arguments = training_arguments(self.config, device, dtype)
         is_main = arguments.process_index == 0
 
         def examples(corpus: Corpus, context: int = 0) -> Examples:
-            pairs = Pairs(corpus, setup, self.options.max_length)
+            pairs = Pairs(corpus, setup, options.max_length)
             check_sides(pairs.corpus, setup.request.source, setup.request.target, accept)
             if is_main:
                 print(f"{corpus.name}: {pairs.summary()}", flush=True)
@@ -87,42 +87,36 @@ class FineTuning:
             made.draw(0, "")  # a faulty schedule raises
             return made
 
-        streams = self.options.validate_streaming
+        training, validation = examples(self.corpus, options.context or 0), None
+        if self.held_out:
+            policy = self.policy if options.validate_streaming else None
+            validation = Validation(examples(self.held_out), policy, accept)
         loop = Loop(
-            examples(self.corpus, self.options.context or 0),
-            Validation(examples(self.held_out), self.policy if streams else None, accept)
-            if self.held_out
-            else None,
-            *(batch_size, self.options, self.lora, arguments, folder, identity, self.loss),
-            *(self.decision, self._adapter, self._earlier_steps(identity, overwrite=overwrite)),
+            *(self.config, training, validation, arguments, folder, identity, self.loss),
+            *(self._adapter, self._earlier_steps(identity)),
         )
-        _check_prompts_differ(loop.examples.pairs)
-        spacings = self.options.save_every, self.options.keep_best and self.options.validate_every
+        _check_prompts_differ(training.pairs)
+        spacings = options.save_every, options.keep_best and options.validate_every
         steps = range(1, loop.dataset.steps)
         saved = {step for every in spacings if every for step in steps[every - 1 :: every]}
         folder.check_room(self.card.tokenizer, saved)
         model = self._load(setup, dtype, arguments)
         with folder.outputs.locked() if is_main else nullcontext():
             folder.check(identity, overwrite=overwrite)  # now that it cannot change
-            with track(
-                self.config.wandb if is_main else TrackingOptions(), self.path, self.described
-            ) as tracker:
-                loop.run(model, tracker, overwrite=overwrite)
+            wandb = self.config.wandb if is_main else TrackingOptions()
+            with track(wandb, self.path, self.described) as log:
+                loop.run(model, log)
         if is_main:
             print(f"Saved in {folder.path}: {self.method.name}, {setup.summary}")
 
     @property
-    def _sharding(self) -> Mapping[str, Any]:
-        return self.config.parallel.get("fsdp") or {}
-
-    @property
     def _adapter(self) -> str | None:
         """One to go on with. Without `lora.rank` it is merged, and all weights are tuned."""
-        return self.name if self.card.base and self.lora.rank else None
+        return self.name if self.card.base and self.config.lora.rank else None
 
-    def _earlier_steps(self, identity: Identity, *, overwrite: bool) -> int:
+    def _earlier_steps(self, identity: Identity) -> int:
         """Those that the model has had on these very batches, which need not come again."""
-        if not overwrite and (begun := read_training(self.path)):
+        if not self.config.overwrite and (begun := read_training(self.path)):
             return int(begun.get("earlier_steps", 0))
         run = read_training(Path(self.name)) or {"settings": {}}
         if any(run["settings"].get(key) != identity.settings[key] for key in _BATCH_SETTINGS):
@@ -132,21 +126,16 @@ class FineTuning:
 
     def _check(self) -> None:
         if self._adapter:
-            check_adapter(self._adapter, self.lora)
+            check_adapter(self._adapter, self.config.lora)
             if self.card.record and self.card.record.load_in_4bit:
-                self.lora = replace(self.lora, load_in_4bit=True)
-        if self.options.keep_best and not self.held_out:
+                lora = replace(self.config.lora, load_in_4bit=True)
+                self.config = replace(self.config, lora=lora)
+        if self.config.train.keep_best and not self.held_out:
             raise InputError("train.keep_best needs validation data")
         check_loss(self.loss)
-        for kind, own in {
-            Method: self.method,
-            Schedule: self.schedule,
-            Policy: self.policy,
-        }.items():
-            if not isinstance(own, kind):
-                raise InputError(
-                    f"{kind.__name__.lower()} must be a {kind.__name__}, not {own!r:.60}"
-                )
+        check("method", self.method, Method)
+        check("schedule", self.schedule, Schedule)
+        check("policy", self.policy, Policy)
         for corpus in filter(None, (self.corpus, self.held_out)):
             if self.schedule.needs_alignments != (corpus.alignments is not None):
                 raise InputError("schedule=alignment and data.alignment go together")
@@ -156,24 +145,20 @@ class FineTuning:
 
     def _identity(self) -> Identity:
         config, wording = self.described, self.task["prompt"]
-        free = (
-            *TrainConfig.free_settings(),
-            "policy",
-            "data",
-            *["loss"] * (type(self.loss) is Loss),
-        )  # 0.1.0 had no other
-        free += () if self.decision.label else ("decision",)
+        free = (*TrainConfig.free_settings(), "policy", "data")
+        free += ("loss",) if type(self.loss) is Loss else ()  # 0.1.0 had no other
+        free += () if self.config.decision.label else ("decision",)
         digests = {"the model": fingerprint(self.name)} | part_fingerprints(self.name, self.card)
         digests |= code_digests([config[key] for key in ("method", "schedule", "loss")])
         if wording.field_names:
             digests["the prompt's fields"] = self.corpus.fields_digest(wording.field_names)
         if wording.examples:
             digests["the prompt's examples"] = digest(map(str, wording.examples))
-        if self.options.context:
+        if self.config.train.context:
             digests["the documents"] = digest(self.corpus.docids or ())
         settings = flatten(config, without=free) | {"data": self.corpus.digest()}
-        if self.options.keep_best and self.held_out:  # validation then decides the result
-            settings["train.validate_every"] = self.options.validate_every
+        if self.config.train.keep_best and self.held_out:  # validation then decides the result
+            settings["train.validate_every"] = self.config.train.validate_every
             settings["data.validation"] = self.held_out.digest()
             settings |= flatten({"policy": describe(self.policy, digests)})
             digests |= handed_files(self.card, self.policy)
@@ -189,7 +174,7 @@ class FineTuning:
         depth = setup.family.decoder_layers(self.card.config)
         for layer in getattr(self.loss, "hidden_layers", ()):
             check("a loss's hidden layer", layer, int, least=-depth - 1, most=depth)
-        self.decision.layer_among(depth)
+        self.config.decision.layer_among(depth)
         return setup
 
     def _languages(self) -> dict[str, str | None]:
@@ -204,13 +189,12 @@ class FineTuning:
     def _load(
         self, setup: Setup, dtype: torch.dtype, arguments: TrainingArguments
     ) -> PreTrainedModel:
-        dtype = dtype if self.lora.rank else torch.float32  # weights that learn need the precision
-        is_handed_out = (
-            self._sharding.get("cpu_ram_efficient_loading") and not self.lora.load_in_4bit
-        )
+        lora, sharding = self.config.lora, self.config.parallel.get("fsdp") or {}
+        dtype = dtype if lora.rank else torch.float32  # weights that learn need the precision
+        is_handed_out = sharding.get("cpu_ram_efficient_loading") and not lora.load_in_4bit
         if is_handed_out and arguments.process_index:
             return without_weights(setup.card, dtype)
-        weights = "4bit" if self.lora.load_in_4bit else "stock"
+        weights = "4bit" if lora.load_in_4bit else "stock"
         place = "cpu" if is_handed_out else arguments.device
         name, card = self.name, setup.card
         if self._adapter and card.base:

@@ -19,7 +19,8 @@ from transformers import (
     set_seed,
 )
 
-from simulmask.config.training import VALIDATION_SCORES, DecisionOptions, LoraOptions, TrainOptions
+from simulmask.config.commands import TrainConfig
+from simulmask.config.training import VALIDATION_SCORES
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import translate_corpus
 from simulmask.policies import Policy
@@ -27,7 +28,7 @@ from simulmask.runs.checkpoint import TrainingRecord
 from simulmask.runs.identity import Identity
 from simulmask.runs.training_folder import TrainingFolder
 from simulmask.scoring.scores import score
-from simulmask.tracking import Tracker
+from simulmask.tracking import Log
 from simulmask.training.decision import learn_decision
 from simulmask.training.examples import Examples, RunDataset
 from simulmask.training.losses import LossFunction
@@ -90,54 +91,53 @@ def best_step(history: Sequence[Mapping[str, Any]], name: str | None) -> int | N
 
 @dataclass(frozen=True)
 class Loop:
+    config: TrainConfig
     examples: Examples
     validation: Validation | None
-    batch_size: int
-    options: TrainOptions
-    lora: LoraOptions
     arguments: TrainingArguments
     folder: TrainingFolder
     identity: Identity
     loss: LossFunction
-    decision: DecisionOptions
     adapter: str | None  # to go on from
     earlier_steps: int  # that the model has had on the same batches
 
     @property
     def dataset(self) -> RunDataset:
-        return RunDataset(self.examples, self.batch_size, self.options, self.earlier_steps)
+        return RunDataset(
+            self.examples, self.config.batch_size, self.config.train, self.earlier_steps
+        )
 
     @property
     def record(self) -> TrainingRecord:
-        pairs = self.examples.pairs
-        record = pairs.setup.record(self.examples.method.name, load_in_4bit=self.lora.load_in_4bit)
+        pairs, lora = self.examples.pairs, self.config.lora
+        record = pairs.setup.record(self.examples.method.name, load_in_4bit=lora.load_in_4bit)
         languages = tuple(pairs.language_pairs)
         return replace(record, language_pairs=languages) if len(languages) > 1 else record
 
-    def run(self, model: PreTrainedModel, tracker: Tracker, *, overwrite: bool = False) -> None:
+    def run(self, model: PreTrainedModel, log: Log) -> None:
         """The main process holds the folder's lock."""
         folder, is_main = self.folder, self.arguments.process_index == 0
-        if is_main and overwrite and folder.outputs.written():
+        if is_main and self.config.overwrite and folder.outputs.written():
             folder = folder.successor(self.identity)
         (folder,) = broadcast_object_list([folder])
         try:
-            self._train(model, tracker, folder)
+            self._train(model, log, folder)
         finally:
             if is_main:
                 folder.outputs.tidy()
         if is_main and folder != self.folder:
             self.folder.outputs.succeed()
 
-    def _train(self, model: PreTrainedModel, tracker: Tracker, folder: TrainingFolder) -> None:
+    def _train(self, model: PreTrainedModel, log: Log, folder: TrainingFolder) -> None:
         pairs, is_main = self.examples.pairs, self.arguments.process_index == 0
         run = self.identity.to_record() | {"pairs": len(pairs), "skipped": dict(pairs.skipped)}
         run["earlier_steps"] = self.earlier_steps
         self.arguments.output_dir = str(folder.outputs.draft)
-        if self.options.gradient_checkpointing:
+        if self.config.train.gradient_checkpointing:
             enable_gradient_checkpointing(model)
-        set_seed(self.options.seed)  # the adapters start at random
+        set_seed(self.config.train.seed)  # the adapters start at random
         trainer = PackedTrainer(
-            model=with_lora(model, self.lora, self.adapter),
+            model=with_lora(model, self.config.lora, self.adapter),
             args=self.arguments,
             train_dataset=self.dataset,
             data_collator=collate,
@@ -146,7 +146,7 @@ class Loop:
         trainer.masked_pass, trainer.loss = MaskedPass(model, pairs.setup), self.loss
         wait_for_all = trainer.accelerator.wait_for_everyone
         trainer.remove_callback(PrinterCallback)
-        steps = _Steps(self, model, folder, tracker, wait_for_all)
+        steps = _Steps(self, model, folder, log, wait_for_all)
         trainer.add_callback(steps)
 
         if is_main:
@@ -158,14 +158,14 @@ class Loop:
         with closing(steps):
             trainer.train(resume_from_checkpoint=str(state) if state else None)
         history = trainer.state.log_history
-        best = best_step(history, name := self.options.keep_best)
+        best = best_step(history, name := self.config.train.keep_best)
         run["steps"] = best or trainer.state.global_step
         if is_main and best:
             print(f"Keeping step {best}, which has the best {name}")
         elif is_main and name:
             warn(f"no validation gave a {name}, so the last step is kept")
         trainer.save_model()
-        if self.decision.label:
+        if self.config.decision.label:
             with whole_weights(trainer.model_wrapped):
                 self._learn_decision(model, folder)
         wait_for_all()
@@ -176,32 +176,27 @@ class Loop:
 
     def _learn_decision(self, model: PreTrainedModel, folder: TrainingFolder) -> None:
         """From the pairs that would have come next, which the model is least likely to know."""
-        dataset, pairs = self.dataset, self.examples.pairs
-        unseen = [dataset[len(dataset) + n].pair for n in range(self.decision.sentences)]
+        dataset, setup, config = self.dataset, self.examples.pairs.setup, self.config
+        unseen = [dataset[len(dataset) + n].pair for n in range(config.decision.sentences)]
         if is_main := self.arguments.process_index == 0:
             print(f"Learning when to write, on {len(unseen):,} sentences", file=sys.stderr)
-        decision = learn_decision(model, pairs.setup, unseen, self.decision, self.options.seed)
+        decision = learn_decision(model, setup, unseen, config.decision, config.train.seed)
         if is_main:
             decision.write(folder.outputs.draft)
 
 
+@dataclass(eq=False)
 class _Steps(TrainerCallback):
     """Progress, validation, and publishing each state that is saved."""
 
-    def __init__(
-        self,
-        job: Loop,
-        model: PreTrainedModel,
-        folder: TrainingFolder,
-        tracker: Tracker,
-        wait_for_all: Callable[[], None],
-    ) -> None:
+    loop: Loop
+    model: PreTrainedModel
+    folder: TrainingFolder
+    log: Log
+    wait_for_all: Callable[[], None]
+
+    def __post_init__(self) -> None:
         self._bar: tqdm[Any] = tqdm(disable=True)
-        self._job = job
-        self._model = model
-        self._folder = folder
-        self._tracker = tracker
-        self._wait_for_all = wait_for_all
 
     def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
         self._bar = tqdm(
@@ -213,20 +208,20 @@ class _Steps(TrainerCallback):
 
     def on_step_end(self, args: Any, state: TrainerState, control: Any, **extra: Any) -> None:
         self._bar.update()
-        job, step = self._job, state.global_step
-        every = job.options.validate_every
-        if job.validation and (step == state.max_steps or (every and step % every == 0)):
+        validation, options, step = self.loop.validation, self.loop.config.train, state.global_step
+        every = options.validate_every
+        if validation and (step == state.max_steps or (every and step % every == 0)):
             with whole_weights(extra["model"]):
-                metrics = job.validation.run(self._model, args.per_device_train_batch_size)
+                metrics = validation.run(self.model, args.per_device_train_batch_size)
             entry = {f"validation_{name}": value for name, value in metrics.items()}
             state.log_history.append({**entry, "step": step})  # type: ignore[dict-item]
-            self._tracker.log({**entry, "step": step})
+            self.log({**entry, "step": step})
             if state.is_world_process_zero:
                 shown = (
                     f"{name} {value:.2f}" for name, value in metrics.items() if value is not None
                 )
                 self._bar.write(f"Validation at step {step}: {', '.join(shown)}")
-        best, patience = best_step(state.log_history, job.options.keep_best), job.options.patience
+        best, patience = best_step(state.log_history, options.keep_best), options.patience
         control.should_save |= best == step
         if best and every and patience and step - best >= patience * every:
             control.should_training_stop = True
@@ -236,7 +231,7 @@ class _Steps(TrainerCallback):
             if best and best < step:
                 # Only now, or the Trainer would have asked for an evaluation of its own.
                 args.load_best_model_at_end = True
-                state.best_model_checkpoint = str(self._folder.path / f"checkpoint-{best}")
+                state.best_model_checkpoint = str(self.folder.path / f"checkpoint-{best}")
 
     def on_log(self, args: Any, state: TrainerState, control: Any, **extra: Any) -> None:
         logs = extra["logs"]
@@ -246,14 +241,14 @@ class _Steps(TrainerCallback):
             if not isfinite(logs["loss"]):
                 raise InputError("the loss is no longer finite: lower train.learning_rate")
             self._bar.set_postfix(loss=f"{logs['loss']:.3f}")
-            self._tracker.log({**logs, "step": state.global_step})
+            self.log({**logs, "step": state.global_step})
 
     def on_save(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
-        self._wait_for_all()
+        self.wait_for_all()
         if state.is_world_process_zero:
-            best = best_step(state.log_history, self._job.options.keep_best)
-            self._folder.publish_state(state.global_step, best, self._job.record)
-        self._wait_for_all()
+            best = best_step(state.log_history, self.loop.config.train.keep_best)
+            self.folder.publish_state(state.global_step, best, self.loop.record)
+        self.wait_for_all()
 
     def close(self) -> None:
         self._bar.close()

@@ -1,6 +1,6 @@
 """The transformers Trainer, on packed masked passes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.distributed.fsdp import FSDPModule
 from transformers import PreTrainedModel, Trainer, TrainingArguments
 
-from simulmask.config.training import LoraOptions, TrainOptions
+from simulmask.config.commands import TrainConfig
+from simulmask.config.training import LoraOptions
 from simulmask.errors import InputError, first_line
 from simulmask.models.architecture import text_config
 from simulmask.models.loading import explained
@@ -75,13 +76,10 @@ def collate(examples: list[Example]) -> dict[str, list[Example]]:
 
 
 def training_arguments(
-    options: TrainOptions,
-    batch_size: int,
-    device: torch.device,
-    dtype: torch.dtype,
-    fsdp: Mapping[str, Any] | None = None,
+    config: TrainConfig, device: torch.device, dtype: torch.dtype
 ) -> TrainingArguments:
     """Also joins the other processes, if a launcher started any."""
+    options, batch_size, fsdp = config.train, config.batch_size, config.parallel.get("fsdp")
     if fsdp and device.type not in SHARDING_DEVICES:
         raise InputError("parallel=fsdp needs GPUs")
     if device.index:
