@@ -170,11 +170,8 @@ class RunDataset(Dataset[Example]):
 def _resampled(weights: Mapping[int, float], random: Random) -> list[int]:
     """As many again: each item, and each corpus, as often as its weight says, to within one."""
     items = sorted(weights, key=weights.__getitem__)
-    ends, offset, count = (
-        [*accumulate(map(weights.__getitem__, items))],
-        random.random(),
-        len(items),
-    )
+    ends = list(accumulate(map(weights.__getitem__, items)))
+    offset, count = random.random(), len(items)
     points = ((step + offset) / count * ends[-1] for step in range(count))
     return random.sample(
         [items[bisect_right(ends, point, hi=count - 1)] for point in points], count

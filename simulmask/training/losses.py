@@ -1,6 +1,6 @@
 """What a loss is given, and what it answers."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -37,31 +37,30 @@ class Batch:
     @cached_property
     def labels(self) -> Tensor:
         """[rows]: the token that each should predict."""
-        return self._column(lambda _, one: one.labels)
+        return self._column(example.labels for example in self.examples)
 
     @cached_property
     def chunk(self) -> Tensor:
         """[rows]: the label's chunk, from 0. The end token has one of its own."""
-        return self._column(lambda _, one: one.chunks)
+        return self._column(example.chunks for example in self.examples)
 
     @cached_property
     def words_read(self) -> Tensor:
         """[rows]: how many source words each sees."""
-        return self._column(lambda _, one: one.words_read)
+        return self._column(example.words_read for example in self.examples)
 
     @cached_property
     def source_length(self) -> Tensor:
         """[rows]: how many words its whole source has."""
-        return self._column(lambda _, one: [len(one.pair.words)] * len(one.rows))
+        return self._column([len(pair.words)] for pair in self.pairs)[self.sentence]
 
     @cached_property
     def sentence(self) -> Tensor:
         """[rows]: an index into `pairs`."""
-        return self._column(lambda number, one: [number] * len(one.rows))
+        return self._column([n] * len(example.rows) for n, example in enumerate(self.examples))
 
-    def _column(self, part: Callable[[int, Example], Sequence[int]]) -> Tensor:
-        values = [value for pair in enumerate(self.examples) for value in part(*pair)]
-        return torch.tensor(values, device=self.logits.device)
+    def _column(self, parts: Iterable[Sequence[int]]) -> Tensor:
+        return torch.tensor([value for part in parts for value in part], device=self.logits.device)
 
 
 class Loss:
@@ -89,9 +88,8 @@ CROSS_ENTROPY = Loss()
 def check_loss(loss: Any) -> None:
     if not callable(loss) or isinstance(loss, type):
         raise InputError(f"loss must be a Loss or a function of a Batch, not {loss!r:.60}")
-    parts = (
-        one for one in (loss, *getattr(loss, "__dict__", {}).values()) if isinstance(one, nn.Module)
-    )
+    held = loss, *getattr(loss, "__dict__", {}).values()
+    parts = (part for part in held if isinstance(part, nn.Module))
     if any(weight.requires_grad for part in parts for weight in part.parameters()):
         raise InputError(
             "a loss's own weights would not be trained: call requires_grad_(False) on them"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from simulmask.corpora.alignments import parse_links
@@ -74,11 +74,17 @@ class Pairs:
         """After up to so many earlier sentences of its document, as far as there is room."""
         line = self.lines[index]
         setup, (source, target) = self._setup(line), self._texts(line)
-        pair = _cut(setup, source, target, self._links(line), self._context(line, sentences))
-        return replace(pair, fields=self._fields(line))
-
-    def cut(self, source: str, target: str, links: list[tuple[int, int]] | None = None) -> Pair:
-        return _cut(self.setup, source, target, links)
+        request, context = setup.request, self._context(line, sentences)
+        ids, unit = _target_ids(setup, target, context), request.target.unit
+        criteria = StopTokenCriteria(DEFAULT_CHUNK_TOKENS, setup.vocabulary.target_side, unit=unit)
+        chunks = split_chunks(ids, criteria)
+        if (links := self._links(line)) is not None:
+            # A word waits for its source from its first chunk on.
+            spans = unit_chunks([chunk.text for chunk in chunks], unit)
+            links = [(word, spans[place][0]) for word, place in links if place < len(spans)]
+        words = split_units(source, request.source.unit)
+        codes = request.source.code, request.target.code
+        return Pair(words, chunks, ids[-1], links, self._fields(line), codes, context)
 
     def summary(self) -> str:
         skipped = ", ".join(f"{self.skipped[cause]:,} {cause}" for cause in ("empty", "too long"))
@@ -149,28 +155,6 @@ def in_languages(setup: Setup, source: str, target: str) -> Setup:
 
 
 _varied = lru_cache(4096)(Setup.varied)
-
-
-def _cut(
-    setup: Setup,
-    source: str,
-    target: str,
-    links: list[tuple[int, int]] | None,
-    context: Context = NO_CONTEXT,
-) -> Pair:
-    request, ids = setup.request, _target_ids(setup, target, context)
-    unit = request.target.unit
-    criteria = StopTokenCriteria(DEFAULT_CHUNK_TOKENS, setup.vocabulary.target_side, unit=unit)
-    chunks = split_chunks(ids, criteria)
-    if links is not None:
-        # A word waits for its source from its first chunk on.
-        spans = unit_chunks([chunk.text for chunk in chunks], unit)
-        links = [(word, spans[place][0]) for word, place in links if place < len(spans)]
-    words, codes = (
-        split_units(source, request.source.unit),
-        (request.source.code, request.target.code),
-    )
-    return Pair(words, chunks, ids[-1], links, languages=codes, context=context)
 
 
 def _target_ids(setup: Setup, text: str, context: Context) -> tuple[int, ...]:
