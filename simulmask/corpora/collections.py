@@ -1,13 +1,12 @@
 """Corpora that a library fetches by name."""
 
 from dataclasses import replace
-from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 
 from simulmask.corpora.corpus import Corpus, read_lines
 from simulmask.corpora.records import Columns, from_records
-from simulmask.errors import InputError, first_line
+from simulmask.errors import InputError, first_line, require_extra
 from simulmask.text.languages import Language
 from simulmask.warning import warn
 
@@ -16,8 +15,7 @@ def read_dataset(
     name: str, subset: str | None, split: str, columns: Columns, limit: int | None
 ) -> Corpus:
     """A Hugging Face dataset: a hub id, a folder of data files, or a folder that it saved."""
-    if find_spec("datasets") is None:
-        raise InputError("data.dataset needs the datasets extra: pip install '.[datasets]'")
+    require_extra("datasets", "datasets")
     import datasets
 
     datasets.disable_progress_bars()
@@ -57,5 +55,6 @@ def read_test_set(name: str, source: Language, target: Language) -> Corpus:
         sources, references = test_set.get_source_file(pair), test_set.get_reference_files(pair)
     except OSError as error:
         raise InputError(f"cannot download {name}: {first_line(error)}") from error
-    corpus = Corpus(sources, read_lines(sources)).with_references(references)
+    corpus = Corpus(sources, read_lines(sources))
+    corpus = corpus.with_references(map(corpus.aligned_lines, references))
     return replace(corpus, name=f"{name} {pair}")

@@ -56,7 +56,7 @@ class Corpus:
         """From line-aligned files."""
         corpus = cls(str(source), read_lines(source))
         if reference is not None:
-            corpus = corpus.with_references([reference])
+            corpus = corpus.with_references([corpus.aligned_lines(reference)])
         return corpus.head(limit)
 
     @classmethod
@@ -91,10 +91,8 @@ class Corpus:
             [code and Language.from_code(code).code for code in side or ()] for side in sides
         )
         return replace(
-            corpus,
+            corpus.with_references(sets),
             languages=list(zip_longest(source_codes, target_codes, fillvalue="")) or None,
-            references=sets[0] if sets else None,
-            more_references=sets[1:],
             alignments=None if alignments is None else aligned(alignments, "alignments"),
             fields=[dict(zip(named, row, strict=True)) for row in zip(*named.values(), strict=True)]
             or None,
@@ -139,9 +137,10 @@ class Corpus:
         corpus = cls.read(source_path, target_path if target_path.exists() else None, limit)
         return replace(corpus, name="the bundled sample")
 
-    def with_references(self, paths: Sequence[str | Path]) -> "Corpus":
-        first, *more = map(self.aligned_lines, paths)
-        return replace(self, references=first, more_references=more)
+    def with_references(self, columns: Iterable[list[str]]) -> "Corpus":
+        """Each column has a line per sentence."""
+        rest = iter(columns)
+        return replace(self, references=next(rest, None), more_references=list(rest))
 
     def with_columns(self, docids: "Texts | None", weights: Sequence[float] | None) -> "Corpus":
         if isinstance(docids, str | Path):
@@ -175,33 +174,22 @@ class Corpus:
 
     def head(self, limit: int | None, start: int = 0) -> "Corpus":
         """At most `limit` sentences from `start` on, and none of the empty ones at the very end."""
-        if limit is not None:
-            check("data.limit", limit, int, least=1)
         length = max(map(_filled_length, [self.sources, self.references or []]))
         if start >= max(length, 1):
             raise InputError(f"data.start={start} skips all {length} sentences of {self.name}")
         return self.subset(range(start, length)[:limit])
 
     def subset(self, lines: Sequence[int]) -> "Corpus":
-        def take(column: list[T] | None) -> list[T] | None:
+        def take(column: list[T]) -> list[T]:
             return column and [column[line] for line in lines]
 
-        return Corpus(
-            self.name,
-            take(self.sources) or [],
-            take(self.references),
-            take(self.alignments),
-            [take(column) or [] for column in self.more_references],
-            take(self.timestamps),
-            [self.row(line) for line in lines],
-            take(self.docids),
-            take(self.segments),
-            self.is_speech,
-            take(self.languages),
-            take(self.fields),
-            take(self.weights),
-            take(self.clips),
-        )
+        columns: Any = {
+            name: take(column)
+            for name, column in vars(self).items()
+            if column and name not in ("name", "is_speech", "more_references")
+        }
+        columns["rows"] = list(map(self.row, lines))
+        return replace(self, **columns, more_references=list(map(take, self.more_references)))
 
     def with_default_languages(self, source: Language, target: Language) -> "Corpus":
         """Its `languages` are then complete, or None if these hold for every row."""

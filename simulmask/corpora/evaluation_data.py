@@ -50,7 +50,8 @@ class EvaluationData(DataOptions):
             if self.audio:
                 corpus = clips(self._recordings(times), times, listed(self.reference))
             else:
-                corpus = spoken_lines(self._all_lines(languages), times, languages()[0])
+                lines = replace(self, limit=None, start=0).read(languages)
+                corpus = spoken_lines(lines, times, languages()[0])
             return corpus.head(self.limit, self.start)
         if self.is_timed:
             raise InputError("subtitles and recordings need segment=auto, or else data.segments")
@@ -68,7 +69,8 @@ class EvaluationData(DataOptions):
         if self.audio:
             corpus = self._recordings(None)
             if len(corpus.sources) > 1 and references and not self.docids:
-                return corpus.with_references(references).head(self.limit, self.start)
+                corpus = corpus.with_references(map(corpus.aligned_lines, references))
+                return corpus.head(self.limit, self.start)
         elif self.is_timed:
             corpus = read_subtitle_source(self.source or "", source)
         else:
@@ -88,17 +90,13 @@ class EvaluationData(DataOptions):
             names = [str(folder / one) for one in times.recordings]
         return Corpus(", ".join(listed(self.audio)), list_recordings(names), is_speech=True)
 
-    def _all_lines(self, languages: Languages) -> Corpus:
-        return replace(self, limit=None, start=0).read(languages)
-
     def _unaligned_text(self, languages: Languages, error: Misaligned) -> Corpus:
         """All one document, or with ids, a document per line."""
         if self.timestamps or not self.reference:
             raise error
         corpus = replace(self, reference=None, limit=None, start=0).read(languages)
-        if len(corpus.sources) == (
-            lines := len(read_lines(reference := listed(self.reference)[0]))
-        ):
+        reference = listed(self.reference)[0]
+        if len(corpus.sources) == (lines := len(read_lines(reference))):
             raise error  # it is some other file that does not match
         if self.docids:
             return corpus.subset([line for line, text in enumerate(corpus.sources) if text])

@@ -1,7 +1,6 @@
 """From the sides of files in markup to a corpus. They are paired by document and segment."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from simulmask.corpora.corpus import Corpus
@@ -42,8 +41,7 @@ def read_markup(
         rows=[source.lines[place] for place in places],
         docids=[place.document for place in places] if source.role else None,
     )
-    texts = [_column(corpus, side, places) for side in columns]
-    return replace(corpus, references=next(iter(texts), None), more_references=texts[1:])
+    return corpus.with_references(_column(corpus, side, places) for side in columns)
 
 
 def reference_sides(path: Path, languages: Languages) -> list[Side]:

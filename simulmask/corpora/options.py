@@ -1,6 +1,5 @@
 """From the `data` settings to a corpus."""
 
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -88,7 +87,7 @@ class DataOptions(AcceptOptions):
             sides: tuple[Language, Language | None] = Language.from_code("en"), None
             with suppress(NoTargetLanguage):  # the rows may name it
                 sides = languages()
-            return Columns(*sides, self.source_column, listed(self.reference_column), _tell)
+            return Columns(*sides, self.source_column, listed(self.reference_column))
 
         if self.test_set is not None:
             return read_test_set(self.test_set, *languages())
@@ -115,7 +114,12 @@ class DataOptions(AcceptOptions):
             corpus = _READERS[kind](path, columns())
         else:
             corpus = Corpus(self.source, read_lines(path, plain=True))
-        return self._with_references(corpus, references, languages) if references else corpus
+        texts = [
+            corpus.aligned(lines, file)
+            for file in references
+            for lines in self._texts_in(file, languages)
+        ]
+        return corpus.with_references(texts) if references else corpus
 
     def _format(self, path: Path, columns: Callable[[], Columns]) -> str:
         if self.format != "auto":
@@ -128,25 +132,17 @@ class DataOptions(AcceptOptions):
             return "lines"
         return format_by_content(path, columns, bool(self.source_column or self.reference_column))
 
-    def _with_references(self, corpus: Corpus, files: list[str], languages: Languages) -> Corpus:
-        texts = []
-        for file in files:
-            if self.format != "lines" and is_markup(path := Path(file).expanduser()):
-                sides = reference_sides(path, languages)
-                places = dict.fromkeys(place for side in sides for place in side.texts)
-                own = [[side.texts.get(place, "") for place in places] for side in sides]
-            else:
-                own = [read_lines(file, plain=True)]
-            texts += [corpus.aligned(lines, file) for lines in own]
-        return replace(corpus, references=texts[0], more_references=texts[1:])
+    def _texts_in(self, file: str, languages: Languages) -> list[list[str]]:
+        """A file of references in markup may hold several."""
+        if self.format == "lines" or not is_markup(path := Path(file).expanduser()):
+            return [read_lines(file, plain=True)]
+        sides = reference_sides(path, languages)
+        places = dict.fromkeys(place for side in sides for place in side.texts)
+        return [[side.texts.get(place, "") for place in places] for side in sides]
 
 
 def _format_by_name(name: str | Path) -> str | None:
     return _FORMATS.get(suffix_of(name))
-
-
-def _tell(choice: str) -> None:
-    print(choice, file=sys.stderr)
 
 
 def listed(value: Any) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -43,7 +44,6 @@ class Columns:
     target_language: Language | None
     source: str | None = None
     references: Sequence[str] = ()
-    tell: Callable[[str], object] = str  # of the choice that was made
 
     @property
     def are_numbers(self) -> bool:
@@ -104,9 +104,7 @@ class Columns:
         """Where a row names its two languages. A text field that is called `fr` has done so."""
         sides = self.source_language, self.target_language
         return [
-            None
-            if side and _find(chosen, [side.code, side.base_code, side.name])
-            else _find(names, usual)
+            None if _find(chosen, language_names(side)) else _find(names, usual)
             for side, usual in zip(sides, _LANGUAGE_FIELDS, strict=True)
         ]
 
@@ -197,8 +195,8 @@ def from_records(records: Iterable[Entry], columns: Columns, name: str) -> Corpu
     if len(every) > len(fields):
         columns.refuse_labels(fields, [sources, *others], name)
     taken = " and ".join(map(repr, fields[1:])) or "no field"
-    columns.tell(f"{name}: the source is {fields[0]!r}, and the reference {taken}")
-    corpus = Corpus(name, sources, next(iter(others), None), more_references=others[1:], rows=rows)
+    print(f"{name}: the source is {fields[0]!r}, and the reference {taken}", file=sys.stderr)
+    corpus = Corpus(name, sources, rows=rows).with_references(others)
     named_languages = languages if any(map(any, languages)) else None
     return replace(corpus, languages=named_languages, fields=extras if any(extras) else None)
 

@@ -30,12 +30,10 @@ def clips(recordings: Corpus, times: SegmentTimes, references: Sequence[str]) ->
     """A sentence per segment."""
     own_lines = zip(recordings.sources, times.lines_of(recordings.sources), strict=True)
     paths = {line: path for path, lines in own_lines for line in lines}
-    texts = [times.aligned_lines(file) for file in references]
-    first, more = next(iter(texts), None), texts[1:]
     every = [paths.get(line, "") for line in range(len(times.stretches))]
-    corpus = replace(recordings, sources=every, docids=every, references=first)
     spans = [[stretch.start, stretch.end] for stretch in times.stretches]
-    return replace(corpus, more_references=[*filter(None, more)], clips=spans).subset(list(paths))
+    corpus = replace(recordings, sources=every, docids=every, clips=spans)
+    return corpus.with_references(map(times.aligned_lines, references)).subset(list(paths))
 
 
 def spoken_lines(lines: Corpus, times: SegmentTimes, language: Language) -> Corpus:
@@ -78,11 +76,8 @@ def list_recordings(names: list[str]) -> list[str]:
     paths = []
     for path in (Path(name).expanduser() for name in names):
         if path.suffix.lower() in _LISTS:
-            lines = [
-                Path(line.strip('"')).expanduser()
-                for line in read_lines(path, tidy=str.strip)
-                if line
-            ]
+            filled = filter(None, read_lines(path, tidy=str.strip))
+            lines = [Path(line.strip('"')).expanduser() for line in filled]
             paths += [line if line.exists() else path.parent / line for line in lines]
         else:
             paths.append(path)
