@@ -9,6 +9,7 @@ from html import escape
 
 from simulmask.report.comparison import Comparison
 from simulmask.report.systems import Point
+from simulmask.runs.score_files import cell_text
 from simulmask.scoring.latency import DOCUMENT_METRICS
 from simulmask.scoring.scores import ERASURE
 
@@ -140,6 +141,4 @@ def cost_table(comparison: Comparison) -> Table:
 
 
 def _shown(cell: Cell, digits: int) -> str:
-    if isinstance(cell, float):
-        return f"{cell:.{digits}f}"
-    return "" if cell is None else " ".join(str(cell).split())
+    return " ".join(cell_text(cell, digits).split())

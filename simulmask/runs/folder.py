@@ -16,7 +16,6 @@ from simulmask.runs import older
 from simulmask.runs.foreign_logs import ReadLog, read_foreign_log, without_accumulation
 from simulmask.runs.identity import Identity
 from simulmask.runs.log_doubts import check_references, check_talks_are_cut
-from simulmask.runs.outputs import OutputFolder
 from simulmask.runs.resumable import ResumableFolder
 from simulmask.runs.run import Run
 from simulmask.runs.score_files import SCORE_FILES, restore_scores, save_scores
@@ -43,11 +42,8 @@ _RECORDED: dict[str, Any] = {
 class RunFolder(ResumableFolder):
     options: ScoringOptions = field(default_factory=ScoringOptions)
     other_log: Path | None = None  # one that was named itself; `path` is then for its scores
+    owner = "run"
     reserved = LOG, RECORD, SIMULEVAL, *SCORE_FILES
-
-    @property
-    def outputs(self) -> OutputFolder:
-        return OutputFolder(self.path, "run", self.inputs)
 
     @property
     def log(self) -> Path:
@@ -106,7 +102,7 @@ class RunFolder(ResumableFolder):
         )
         scores.signatures |= signatures
         scores.warnings = collected_warnings()
-        run = Run(self.path, record, scores.lines, scores, instances, [], takes_references)
+        run = Run(self.path, record, scores, instances, [], takes_references)
         restore_scores(run, self.outputs)
         return run
 

@@ -15,11 +15,12 @@ from simulmask.runs.outputs import OutputFolder
 class ResumableFolder(ABC):
     path: Path
     inputs: Collection[Path] = ()  # of the command that writes it
+    owner: ClassVar[str]  # as for an `OutputFolder`
     reserved: ClassVar[Collection[str]]  # the names that the job will write
 
     @property
-    @abstractmethod
-    def outputs(self) -> OutputFolder: ...
+    def outputs(self) -> OutputFolder:
+        return OutputFolder(self.path, self.owner, self.inputs)
 
     def check(self, identity: Identity, *, overwrite: bool) -> None:
         """Refuse a folder in which this job would destroy or mix something."""

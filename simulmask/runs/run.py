@@ -27,7 +27,6 @@ class Run:
 
     path: Path
     record: Mapping[str, Any]  # empty for another system's
-    instances: Sequence[Instance]  # as scored: a document is cut into its sentences
     scores: Scores
     logged: Sequence[Instance]
     own_metrics: list[str] = field(default_factory=list)  # the names of those that a user brought
@@ -41,6 +40,11 @@ class Run:
         return "settings" in self.record
 
     @property
+    def instances(self) -> list[Instance]:
+        """As scored: a document is cut into its sentences."""
+        return self.scores.lines
+
+    @property
     def sentences(self) -> list[Output]:
         """Each with its `source`, `prediction`, `references` and `delays`."""
         return self.scores.outputs
@@ -48,10 +52,8 @@ class Run:
     @property
     def table(self) -> list[dict[str, Any]]:
         """A row per sentence, with its texts, fields and scores: `pandas.DataFrame(run.table)`."""
-        scores, own = (
-            self.scores.per_sentence(),
-            ("index", "source", "reference", "prediction", "delays", "error"),
-        )
+        scores = self.scores.per_sentence()
+        own = "index", "source", "reference", "prediction", "delays", "error"
         return [
             (line.fields or {})
             | {name: getattr(line, name) for name in own}

@@ -85,9 +85,11 @@ def _write(run: Run, outputs: OutputFolder) -> None:
 
 
 def _tsv_line(cells: Sequence[Any]) -> str:
-    def shown(cell: Any) -> str:
-        if isinstance(cell, float):
-            return "" if isnan(cell) else f"{cell:.3f}"
-        return "" if cell is None else str(cell)
+    return "\t".join(cell_text(cell, 3) for cell in cells) + "\n"
 
-    return "\t".join(map(shown, cells)) + "\n"
+
+def cell_text(cell: object, digits: int) -> str:
+    """Empty for one without a value."""
+    if isinstance(cell, float):
+        return "" if isnan(cell) else f"{cell:.{digits}f}"
+    return "" if cell is None else str(cell)

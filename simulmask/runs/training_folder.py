@@ -11,7 +11,6 @@ from simulmask.files import write_json
 from simulmask.policies.learned import DECISION_FILE
 from simulmask.runs.checkpoint import RECORD_FILE, RUN_FILE, TrainingRecord, read_training
 from simulmask.runs.identity import Identity
-from simulmask.runs.outputs import OutputFolder
 from simulmask.runs.resumable import ResumableFolder
 from simulmask.runs.stored import newer_format
 
@@ -30,11 +29,8 @@ MODEL_FILES = (
 class TrainingFolder(ResumableFolder):
     """The Trainer saves into `outputs.draft`, and what is whole gets published from there."""
 
+    owner = "training"
     reserved = *MODEL_FILES, DECISION_FILE
-
-    @property
-    def outputs(self) -> OutputFolder:
-        return OutputFolder(self.path, "training", self.inputs)
 
     @property
     def is_finished(self) -> bool:

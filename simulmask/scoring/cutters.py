@@ -8,7 +8,8 @@ from importlib.metadata import version
 from itertools import count
 from typing import Any, NamedTuple
 
-from simulmask.errors import InputError, require_extra
+from simulmask.declaring import check
+from simulmask.errors import require_extra
 from simulmask.text.languages import Language
 from simulmask.text.units import Unit
 
@@ -86,8 +87,7 @@ def soft(blocks: Sequence[Block], language: Language | None) -> Cutting:
 def cutter(name: str | None) -> Cut:
     """The one that `resegment` names. By default `mwer`."""
     cutters = {"mwer": least_errors, "soft": soft}
-    if (cut := cutters.get(str(name or "mwer").lower())) is None:
-        raise InputError(f"resegment must be {' or '.join(cutters)}, not {name!r}")
+    cut = cutters[check("resegment", name or "mwer", str, among=list(cutters))]
     if cut is soft:
         require_extra("omnisteval", "omnisteval", "mosestokenizer")
     return cut
