@@ -110,10 +110,10 @@ def align(
     units = _unit(sources, source_lang, "source_lang"), _unit(targets, target_lang, "target_lang")
 
     def cut(pair: tuple[str, str]) -> WordPair:
-        one, other = (
+        source, target = (
             [word.lstrip() for word in split_units(*side)] for side in zip(pair, units, strict=True)
         )
-        return one, other
+        return source, target
 
     pairs = dict(enumerate(map(cut, zip(sources, targets, strict=True))))
     if long := [line for line, pair in pairs.items() if max(map(len, pair)) > MAX_WORDS]:
@@ -137,14 +137,12 @@ def _unit(texts: Sequence[str], code: str | None, setting: str) -> Unit:
     if code:
         return Language.from_code(code).unit
     sample = " ".join(texts[:100])
-    if (
-        sum(east_asian_width(one) == "W" or "THAI" in name(one, "") for one in sample)
-        > len(sample) / 2
-    ):
+    unspaced = sum(east_asian_width(sign) == "W" or "THAI" in name(sign, "") for sign in sample)
+    if unspaced > len(sample) / 2:
         raise InputError(f"this text seems to have no spaces between its words: set {setting}")
     return Unit.WORD
 
 
 def _bare(word: str) -> str:
     """So that `dog.` is known as `dog`."""
-    return word.strip("".join(one for one in word if category(one).startswith("P"))) or word
+    return word.strip("".join(sign for sign in word if category(sign).startswith("P"))) or word

@@ -80,17 +80,17 @@ def _charts(run: Run, options: TrackingOptions) -> dict[str, Any]:
     columns = ["index", "source", "reference", "prediction", "delays", *run.scores.statistics]
     rows: Any = [[row[name] for name in columns] for row in run.table]
     delays = defaultdict(list)
-    for one in run.instances:
-        for word, delay in enumerate(one.delays, start=1):
+    for sentence in run.instances:
+        for word, delay in enumerate(sentence.delays, start=1):
             delays[word].append(delay)
     charts = {
         "sentence_table": wandb.Table(columns=columns, data=rows),
         "path": line("target word", "source read", ([w, fmean(d)] for w, d in delays.items())),
     }
     if options.group:  # the settings finished so far, so the last run has the whole curve
-        finished = (json.loads(read_text(one)) for one in run.path.parent.glob("*/scores.json"))
-        points = ([one["LAAL"], one["BLEU"]] for one in finished)
-        charts["sweep"] = line("LAAL", "BLEU", (one for one in points if None not in one))
+        finished = (json.loads(read_text(file)) for file in run.path.parent.glob("*/scores.json"))
+        points = ([scores["LAAL"], scores["BLEU"]] for scores in finished)
+        charts["sweep"] = line("LAAL", "BLEU", (point for point in points if None not in point))
     return charts
 
 

@@ -87,7 +87,7 @@ class EvaluationData(DataOptions):
         """A folder stands for those in it that the segments name."""
         names = listed(self.audio)
         if times and len(names) == 1 and (folder := Path(names[0]).expanduser()).is_dir():
-            names = [str(folder / one) for one in times.recordings]
+            names = [str(folder / name) for name in times.recordings]
         return Corpus(", ".join(listed(self.audio)), list_recordings(names), is_speech=True)
 
     def _unaligned_text(self, languages: Languages, error: Misaligned) -> Corpus:

@@ -51,7 +51,7 @@ class DataOptions(AcceptOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if sum(one is not None for one in (self.source, self.dataset, self.test_set)) > 1:
+        if sum(given is not None for given in (self.source, self.dataset, self.test_set)) > 1:
             raise InputError("set only one of data.source, data.dataset and data.test_set")
         if self.reference and not (self.source or getattr(self, "audio", None)):
             raise InputError("data.reference needs a data.source")
@@ -60,7 +60,7 @@ class DataOptions(AcceptOptions):
 
     @property
     def is_given(self) -> bool:
-        return any(one is not None for one in (self.source, self.dataset, self.test_set))
+        return any(given is not None for given in (self.source, self.dataset, self.test_set))
 
     def read(
         self,
@@ -100,7 +100,7 @@ class DataOptions(AcceptOptions):
             raise InputError(f"{self.source} holds subtitles, which only eval and translate read")
         kind, references = self._format(path, columns), listed(self.reference)
         if kind in _READERS:
-            references = [one for one in references if one != self.source]
+            references = [file for file in references if file != self.source]
         if is_auto and (tables := list(filter(_format_by_name, references))):
             raise InputError(
                 f"data.reference takes a sentence per line; for {tables[0]}, put the source in "
@@ -147,4 +147,4 @@ def _format_by_name(name: str | Path) -> str | None:
 
 def listed(value: Any) -> list[str]:
     values = value if isinstance(value, list | tuple) else [value]
-    return [str(one) for one in values if one is not None]
+    return [str(item) for item in values if item is not None]

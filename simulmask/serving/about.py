@@ -35,7 +35,7 @@ def describe_offer(translating: Translating) -> dict[str, Any]:
         "positions": request.positions,
         "context": translating.segmenter.context,
         "policies": policies,
-        "searches": {name: one.defaults for name, one in offer.searches.items()},
+        "searches": {name: search.defaults for name, search in offer.searches.items()},
         "limits": asdict(translating.limits),
         "sample": sample,
     }

@@ -22,13 +22,13 @@ class Access:
     def refusal(self, headers: Mapping[str, str], query: Mapping[str, str]) -> str | None:
         """Why this request may not go on, if it may not."""
         host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
-        is_listed = origin in (one.lower().rstrip("/") for one in self.origins)
+        is_listed = origin in (allowed.lower().rstrip("/") for allowed in self.origins)
         if origin and not is_listed and origin not in (f"http://{host}", f"https://{host}"):
             return "pages of that origin may not connect: add it to the server's origins"
         if self.token:
             given = query.get("token") or headers.get("authorization", "").removeprefix("Bearer ")
             spellings = given, given.replace(" ", "+")  # a query turns a typed + into a space
-            is_right = any(compare_digest(one.encode(), self.token.encode()) for one in spellings)
+            is_right = any(compare_digest(text.encode(), self.token.encode()) for text in spellings)
             return None if is_right else "the token is missing or wrong"
         # Any site can point its own name at loopback, and is then its own origin.
         if not (is_listed or is_loopback(_host_name(host))):

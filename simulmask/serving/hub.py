@@ -72,7 +72,8 @@ class Client:
                 self._has_ended = message.type == "end"
             self._taken += words
         events = talk.advance()
-        for error in (one.translation.error for one in events if isinstance(one, Finished)):
+        for event in events:
+            error = event.translation.error if isinstance(event, Finished) else None
             if error and not isinstance(error, InputError):
                 _log.error("a sentence failed", exc_info=error)
         replies = [describe(event, self._now()) for event in events]
@@ -151,13 +152,13 @@ class Hub:
         """The engine contains a failed step itself. What is caught here lies outside of one."""
         for client in gone:
             client.cancel()
-        replies = [one for client in present for one in _exchange(client)]
+        replies = [reply for client in present for reply in _exchange(client)]
         try:
             self._is_busy = self.translator.step()
         except Exception:
             self._is_busy, self._has_crashed = False, True
             return replies + _dropped(present)
-        return replies + [one for client in present for one in _exchange(client)]
+        return replies + [reply for client in present for reply in _exchange(client)]
 
 
 def _exchange(client: Client) -> list[Addressed]:
@@ -171,6 +172,5 @@ def _dropped(clients: list[Client]) -> list[Addressed]:
     _log.exception("%d talk(s) had to be dropped", len(clients))
     for client in clients:
         client.cancel()
-    return [
-        (one, Fatal("failed", "the server failed; connect again", Close.FAILED)) for one in clients
-    ]
+    advice = "the server failed; connect again"
+    return [(client, Fatal("failed", advice, Close.FAILED)) for client in clients]

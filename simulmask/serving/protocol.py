@@ -177,9 +177,8 @@ def describe(event: Event, now: float) -> Reply:
     if isinstance(event, Written):
         times = {"time_ms": now, "wait_ms": now - event.heard, "compute_ms": event.computing}
         reply |= {"text": event.text, "delay": event.delay}
-        return {"type": "chunk", **reply} | {
-            key: round(1000 * one, 1) for key, one in times.items()
-        }
+        reply |= {key: round(1000 * seconds, 1) for key, seconds in times.items()}
+        return {"type": "chunk", **reply}
     result = event.translation
     return {
         "type": "sentence",

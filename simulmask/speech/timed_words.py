@@ -78,7 +78,7 @@ def _ctm(path: Path) -> Iterator[tuple[str, TimedText]]:
             raise InputError(
                 f"{path}, line {line}: expected recording, channel, start, duration, word"
             )
-        start, duration = (_seconds(one, f"{path}, line {line}") for one in cells[2:4])
+        start, duration = (_seconds(cell, f"{path}, line {line}") for cell in cells[2:4])
         yield cells[0], TimedText(cells[4], Moment(start, round(start + duration, 6)))
 
 
@@ -93,15 +93,14 @@ def _table(path: Path) -> Iterator[tuple[str, TimedText]]:
             f"{path} needs the columns start, end and word, or a name that ends in .ctm"
         )
     start, end, word, recording = (
-        header.index(name) if (name := find_name(header, one)) else len(header)
-        for one in (*_COLUMNS, _RECORDING)
+        header.index(name) if (name := find_name(header, names)) else len(header)
+        for names in (*_COLUMNS, _RECORDING)
     )
     for row in sheet.rows:
-        moment = Moment(
-            *(_seconds(row.cell(one), f"{path}, line {row.line}") for one in (start, end))
-        )
+        where = f"{path}, line {row.line}"
+        moment = Moment(_seconds(row.cell(start), where), _seconds(row.cell(end), where))
         if moment.end < moment.start:
-            raise InputError(f"{path}, line {row.line}: the word ends before it starts")
+            raise InputError(f"{where}: the word ends before it starts")
         yield row.cell(recording), TimedText(row.cell(word), moment)
 
 

@@ -127,7 +127,7 @@ class Transcriber(Listener):
             cut = max(Loudness(self._audio).quietest(*around), 0)
             self._drop(cut)
             shifted = [
-                replace(word, stamps=tuple(max(one - cut / RATE, 0) for one in word.stamps))
+                replace(word, stamps=tuple(max(stamp - cut / RATE, 0) for stamp in word.stamps))
                 for word in kept[1:]
             ]
             self._committed = [replace(kept[0], stamps=(0.0,)), *shifted]

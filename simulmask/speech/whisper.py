@@ -99,7 +99,8 @@ class Whisper:
         with self._attention_shown():
             output = self._generate(encoded, start, forced, length)
         new = output.sequences[0, len(start) + len(forced) :]
-        *words, last = self._words([one for one in new.tolist() if one != self._rules.eos_token_id])
+        tokens = [token for token in new.tolist() if token != self._rules.eos_token_id]
+        *words, last = self._words(tokens)
         if not committed and self._is_no_speech(words, encoded, torch.cat(output.scores), new):
             return Transcript([])
         if self._watches and words:

@@ -30,7 +30,7 @@ def timed_by_stamps(words: list[Word], closing: tuple[float, ...], seconds: floa
         end = min((*following, seconds)[0], seconds)
         span = Moment(min((0.0, *segment[0].stamps)[-1], end), end)
         moments = spread([word.text for word in segment], span)
-        timed += (replace(word, moment=one) for word, one in zip(segment, moments, strict=True))
+        timed += (replace(word, moment=own) for word, own in zip(segment, moments, strict=True))
     return timed
 
 

@@ -75,7 +75,7 @@ class Language:
 def language_by_script(text: str, candidates: Sequence[Language]) -> Language | None:
     """The first in whose script the text is. Japanese goes before Chinese, which it includes."""
     letters = len(regex.findall(r"\p{L}", text))
-    for language in sorted(candidates, key=lambda one: one.script != "Jpan"):
+    for language in sorted(candidates, key=lambda candidate: candidate.script != "Jpan"):
         script = _TELLING_LETTERS.get(language.script, language.script)
         if len(regex.findall(rf"\p{{sc={script}}}", text)) >= _LEAST_SHARE_OF_LETTERS * letters:
             return language
@@ -89,8 +89,8 @@ def _by_tag(codes: Iterable[str], meanings: Mapping[str, str]) -> dict[str, str]
     }
 
 
-def _is_same_script(one: str, other: str) -> bool:
-    return one == other or {one, other} == {"Kore", "Hang"}  # Korean, with or without Han
+def _is_same_script(script: str, other: str) -> bool:
+    return script == other or {script, other} == {"Kore", "Hang"}  # Korean, with or without Han
 
 
 def _parse(code: str) -> langcodes.Language:

@@ -61,7 +61,7 @@ class Prompt:
         def encode(markup: str, *, opens_text: bool = False) -> tuple[int, ...]:
             # Words bring their own leading space; a second one would be a token of its own.
             markup, ids, start = markup.rstrip(" "), list[int](), 0
-            for match in (one for one in _PLACEHOLDER.finditer(markup) if one[1] in values):
+            for match in (found for found in _PLACEHOLDER.finditer(markup) if found[1] in values):
                 before = markup[start : match.start()]
                 bare = before.rstrip(" ")
                 ids += vocabulary.encode_markup(bare, opens_text=opens_text and not start)
@@ -173,7 +173,8 @@ class Wording:
         is_steered = own.template is None and edition > 1 and not (is_tuned or turns)
         own = own.or_else(stop=["\n"] if is_steered or own.examples else [])
         name = Path(tokenizer.name_or_path).name.lower() if edition > 2 and not is_tuned else ""
-        arguments, parts = (_filled(one, source, target) for one in (own.chat_args, own.part_args))
+        arguments = _filled(own.chat_args, source, target)
+        parts = _filled(own.part_args, source, target)
         chat = Chat(vocabulary, arguments, parts, shows_empty_system=_EMPTY_SYSTEM in name)
         is_chat = tokenizer.chat_template and (
             self.chat or edition == 1 or chat.ends_turns or (edition > 2 and chat.ends_last_turn)
@@ -203,22 +204,21 @@ class Wording:
         if self.chat_args or self.part_args:
             raise InputError("prompt.chat_args and .part_args have no effect without a chat")
         asking = " ".join(filter(None, [(self.template or "").rstrip(" "), self.answer]))
-        shots = [f"{_asked(asking, one)} {other}\n" for one, other in self._shots()]
+        shots = [f"{_asked(asking, shown)} {other}\n" for shown, other in self._shots()]
         return fill("\n".join(filter(None, [self.system, *shots, asking])), source, target)
 
     def or_else(self, **defaults: Any) -> "Wording":
         """With these in the place of what is None."""
-        return replace(
-            self, **{key: one for key, one in defaults.items() if vars(self)[key] is None}
-        )
+        lacking = {key: value for key, value in defaults.items() if vars(self)[key] is None}
+        return replace(self, **lacking)
 
     def _chat(self, chat: Chat, source: Language, target: Language, skips_thinking: bool) -> str:
         system, asking, answer = (
-            fill(one or "", source, target) for one in (self.system, self.template, self.answer)
+            fill(text or "", source, target) for text in (self.system, self.template, self.answer)
         )
         turns = []
-        for one, other in self._shots():
-            turns += [("user", _asked(asking, one)), ("assistant", f"{answer} {other}".lstrip())]
+        for shown, other in self._shots():
+            turns += [("user", _asked(asking, shown)), ("assistant", f"{answer} {other}".lstrip())]
         opening = chat.opening(system, [*turns, ("user", asking)])
         if opening.count(SOURCE) != 1:
             raise InputError("the model's chat template drops the source: set prompt.chat=false")
@@ -239,7 +239,7 @@ def fill(template: str, source: Language, target: Language) -> str:
 
 def _filled(arguments: Mapping[str, Any] | None, *languages: Language) -> dict[str, Any]:
     given = (arguments or {}).items()
-    return {key: fill(one, *languages) if isinstance(one, str) else one for key, one in given}
+    return {key: fill(arg, *languages) if isinstance(arg, str) else arg for key, arg in given}
 
 
 def _asked(template: str, placeholder: str) -> str:
@@ -247,6 +247,6 @@ def _asked(template: str, placeholder: str) -> str:
 
 
 def _texts(given: object) -> tuple[str, ...] | None:
-    if isinstance(given, list | tuple) and all(isinstance(one, str) and one for one in given):
+    if isinstance(given, list | tuple) and all(isinstance(text, str) and text for text in given):
         return tuple(given)
     return None

@@ -53,6 +53,6 @@ class Screen:
 def last_changes(revisions: Iterable[Revision], unit: Unit) -> list[Revision]:
     """For each unit of the final text, the revision since which it has stood."""
     changes: list[Revision] = []
-    for one in revisions:
-        changes[one["kept"] :] = [one] * count_units(one["added"], unit)
+    for revision in revisions:
+        changes[revision["kept"] :] = [revision] * count_units(revision["added"], unit)
     return changes

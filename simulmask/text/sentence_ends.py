@@ -125,7 +125,7 @@ class SentenceEnds:
         return match[0] if match else ""
 
     def _follow_quotes(self, word: str) -> None:
-        quotes = [one for one in self._quotes[-8:] if self._place - one[1] < _LONGEST_QUOTE]
+        quotes = [quote for quote in self._quotes[-8:] if self._place - quote[1] < _LONGEST_QUOTE]
         for place, character in enumerate(word, start=self._place):
             if quotes and character in quotes[-1][0]:
                 quotes.pop()
@@ -157,15 +157,15 @@ def _word_lists(code: str) -> _WordLists:
 
     moses = NonbreakingPrefixes()
     codes = {code, "en"} & set(moses.available_langs)
-    entries = [entry.split() for one in codes for entry in moses.words(one)]
+    entries = [entry.split() for known in codes for entry in moses.words(known)]
     # The lists are those that yasbd asks of a language pack.
     rules = load_rule(code, ext_registry={}) if code in get_supported_langs() else Rules
     numeric = {entry[0].lower() for entry in entries if len(entry) > 1}
     short = rules.TITLE_ABBRVS | rules.CORP_ENTITY_ABBRVS | rules.INLINE_ONLY_ABBRVS
     return _WordLists(
-        frozenset(one[0] for one in entries if len(one) == 1),
+        frozenset(entry[0] for entry in entries if len(entry) == 1),
         _BEFORE_NUMBERS | numeric,
-        frozenset(one.lower() for one in short),
+        frozenset(word.lower() for word in short),
         frozenset(rules.COMMON_SENT_STARTERS),
-        frozenset(one[0] for one in rules.POST_QUOTATIVE_PARTICLES),
+        frozenset(word[0] for word in rules.POST_QUOTATIVE_PARTICLES),
     )

@@ -60,7 +60,7 @@ class StopTokenCriteria:
         )
         self.unit = Unit(unit)
         self.stop = tuple(stop)
-        self._stop_starts = tuple(one[:end] for one in stop for end in range(1, len(one)))
+        self._stop_starts = tuple(text[:end] for text in stop for end in range(1, len(text)))
 
     def __call__(self, input_ids: "Tensor | Sequence[Sequence[int]]", token_count: int) -> Stop:
         """`input_ids` is [1, n]; its last `token_count` ids are the chunk so far."""
@@ -91,5 +91,5 @@ class StopTokenCriteria:
         """A chunk's text up to a stop string, if it holds one. None may open the sentence."""
         text = self.vocabulary.decode(ids) if self.stop else ""
         start = len(text) - len(text.lstrip()) if is_first else 0
-        found = [place for one in self.stop if (place := text.find(one, start)) >= 0]
+        found = [place for stop in self.stop if (place := text.find(stop, start)) >= 0]
         return text[: min(found)].rstrip() if found else None

@@ -31,7 +31,7 @@ def clean(text: str) -> str:
 
 
 def unit_spans(text: str, unit: Unit) -> list[tuple[int, int]]:
-    return [one.span() for one in _UNIT_PATTERNS[unit].finditer(text)]
+    return [match.span() for match in _UNIT_PATTERNS[unit].finditer(text)]
 
 
 def count_units(text: str, unit: Unit) -> int:

@@ -87,7 +87,9 @@ class Vocabulary:
         if not tokens:
             return self
         twin = Vocabulary(self.tokenizer, self.end_ids | set(map(self.token, tokens)))
-        twin.word_opening_ids = [one for one in self.word_opening_ids if one not in twin.end_ids]
+        twin.word_opening_ids = [
+            token for token in self.word_opening_ids if token not in twin.end_ids
+        ]
         return twin
 
     @cached_property

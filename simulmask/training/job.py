@@ -121,7 +121,9 @@ class FineTuning:
         run = read_training(Path(self.name)) or {"settings": {}}
         if any(run["settings"].get(key) != identity.settings[key] for key in _BATCH_SETTINGS):
             return 0
-        steps = run.get("steps") or max((one["step"] for one in run.get("history", ())), default=0)
+        steps = run.get("steps") or max(
+            (entry["step"] for entry in run.get("history", ())), default=0
+        )
         return int(run.get("earlier_steps", 0) + steps)
 
     def _check(self) -> None:
@@ -181,7 +183,7 @@ class FineTuning:
         """The checkpoint's default pair: the run's if some row has it, else the first row's."""
         keys, rows = ("source_lang", "target_lang"), self.corpus.languages or [("", "")]
         named = [self.task[key] or code for key, code in zip(keys, rows[0], strict=True)]
-        sides = self.card.languages(*(one or None for one in named))
+        sides = self.card.languages(*(code or None for code in named))
         pairs = self.corpus.with_default_languages(*sides).languages or [("", "")]
         own = tuple(side.code for side in sides)
         return dict(zip(keys, own if {own, ("", "")} & {*pairs} else pairs[0], strict=True))

@@ -68,8 +68,8 @@ class Validation:
         translator = Translator(model, pairs.setup, policy=self.policy)
         instances = list(translate_corpus(translator, pairs.corpus.subset(pairs.lines)))
         metrics = score(instances, pairs.setup.request.target).metrics
-        found = {"loss": loss / tokens, **{one: metrics[one] for one in _STREAMING_SCORES}}
-        if not (failed := [one.error for one in instances if one.error]):
+        found = {"loss": loss / tokens, **{name: metrics[name] for name in _STREAMING_SCORES}}
+        if not (failed := [line.error for line in instances if line.error]):
             return found
         problem = f"{len(failed)} validation sentence(s) failed ({failed[0]})"
         try:
@@ -85,7 +85,7 @@ def best_step(history: Sequence[Mapping[str, Any]], name: str | None) -> int | N
     if name is None:
         return None
     key, sign = f"validation_{name}", VALIDATION_SCORES[name]
-    scores = {one["step"]: sign * one[key] for one in history if one.get(key) is not None}
+    scores = {entry["step"]: sign * entry[key] for entry in history if entry.get(key) is not None}
     return max(scores, key=scores.__getitem__, default=None)
 
 

@@ -32,7 +32,7 @@ class Batch:
 
     @property
     def pairs(self) -> list[Pair]:
-        return [one.pair for one in self.examples]
+        return [example.pair for example in self.examples]
 
     @cached_property
     def labels(self) -> Tensor:

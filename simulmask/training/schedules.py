@@ -43,7 +43,7 @@ class WaitKSchedule(Schedule):
 
     def __init__(self, k: int | Sequence[int] = 3) -> None:
         self.k = k
-        self.policies = [WaitK(one) for one in (k if isinstance(k, Sequence) else [k])]
+        self.policies = [WaitK(lag) for lag in (k if isinstance(k, Sequence) else [k])]
         if not self.policies:
             raise InputError("k needs at least one value")
 

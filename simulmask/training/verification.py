@@ -87,9 +87,9 @@ def _other(word: str) -> str:
     return " a" if len(word) > 5 else " zq7x"
 
 
-def _difference(one: Tensor, other: Tensor) -> float:
+def _difference(logits: Tensor, other: Tensor) -> float:
     """Streaming may stop at the length cap. A logit that is not finite differs without bound."""
-    gaps = (one[: len(other)] - other[: len(one)]).abs()
+    gaps = (logits[: len(other)] - other[: len(logits)]).abs()
     return gaps.nan_to_num(nan=torch.inf, posinf=torch.inf).max().item()
 
 
