@@ -54,10 +54,7 @@ class Corpus:
         cls, source: str | Path, reference: str | Path | None = None, limit: int | None = None
     ) -> "Corpus":
         """From line-aligned files."""
-        corpus = cls(str(source), read_lines(source))
-        if reference is not None:
-            corpus = corpus.with_references([corpus.aligned_lines(reference)])
-        return corpus.head(limit)
+        return cls.of(source, reference).head(limit)
 
     @classmethod
     def of(

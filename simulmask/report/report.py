@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -137,26 +137,23 @@ class _Writer:
         outputs = OutputFolder(folder, "report")
         outputs.check([PAGE])
         with outputs.locked(), outputs.drafting(removing=outputs.written()) as draft:
-            return self._write(comparisons, draft, runs)
+            (files := draft / FILES).mkdir()
+            sections = [
+                self._section(comparison, files, f"-{number}" if len(comparisons) > 1 else "")
+                for number, comparison in enumerate(comparisons, start=1)
+            ]
+            write_whole(draft / PAGE, self._page(sections, runs))
+        return sections
 
-    def _write(
-        self, comparisons: Sequence[Comparison], folder: Path, runs: Sequence[Run]
-    ) -> list[Section]:
-        (folder / FILES).mkdir()
-        sections = [
-            self._section(comparison, folder / FILES, f"-{number}" if len(comparisons) > 1 else "")
-            for number, comparison in enumerate(comparisons, start=1)
-        ]
+    def _page(self, sections: Sequence[Section], runs: Sequence[Run]) -> Iterator[str]:
         templates = Environment(
             loader=PackageLoader(__package__, "page"), autoescape=True, undefined=StrictUndefined
         )
         of_runs = {text for run in runs for text in run.scores.warnings}
         notes = [text for text in collected_warnings() if text not in of_runs]
-        page = templates.get_template(PAGE).generate(
+        return templates.get_template(PAGE).generate(
             title=self.config.title, sections=sections, notes=notes, version=__version__
         )
-        write_whole(folder / PAGE, page)
-        return sections
 
     def _comparisons(self, runs: Sequence[Run]) -> list[Comparison]:
         """One for each test set and, if latency is a time, for each pace of its source."""

@@ -6,14 +6,7 @@ from simulmask.config.serving import Limits
 from simulmask.errors import InputError
 from simulmask.serving.connection import Connection
 from simulmask.serving.hub import Hub
-from simulmask.serving.protocol import (
-    VERSION,
-    Close,
-    Fatal,
-    Offer,
-    Start,
-    parse,
-)
+from simulmask.serving.protocol import VERSION, Close, Fatal, Offer, Start, parse
 from simulmask.text.segmenter import Auto, Lines, Segmenter
 
 

@@ -58,11 +58,8 @@ class Vocabulary:
 
     def encode_markup(self, text: str, *, opens_text: bool = False) -> tuple[int, ...]:
         """A part of a prompt, in which control tokens are meant."""
-        return (
-            ()
-            if not text
-            else tuple((self._tokenize if opens_text else self._continue)(text, markup=True))
-        )
+        encode = self._tokenize if opens_text else self._continue
+        return tuple(encode(text, markup=True)) if text else ()
 
     def spellings(self, text: str) -> list[tuple[int, ...]]:
         """The ids of `text` with and without a leading space."""
