@@ -77,7 +77,7 @@ def _charts(run: Run, options: TrackingOptions) -> dict[str, Any]:
         table = wandb.Table(columns=[x, y], data=sorted(points))
         return wandb.plot.line(table, x, y, title=f"{y} by {x}")
 
-    columns = ["index", "source", "reference", "prediction", "delays", *run.scores.statistics]
+    columns: Any = ["index", "source", "reference", "prediction", "delays", *run.scores.statistics]
     rows: Any = [[row[name] for name in columns] for row in run.table]
     delays = defaultdict(list)
     for sentence in run.instances:

@@ -204,7 +204,7 @@ class Wording:
         if self.chat_args or self.part_args:
             raise InputError("prompt.chat_args and .part_args have no effect without a chat")
         asking = " ".join(filter(None, [(self.template or "").rstrip(" "), self.answer]))
-        shots = [f"{_asked(asking, shown)} {other}\n" for shown, other in self._shots()]
+        shots = [f"{_asked(asking, text)} {reply}\n" for text, reply in self._shots()]
         return fill("\n".join(filter(None, [self.system, *shots, asking])), source, target)
 
     def or_else(self, **defaults: Any) -> "Wording":
@@ -217,8 +217,8 @@ class Wording:
             fill(text or "", source, target) for text in (self.system, self.template, self.answer)
         )
         turns = []
-        for shown, other in self._shots():
-            turns += [("user", _asked(asking, shown)), ("assistant", f"{answer} {other}".lstrip())]
+        for text, reply in self._shots():
+            turns += [("user", _asked(asking, text)), ("assistant", f"{answer} {reply}".lstrip())]
         opening = chat.opening(system, [*turns, ("user", asking)])
         if opening.count(SOURCE) != 1:
             raise InputError("the model's chat template drops the source: set prompt.chat=false")

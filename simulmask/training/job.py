@@ -121,9 +121,8 @@ class FineTuning:
         run = read_training(Path(self.name)) or {"settings": {}}
         if any(run["settings"].get(key) != identity.settings[key] for key in _BATCH_SETTINGS):
             return 0
-        steps = run.get("steps") or max(
-            (entry["step"] for entry in run.get("history", ())), default=0
-        )
+        logged = (entry["step"] for entry in run.get("history", ()))
+        steps = run.get("steps") or max(logged, default=0)
         return int(run.get("earlier_steps", 0) + steps)
 
     def _check(self) -> None:
