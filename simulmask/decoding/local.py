@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from traceback import clear_frames
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import torch
 
@@ -52,8 +51,8 @@ class LocalBackend(Backend):
         self.guesser = Guesser()
         self._limit = batch_size  # lower while memory is short
         self._calm_steps = 0
-        # Steps in a row for which a stream, all alone, found no memory.
-        self._shortages = WeakKeyDictionary[Stream, int]()
+        # Steps in a row for which a stream, all alone, found no memory; by its number.
+        self._shortages: dict[int, int] = {}
 
     def draft(self, waiting: Sequence[Stream], live: Sequence[Stream]) -> Sequence[Stream]:
         """A step's time also counts for the streams that its budgets kept waiting."""
@@ -114,9 +113,10 @@ class LocalBackend(Backend):
             warn(f"out of memory: batch_size is now {len(streams) // 2}")
             return
         (stream,) = streams
-        self._shortages[stream] = self._shortages.get(stream, 0) + 1
-        if self._shortages[stream] == _TRIES_ALONE:
+        if (tries := self._shortages.pop(stream.number, 0) + 1) == _TRIES_ALONE:
             stream.fail(error)
+        else:
+            self._shortages[stream.number] = tries
         for tape in self.scheduler.tapes:  # so that the tensors can shrink
             tape.evict()
         self.cache.recount(self.scheduler.tapes, spare_prefixes=0)
@@ -124,7 +124,7 @@ class LocalBackend(Backend):
     def _accept(self, stream: Stream, choices: Sequence[Sequence[Choice]]) -> None:
         branch = _lone_branch(stream)
         drafted = len(branch.draft) if branch else 0
-        self._shortages.pop(stream, None)
+        self._shortages.pop(stream.number, None)
         stream.accept(choices)
         if branch and len(branch.draft) > drafted:
             self.guesser.learn(branch)

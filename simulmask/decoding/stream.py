@@ -99,7 +99,7 @@ class Stream:
         texts = MappingProxyType({**task.fields, **own})
         # All that the policy gets to know: of the source, only the words that have been read.
         self._progress = Progress(0, 0, (), "", task.source.code, task.target.code, texts)
-        self._rounds: list[Round] = []  # the draft's, and then one for each question
+        self.rounds: list[Round] = []  # under way: the draft's and one per question, or the tail's
         self._questions: Sequence[Question] = ()
         self._shown = 1  # chunks of this round's drafts that the policy gets to see
         self._written: list[Written] = []
@@ -131,16 +131,11 @@ class Stream:
         return self.is_finished or self._trunk.must_open_word
 
     @property
-    def rounds(self) -> list[Round]:
-        """Those under way: the tail's, or else the draft's and one for each question."""
-        return [self._tail.round] if self._tail and self._tail.round else self._rounds
-
-    @property
     def running(self) -> list[Branch]:
         """The branches that wait for the model."""
-        if len(rounds := self.rounds) == 1:
-            return rounds[0].running
-        return [branch for round_ in rounds for branch in round_.running]
+        if len(self.rounds) == 1:
+            return self.rounds[0].running
+        return [branch for round_ in self.rounds for branch in round_.running]
 
     @property
     def tapes(self) -> list[Tape]:
@@ -148,7 +143,7 @@ class Stream:
         branches = [
             branch for round_ in self.rounds for branch in (*round_.running, *round_.finished)
         ]
-        if not (self._rounds and branches):
+        if not branches or self.phase is Phase.READING:  # a tail is drafted on a fork
             branches.append(self._trunk)
         return [tape for branch in branches for tape in branch.tapes]
 
@@ -159,6 +154,8 @@ class Stream:
         """
         if self.is_finished:
             return False
+        if self.phase is not Phase.READING and self.running:  # as at most steps
+            return True
         try:
             is_complete = self._go_on()
         except Exception as error:  # a user's policy may raise anything
@@ -211,8 +208,8 @@ class Stream:
 
     def _go_on(self) -> bool:
         """True once the sentence is complete."""
-        if self._tail and self._is_overtaken:  # writing does not wait for a tail
-            self._tail.round = None
+        if self._tail and self.phase is Phase.READING and self._is_overtaken:
+            self.rounds = []  # writing does not wait for a tail
         while not (self.running or self.is_finished):
             if self.phase is Phase.READING:
                 if not (self._tend_tail() or self._read()):
@@ -221,7 +218,7 @@ class Stream:
                 self._enter(
                     Phase.DRAFTING if writes(self.policy, self._progress) else Phase.READING
                 )
-            elif not self._rounds:
+            elif not self.rounds:
                 self._start_round()
             elif self._write():
                 return True
@@ -259,13 +256,13 @@ class Stream:
         """Show a tail that has been drafted, or begin one that is due. False if neither."""
         if not (tail := self._tail):
             return False
-        if tail.round:
-            if tail.take():
+        if self.rounds:
+            if tail.take(self.rounds.pop()):
                 tail.record(self._progress.target, self.words_read, self.counters.seconds)
                 self._tell(Tentative(self.number, tail.text))
         elif tail.words_read < self.words_read and not self._is_overtaken:
             (fork,) = self._supposer.branches(self._trunk, [Question()])
-            tail.start(fork, self.search.shape, self.words_read)
+            self.rounds = [tail.start(fork, self.search.shape, self.words_read)]
         else:
             return False
         return True
@@ -279,12 +276,12 @@ class Stream:
             self._shown = max(asked, shape.commit)
             horizon = self._shown + shape.look_ahead
             asides = self._ask() if self._asks else []
-        self._rounds = [Round(trunk, shape, horizon), *asides]
+        self.rounds = [Round(trunk, shape, horizon), *asides]
         # Answers are compared with the draft, so both must be held to the end of the last word.
         is_compared = self._asks and self.phase is Phase.DRAFTING
         if trunk.look_ahead and shape.beams == 1 and not is_compared:
             # With nothing read since, feeding the last token again would give the same choice.
-            self._rounds[0].extend([[trunk.look_ahead]])
+            self.rounds[0].extend([[trunk.look_ahead]])
         else:
             trunk.backtrack()
             trunk.ask_again()
@@ -301,13 +298,13 @@ class Stream:
 
     def _write(self) -> bool:
         """Write from the rounds, which are over. True if that completes the sentence."""
-        if not all(round_.finished for round_ in self._rounds):
+        if not all(round_.finished for round_ in self.rounds):
             raise InputError(
                 "no token is left to write: the logits settings rule out every one, "
                 "or the model's scores are not finite"
             )
-        done, is_closed = self._rounds[0], self._trunk.tape.is_closed
-        branch, count = self._select(done.finished, self._rounds[1:])
+        done, is_closed = self.rounds[0], self._trunk.tape.is_closed
+        branch, count = self._select(done.finished, self.rounds[1:])
         is_whole = count == len(branch.draft)
         is_complete = is_whole and (branch.is_capped or (branch.has_ended and is_closed))
         if is_complete:
@@ -322,7 +319,7 @@ class Stream:
             self._unwritten = branch.beyond(count)
             must_read = count < self._shown or (is_whole and branch.has_ended)
             self._enter(Phase.READING if must_read else Phase.DECIDING)
-        self._trunk, self._rounds, self._questions = branch, [], ()
+        self._trunk, self.rounds, self._questions = branch, [], ()
         branch.commit(count)
         delay = self.words_read + peeked
         for chunk in taken:

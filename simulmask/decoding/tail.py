@@ -16,19 +16,18 @@ class Tail:
         self.text = ""
         self.words_read = 0  # when it was last drafted
         self.revisions: list[Revision] = []
-        self.round: Round | None = None  # while it is being drafted
         self._last_draft: Sequence[int] = ()  # the whole target, as a guess at the next
         self._mask, self._screen = mask, Screen(unit)
 
-    def start(self, fork: Branch, shape: Shape, words_read: int) -> None:
-        """Begin a round that drafts to the sentence's end."""
+    def start(self, fork: Branch, shape: Shape, words_read: int) -> Round:
+        """A round that drafts to the sentence's end."""
         fork.expect(self._last_draft)
-        self.round, self.words_read = Round(fork, shape, inf), words_read
+        self.words_read = words_read
+        return Round(fork, shape, inf)
 
-    def take(self) -> bool:
-        """End the round, and keep its draft less the chunks of the last `mask` tokens, if any."""
-        done, self.round = self.round, None
-        if not (done and done.finished):
+    def take(self, done: Round) -> bool:
+        """Keep the draft, less the chunks of its last `mask` tokens. False if there is none."""
+        if not done.finished:
             return False
         chunks, hidden = list(done.finished[0].draft), 0
         while chunks and hidden < self._mask:
