@@ -20,7 +20,7 @@ def measure(
     translator: Translator, sentences: list[str], policy: Policy, budget: int
 ) -> tuple[list[object], float, float]:
     """-> the chunks, steps per word and words per second"""
-    translator.restart(1)  # so that it knows no words yet
+    translator = translator.twin(translator.setup, translator.settings)  # it knows no words yet
     backend, steps = translator.engine.backend, []
     backend.guesser.budget, compute = budget, backend.compute
 

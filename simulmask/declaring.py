@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import MISSING, Field, field, fields, is_dataclass
 from functools import cache, wraps
+from inspect import Parameter
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, cast, get_args, get_origin
 
@@ -13,7 +14,7 @@ import pydantic
 from simulmask.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Texts = str | list[str] | None  # one text, or several
+OneOrMore = str | list[str] | None  # texts
 REQUIRED = "???"  # as Hydra marks it
 _BOUNDS = {"least": "ge", "above": "gt", "most": "le", "below": "lt"}
 _LAX = pydantic.ConfigDict(
@@ -101,15 +102,10 @@ class Checked:
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
         """From nested mappings. Keys that are no settings are passed over."""
-        known = {own.name: own for own in _settings(cls) if own.name in given}
-        return cls(
-            **{
-                name: own.type.parse(check(name, given[name], dict))
-                if is_section(own)
-                else given[name]
-                for name, own in known.items()
-            }
-        )
+        values = cls.take_from(dict(given))
+        for own in filter(is_section, _settings(cls)):
+            values[own.name] = own.type.parse(check(own.name, given.get(own.name, {}), dict))
+        return cls(**values)
 
     @classmethod
     def defaults(cls) -> dict[str, Any]:
@@ -142,7 +138,7 @@ class Checked:
         return {own.name: keywords.pop(own.name) for own in _settings(cls) if own.name in keywords}
 
 
-def is_section(own: Field[Any]) -> bool:
+def is_section(own: Any) -> bool:
     return isinstance(own.type, type) and issubclass(own.type, Checked)
 
 
@@ -154,11 +150,8 @@ def takes(*kinds: type[Checked], but: Collection[str] = ()) -> Callable[[Functio
         *named, _ = signature.parameters.values()
         shown = {parameter.name: parameter for parameter in named}
         for own in (own for kind in kinds for own in _settings(kind) if own.name not in but):
-            keyword, default = (
-                inspect.Parameter.KEYWORD_ONLY,
-                None if is_section(own) else _default(own),
-            )
-            shown.setdefault(own.name, inspect.Parameter(own.name, keyword, default=default))
+            default = None if is_section(own) else _default(own)
+            shown.setdefault(own.name, Parameter(own.name, Parameter.KEYWORD_ONLY, default=default))
 
         @wraps(function)
         def checked(*arguments: Any, **keywords: Any) -> Any:

@@ -41,6 +41,7 @@ class Translator:
     Args:
         model: a transformers model. Between steps it stays usable as it was.
         setup: the model's languages, prompt and cache mode.
+        config: what it was loaded by, if it was.
         **settings: the default `Settings` of every sentence; and `batch_size`, `max_cache_tokens`
             and `cuda_graphs`, as for the commands.
 
@@ -51,13 +52,17 @@ class Translator:
     """
 
     @takes(EngineOptions, Settings)
-    def __init__(self, model: PreTrainedModel, setup: Setup, **settings: Any) -> None:
-        self.model, self.device, task = model.eval(), input_device(model), setup.task
-        self.config = DecodingConfig(
-            model=ModelConfig(name=model.name_or_path or type(model).__name__),
-            position_offset=task.position_offset,
-            **EngineOptions.take_from(settings),
-        )
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        setup: Setup,
+        config: DecodingConfig | None = None,
+        **settings: Any,
+    ) -> None:
+        self.model, self.device = model.eval(), input_device(model)
+        named = ModelConfig(name=model.name_or_path or type(model).__name__)
+        config = config or DecodingConfig(model=named, position_offset=setup.task.position_offset)
+        self.config = replace(config, **EngineOptions.take_from(settings))
         self.loaded_state: str | None = None  # while it lasts, files stand for the model
         self.settings = DEFAULTS.override(**settings)
         self._rules = RulesCache(setup, self.device)
@@ -69,7 +74,7 @@ class Translator:
         if obstacle := setup.card.admission.obstacle:
             slow = "it runs on the stock tier, which computes every token again at each step"
             warn(f"{obstacle}; so {slow}")
-        self.engine = self._new_engine(self.config.batch_size)
+        self.engine = self._new_engine()
 
     @classmethod
     @takes(Settings, DecodingConfig, ModelConfig, but=_NOT_KEYWORDS)
@@ -109,9 +114,7 @@ class Translator:
         checked_needs(asked, RulesCache(setup, device)[asked].setup)
         how = {key: getattr(model, key) for key in ("dtype", "weights", "device_map")}
         loaded = weights(model.path, setup.card, device=config.device, **how)
-        translator = cls(loaded, setup, **EngineOptions.take_from(vars(config).copy()), **settings)
-        translator.config = config
-        return translator
+        return cls(loaded, setup, config, **settings)
 
     @property
     def has_room(self) -> bool:
@@ -256,26 +259,14 @@ class Translator:
     def twin(self, setup: Setup, settings: Settings) -> "Translator":
         """Another on the same model. `setup` has the last word on languages and prompt."""
         own = vars(settings) | dict.fromkeys(("source_lang", "target_lang", "prompt"))
-        return Translator(
-            self.model, setup, **EngineOptions.take_from(vars(self.config).copy()), **own
-        )
+        return Translator(self.model, setup, self.config, **own)
 
-    def restart(self, batch_size: int) -> None:
-        """Drop the cache. Every open sentence finishes with an error that says so."""
-        self.config = replace(self.config, batch_size=batch_size)
-        for stream in self.engine.streams:
-            if not stream.is_finished:
-                stream.fail(InputError("the translator was restarted before this sentence ended"))
-        self.engine.backend.close()  # before the new one needs the room
-        self.engine = self._new_engine(batch_size)
-
-    def _new_engine(self, batch_size: int) -> Engine:
-        setup = self.setup
-        record = CudaGraphs(self.device) if self.config.cuda_graphs else None
-        runner = setup.card.admission.runner(self.model, setup.layout, record)
-        backend = LocalBackend(
-            runner, setup.card.admission.capabilities, batch_size, self.config.max_cache_tokens
-        )
+    def _new_engine(self) -> Engine:
+        setup, config, admission = self.setup, self.config, self.setup.card.admission
+        record = CudaGraphs(self.device) if config.cuda_graphs else None
+        runner = admission.runner(self.model, setup.layout, record)
+        budgets = config.batch_size, config.max_cache_tokens
+        backend = LocalBackend(runner, admission.capabilities, *budgets)
         # Or the first sentence would wait for it.
         runner.encode_prefixes(backend.cache, [setup.layout.new_tape()])
         return Engine(backend)

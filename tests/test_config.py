@@ -11,7 +11,7 @@ import yaml
 from simulmask import InputError, Translator, WaitK, evaluate
 from simulmask.cli.conf_folder import CONFIG_DIR
 from simulmask.config.commands import EvalConfig
-from simulmask.declaring import Checked, Texts, setting
+from simulmask.declaring import Checked, OneOrMore, setting
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Inner(Checked):
 @dataclass(frozen=True)
 class Outer(Checked):
     count: int = setting(1, free=True, least=1)
-    files: Texts = setting()
+    files: OneOrMore = setting()
     inner: Inner = setting(Inner)
 
 

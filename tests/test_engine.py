@@ -20,7 +20,6 @@ from simulmask import (
     Logits,
     Read,
     Sample,
-    Talk,
     Translator,
     WaitK,
     Wording,
@@ -83,7 +82,7 @@ def test_settings_are_checked_when_a_sentence_opens_and_never_go_stale():
     for bad in ({"target_lang": "xx"}, {"search": "beam"}, {"seed": -1}, {"prompt": "{source}"}):
         with pytest.raises(InputError):
             translator.open(**bad)
-    with pytest.raises(TypeError, match="'cache' is no setting of a sentence"):
+    with pytest.raises(TypeError, match="'cache' is no setting of"):
         translator.open(cache="keep")
     assert not translator.step()
     logits = Logits(bad_words=["zz"])
@@ -316,14 +315,3 @@ def test_a_broken_search_fails_its_own_sentence_alone(answer):
         [ENGLISH[0], (ENGLISH[1], {"search": Broken()})], keep_going=True
     )
     assert ([good], bool(bad.error)) == (translator.translate(ENGLISH[:1]), True)
-
-
-def test_a_restart_ends_the_open_sentences_and_a_talk_goes_on():
-    translator = tiny("llama").wordy.translator(policy=WaitK(1))
-    live, talk = translator.open(), Talk(translator)
-    talk.feed("The museum ")
-    list(talk.catch_up())
-    translator.restart(2)
-    assert (live.is_finished, "restarted" in str(live.error)) == (True, True)
-    done = [one for one in talk.follow(["is open. Thanks."]) if isinstance(one, Finished)]
-    assert [bool(one.translation.error) for one in done] == [True, False]

@@ -7,9 +7,10 @@ from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 
+from simulmask.cli import build
 from simulmask.cli.conf_folder import CONFIG_DIR, options
 from simulmask.cli.overrides import quote_text_values, unread_settings
-from simulmask.config.commands import COMMANDS
+from simulmask.config.commands import COMMANDS, InputConfig, TranslateConfig
 from simulmask.errors import InputError
 from simulmask.warning import warn
 
@@ -62,3 +63,12 @@ def composed(command: str, arguments: Sequence[str] = (), **flags: Any) -> DictC
     declare(command)
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
         return compose(command, quote_text_values(list(arguments), COMMANDS[command]), **flags)
+
+
+def embedded_config(arguments: Sequence[str], driver: str) -> TranslateConfig:
+    """The settings of `translate`, for a system that another tool drives."""
+    config: TranslateConfig = parse("translate", composed("translate", arguments))
+    build.check_settings(config)
+    if config.output or config.data != InputConfig():
+        raise InputError(f"{driver} reads and writes: leave out data and output")
+    return config

@@ -14,12 +14,12 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
 from simulmask.cli.conf_folder import options
-from simulmask.declaring import Checked, Texts, is_section
+from simulmask.declaring import Checked, OneOrMore, is_section
 from simulmask.errors import InputError, first_line
 from simulmask.nested import flatten
 
 _MOST_COMMAS = 40  # in a path
-_ONE_OR_MORE = Texts, str | list[Any] | None
+_ONE_OR_MORE = OneOrMore, str | list[Any] | None
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _PLAIN_LIST = re.compile(r"""\[((?:(?:(?<=\[)|,)(?!\s*["'])[^][,]+)+)\]""")  # no word is quoted
 _INTERPOLATION = re.compile(r"(?<!\\)\$\{(?=(?P<name>[\w.]*)(?P<after>.?))")

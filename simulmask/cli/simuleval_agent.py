@@ -10,7 +10,7 @@ from simuleval.agents import TextToTextAgent
 from simuleval.agents.actions import ReadAction, WriteAction
 
 from simulmask.cli import build
-from simulmask.cli.embedded import embedded_config
+from simulmask.cli.composing import embedded_config
 from simulmask.cli.main import errors_in_a_line
 from simulmask.config.commands import TranslateConfig
 from simulmask.decoding.results import Event, Written

@@ -10,7 +10,7 @@ from simulstream.server.speech_processors import SpeechProcessor
 from simulstream.server.speech_processors.incremental_output import IncrementalOutput
 
 from simulmask.cli import build
-from simulmask.cli.embedded import embedded_config
+from simulmask.cli.composing import embedded_config
 from simulmask.cli.main import errors_in_a_line
 from simulmask.cli.output import complain
 from simulmask.config.commands import TranslateConfig

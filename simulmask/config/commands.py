@@ -9,7 +9,7 @@ from simulmask.config.task import LanguageOptions, TaskConfig
 from simulmask.config.training import DecisionOptions, LoraOptions, TrainingData, TrainOptions
 from simulmask.corpora.evaluation_data import EvaluationData
 from simulmask.corpora.options import AcceptOptions, DataOptions
-from simulmask.declaring import REQUIRED, Checked, Texts, setting
+from simulmask.declaring import REQUIRED, Checked, OneOrMore, setting
 from simulmask.scoring.comet import Comet
 
 
@@ -82,12 +82,16 @@ class TraceConfig(_Repeats, DecodingConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvalConfig(_WritesFolder, Scoring, _Repeats, DecodingConfig):
+class EvalOptions(_Writes, Scoring):
+    wandb: TrackingOptions = setting(TrackingOptions, free=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalConfig(_WritesFolder, EvalOptions, _Repeats, DecodingConfig):
     """Translate a corpus and score quality and latency."""
 
     data: EvaluationData = setting(EvaluationData)
     comet: Comet = setting(Comet, free=True)
-    wandb: TrackingOptions = setting(TrackingOptions, free=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +108,7 @@ class TrainConfig(_WritesFolder, TaskConfig):
     decision: DecisionOptions = setting(DecisionOptions)
     data: TrainingData = setting(TrainingData)
     wandb: TrackingOptions = setting(TrackingOptions, free=True)
-    then: Texts = setting(None, "settings of eval, to run on the checkpoint", free=True)
+    then: OneOrMore = setting(None, "settings of eval, to run on the checkpoint", free=True)
 
 
 @dataclass(frozen=True)
@@ -144,7 +148,7 @@ class AlignConfig(_Writes, LanguageOptions):
 
 @dataclass(frozen=True)
 class ReferenceConfig(AcceptOptions):
-    reference: Texts = setting(None, "files to score a log against")
+    reference: OneOrMore = setting(None, "files to score a log against")
     segments: str | None = setting(None, "MuST-C's YAML, for a log of whole talks")
 
 
@@ -167,9 +171,13 @@ class ReportOptions(Scoring):
     quality: str = setting("BLEU", "the metric on one axis")
     latency: str = setting("LAAL", "and on the other")
     at: list[float] = setting(list, "latencies at which to compare quality; empty: round ones")
-    join: Texts = setting(list, "patterns such as 'mine-*': the runs that match one form a curve")
-    over: Texts = setting("seed", "runs that differ only in these are shown as mean and spread")
-    target_lang: Texts = setting(None, "of other systems' logs; each takes the first in its script")
+    join: OneOrMore = setting(
+        list, "patterns such as 'mine-*': the runs that match one form a curve"
+    )
+    over: OneOrMore = setting("seed", "runs that differ only in these are shown as mean and spread")
+    target_lang: OneOrMore = setting(
+        None, "of other systems' logs; each takes the first in its script"
+    )
     browse: int = setting(2000, "sentences that the page holds per test set", least=0)
 
 
@@ -177,7 +185,7 @@ class ReportOptions(Scoring):
 class ReportConfig(ReportOptions):
     """Make a page, figures and tables from finished runs."""
 
-    runs: Texts = setting(REQUIRED, "a log, a folder that is searched for them, or [a list]")
+    runs: OneOrMore = setting(REQUIRED, "a log, a folder that is searched for them, or [a list]")
     output_dir: str | None = setting(None, "null: the first of them")
     baseline: str | None = setting(None, "the run to test the others against; null: the best")
     data: ReferenceConfig = setting(ReferenceConfig)

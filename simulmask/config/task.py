@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any, Self
 
-from simulmask.declaring import REQUIRED, Checked, Texts, setting
+from simulmask.declaring import REQUIRED, Checked, OneOrMore, setting
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
 
@@ -20,7 +20,7 @@ class PromptConfig(Checked):
     add_bos: bool | None = setting(None, "whether the prompt opens with the BOS token")
     answer: str | None = setting(None, "the forced start of the answer, no part of the output")
     examples: str | list[Any] | None = setting(None, "[source, target] pairs, or a file of them")
-    stop: Texts = setting(None, "texts that end the sentence")
+    stop: OneOrMore = setting(None, "texts that end the sentence")
     chat_args: dict[str, Any] = setting(dict, "variables for the chat template")
     part_args: dict[str, Any] = setting(dict, "more keys for the part that holds the user's text")
 

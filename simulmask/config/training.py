@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simulmask.corpora.options import DataOptions
-from simulmask.declaring import Checked, Texts, check, setting
+from simulmask.declaring import Checked, OneOrMore, check, setting
 from simulmask.errors import InputError
 
 LR_SCHEDULES = ("linear", "cosine", "inverse_sqrt", "constant_with_warmup")
@@ -83,7 +83,7 @@ class TrainingData(DataOptions):
     docids: str | None = setting(None, "a line per pair; context stays within a document")
     alignment: str | None = setting(None, "a Pharaoh line per pair")
     validation_source: str | None = setting(None, "as data.source, and so the other five")
-    validation_reference: Texts = setting()
+    validation_reference: OneOrMore = setting()
     validation_split: str | None = setting()
     validation_test_set: str | None = setting()
     validation_alignment: str | None = setting()

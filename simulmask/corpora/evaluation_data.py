@@ -15,7 +15,7 @@ from simulmask.corpora.spoken import (
     spoken_talks,
     whole_recordings,
 )
-from simulmask.declaring import Texts, setting
+from simulmask.declaring import OneOrMore, setting
 from simulmask.errors import InputError
 from simulmask.media.subtitles import is_subtitle_file
 from simulmask.warning import Doubt
@@ -26,7 +26,7 @@ class EvaluationData(DataOptions):
     timestamps: str | None = setting(None, "a line per sentence, with a time for each word")
     docids: str | None = setting(None, "a line per sentence, which names its document")
     segments: str | None = setting(None, "MuST-C's YAML: when each line was spoken, and where")
-    audio: Texts = setting(None, "recordings, a folder, or a list in a file")
+    audio: OneOrMore = setting(None, "recordings, a folder, or a list in a file")
 
     def __post_init__(self) -> None:
         if self.audio and (self.is_given or self.timestamps):

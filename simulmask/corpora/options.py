@@ -12,7 +12,7 @@ from simulmask.corpora.doubts import check_in_step
 from simulmask.corpora.markup import is_markup
 from simulmask.corpora.markup_corpus import Languages, read_markup, reference_sides
 from simulmask.corpora.records import Columns, format_by_content, read_json, read_table
-from simulmask.declaring import Checked, Texts, setting
+from simulmask.declaring import Checked, OneOrMore, setting
 from simulmask.errors import InputError, NoTargetLanguage
 from simulmask.files import suffix_of
 from simulmask.media.subtitles import is_subtitle_file
@@ -38,10 +38,10 @@ class AcceptOptions(Checked):
 @dataclass(frozen=True)
 class DataOptions(AcceptOptions):
     source: str | None = setting(None, "a file; null: the bundled sample")
-    reference: Texts = setting(None, "files that are aligned with it line by line")
+    reference: OneOrMore = setting(None, "files that are aligned with it line by line")
     format: str = setting("auto", "of those files", among=("auto", "lines", *_READERS, "markup"))
     source_column: str | None = setting(None, "a name, or a number from 1")
-    reference_column: Texts = setting(None, "likewise")
+    reference_column: OneOrMore = setting(None, "likewise")
     dataset: str | None = setting(None, "a Hugging Face dataset")
     subset: str | None = setting()
     split: str | None = setting()

@@ -41,6 +41,3 @@ class Backend(ABC):
 
     def rest(self, live: Sequence[Stream]) -> None:  # noqa: B027
         """No round is running, and none may for long: free what `live` does not need."""
-
-    def close(self) -> None:  # noqa: B027
-        """Free everything."""

@@ -66,9 +66,6 @@ class LocalBackend(Backend):
         if self.cache.capacity < self.runner.key_values.capacity:
             self.runner.resize(self.cache.capacity)
 
-    def close(self) -> None:
-        self.runner.resize(0)
-
     def compute(self, asked: StepInput) -> StepOutput:
         return self.runner.compute(self.cache, asked)
 

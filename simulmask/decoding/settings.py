@@ -17,18 +17,9 @@ from simulmask.text.prompt import Wording
 class Settings(OutputOptions, LanguageOptions):
     """How to translate a sentence. A translator has defaults, and any sentence may override them.
 
-    Args:
-        source_lang, target_lang: codes or English names; None takes the model's `Setup`.
-        prompt: the `Wording`; likewise.
-        fields: text for the names in braces that the prompt holds, and for the policy.
-        policy: when to read and write; None is wait-3.
-        search: how to choose tokens; None is greedy.
-        logits: controls on the scores.
-        stop_tokens: more tokens that end the sentence, by id or text.
-        max_chunk_tokens: a longer word is written in parts.
-        max_target_tokens: a cap on the output; None is the model's room.
-        seed: for a search that draws, in place of its own.
-        tail: also show the draft past what is written, less so many tokens; None shows none.
+    The languages, `prompt` and `fields` say what to ask the model; None takes its `Setup`'s. Without
+    a `policy` it is wait-3, and without a `search` greedy. `seed` stands in for the search's own.
+    The others are as for the commands.
 
     Example:
         >>> translator.settings.override(target_lang="fr", seed=1).target_lang

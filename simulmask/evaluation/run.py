@@ -14,13 +14,14 @@ from typing import Any
 from tqdm import tqdm
 
 from simulmask import __version__
-from simulmask.config.commands import EvalConfig, TrackingOptions
+from simulmask.config.commands import EvalConfig, EvalOptions, TrackingOptions
 from simulmask.config.task import PromptConfig
 from simulmask.corpora.corpus import Corpus, Texts
 from simulmask.corpora.documents import join_lines
 from simulmask.corpora.doubts import check_in_step, check_scorable, check_sides
 from simulmask.corpora.evaluation_data import EvaluationData
-from simulmask.decoding.settings import takes_settings
+from simulmask.declaring import takes
+from simulmask.decoding.settings import Settings
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import check_corpus, translate_corpus
 from simulmask.evaluation.identity import (
@@ -52,7 +53,7 @@ Translate = Callable[[Translator, Corpus, list[int], int], Iterator[Instance]]
 
 
 @collecting_warnings()
-@takes_settings
+@takes(Settings, EvalOptions)
 def evaluate(
     translator: Translator,
     sources: Texts,
@@ -62,11 +63,7 @@ def evaluate(
     metrics: Any = (),
     columns: Mapping[str, Sequence[Any]] | None = None,
     segmenter: Segmenter | None = None,
-    source_rate: float | None = None,
-    resegment: str | None = None,
     accept: Sequence[str] = (),
-    overwrite: bool = False,
-    wandb: Mapping[str, str] | None = None,
     **settings: Any,
 ) -> Run:
     """Translate a corpus into a run folder and score it, as `simulmask eval` does.
@@ -80,18 +77,18 @@ def evaluate(
         metrics: more to measure: each a `Metric`, or a function of an `Output`.
         columns: per name, a value for each sentence. They become its `fields`.
         segmenter: with `Auto()`, the sentences are joined and translated as one talk.
-        source_rate: source words per minute, for lag in milliseconds.
-        resegment: how a talk's output is cut into the references: `mwer`, the default, or `soft`.
         accept: the doubts about the corpus that are meant, as `data.accept`.
-        overwrite: replace a run that was made with other settings.
-        wandb: its `mode`, `project`, `entity` and `group`.
-        **settings: `Settings` in place of the translator's.
+        **settings: `Settings` in place of the translator's; and the command's `overwrite`,
+            `source_rate`, `resegment` and `wandb`, which is a mapping.
 
     Example:
         >>> run = evaluate(translator, ["Thanks"], ["Vielen Dank"], output_dir=folder / "run")
         >>> run.scores["LAAL"], run.sentences[0].prediction
         (1.0, 'Vielen Dank')
     """
+    scoring = {
+        key: value for key, value in EvalOptions.take_from(settings).items() if value is not None
+    }
     own, segmenter = translator.settings.override(**settings), segmenter or Lines()
     setup = translator.setup.varied(own.source_lang, own.target_lang, own.prompt)
     setup = setup.amended(fields={**setup.task.fields, **own.fields}) if own.fields else setup
@@ -111,11 +108,8 @@ def evaluate(
     config = EvalConfig(
         **vars(translator.config) | given | resolved,
         output_dir=str(output_dir or f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"),
-        overwrite=overwrite,
-        source_rate=source_rate,
-        resegment=resegment,
         data=EvaluationData(accept=accept),
-        wandb=TrackingOptions(**wandb or {}),
+        **scoring,
     )
     check_in_step(corpus := Corpus.of(sources, references, columns=columns), config.data.accept)
     if not segmenter.keeps_lines:
@@ -233,7 +227,7 @@ class Evaluation:
     ) -> None:
         ranks, total = self.ranks, len(self.corpus.sources)
         if ranks.leads:
-            record = self._record(translator) | identity.to_record() | self._notes
+            record = self._record(translator) | identity.to_record()
             writer.start(record | self._cautions(writer))
             if len(todo) < total:
                 print(f"Resuming: {len(todo)} of {total} sentences are left", file=sys.stderr)
@@ -259,6 +253,7 @@ class Evaluation:
 
     def _record(self, translator: Translator) -> dict[str, Any]:
         setup = translator.setup
+        training = training_of(self.config.model.name) if setup.card.record else None
         return {
             "source_lang": setup.task.source.code,
             "target_lang": setup.task.target.code,
@@ -277,14 +272,9 @@ class Evaluation:
                 "python": platform.python_version(),
                 **{name: version(name) for name in ("torch", "transformers", "sacrebleu")},
             },
-        }
-
-    @property
-    def _notes(self) -> dict[str, Any]:
-        training = training_of(self.config.model.name) if self.setup.card.record else None
-        notes = {key: self.described[key] for key in ("source_rate", "resegment")}
-        notes["config"] = self.described
-        return notes | ({"training": training} if training else {})
+            **{key: self.described[key] for key in ("source_rate", "resegment")},
+            "config": self.described,
+        } | ({"training": training} if training else {})
 
 
 def _all_failed(logged: Sequence[Instance]) -> bool:

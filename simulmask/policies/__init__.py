@@ -1,4 +1,5 @@
 """READ/WRITE decisions. No torch."""
+# ruff: noqa: F401
 
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.align_att import AlignAtt
@@ -15,27 +16,3 @@ from simulmask.policies.read_write import ReadWrite
 from simulmask.policies.retranslate import Retranslate
 from simulmask.policies.taf import Taf
 from simulmask.policies.wait_k import WaitK
-
-__all__ = [
-    "Action",
-    "Adaptive",
-    "AlignAtt",
-    "Answer",
-    "Confidence",
-    "Distribution",
-    "Draft",
-    "DraftChunk",
-    "HoldN",
-    "Learned",
-    "LocalAgreement",
-    "Lsg",
-    "Offline",
-    "Policy",
-    "Progress",
-    "Question",
-    "Ralcp",
-    "ReadWrite",
-    "Retranslate",
-    "Taf",
-    "WaitK",
-]
