@@ -42,7 +42,7 @@ def main() -> None:
     parser.add_argument("--sentences", type=int, default=16)
     args = parser.parse_args()
     sentences = list(Corpus.read(args.source).sources[: args.sentences])
-    translator = Translator.from_pretrained(args.model, target_lang=args.target_lang)
+    translator = Translator.from_pretrained(args.model, target_lang=args.target_lang, batch_size=1)
     translator.translate(sentences[:1], max_target_tokens=4)  # warm-up
     for name, policy in POLICIES.items():
         (before, steps, speed), (after, fewer, faster) = (
