@@ -96,9 +96,9 @@ class Stream:
         room = min(rules.max_target_tokens, layout.max_target_tokens - tape.context_target_tokens)
         self._trunk = Branch(self.source, tapes, Chunker(rules.criteria), room, settings.seed)
         own = {name: str(text) for name, text in (settings.fields or {}).items()}
-        texts = MappingProxyType({**task.fields, **own})
-        # All that the policy gets to know: of the source, only the words that have been read.
-        self._progress = Progress(0, 0, (), "", task.source.code, task.target.code, texts)
+        self._about = task.source.code, task.target.code, MappingProxyType({**task.fields, **own})
+        self._words: tuple[str, ...] = ()  # those read: all of the source that the policy gets
+        self._target = ""
         self.rounds: list[Round] = []  # under way: the draft's and one per question, or the tail's
         self._questions: Sequence[Question] = ()
         self._shown = 1  # chunks of this round's drafts that the policy gets to see
@@ -206,6 +206,10 @@ class Stream:
             last_changes=last_changes(self._tail.revisions, unit) if self._tail else None,
         )
 
+    @property
+    def _progress(self) -> Progress:
+        return Progress(len(self._words), len(self.chunks), self._words, self._target, *self._about)
+
     def _go_on(self) -> bool:
         """True once the sentence is complete."""
         if self._tail and self.phase is Phase.READING and self._is_overtaken:
@@ -234,8 +238,7 @@ class Stream:
             event = Read(self.number, self.source.words[self.words_read], self._unwritten)
             self._trunk.read()
             self.counters.reads.append(self.counters.seconds)
-            words = (*self._progress.source, event.text.lstrip())
-            self._progress = replace(self._progress, words_read=len(words), source=words)
+            self._words += (event.text.lstrip(),)
             self.phase, self._unwritten = Phase.DECIDING, None
             self._tell(event)
         elif self.source.is_closed and self.words_read:
@@ -258,7 +261,7 @@ class Stream:
             return False
         if self.rounds:
             if tail.take(self.rounds.pop()):
-                tail.record(self._progress.target, self.words_read, self.counters.seconds)
+                tail.record(self._target, self.words_read, self.counters.seconds)
                 self._tell(Tentative(self.number, tail.text))
         elif tail.words_read < self.words_read and not self._is_overtaken:
             (fork,) = self._supposer.branches(self._trunk, [Question()])
@@ -309,7 +312,7 @@ class Stream:
         is_complete = is_whole and (branch.is_capped or (branch.has_ended and is_closed))
         if is_complete:
             self._hypotheses = [
-                Hypothesis(self._progress.target + _text(beam.draft), done.merit(beam))
+                Hypothesis(self._target + _text(beam.draft), done.merit(beam))
                 for beam in done.finished[: self.search.shape.hypotheses]
             ]
         taken, seconds = branch.draft[:count], self.counters.seconds
@@ -325,12 +328,12 @@ class Stream:
         for chunk in taken:
             self._supposer.path.append((self.words_read, chunk.ids))
             self.chunks.append(Chunk(chunk.text, self.words_read))
-            self._progress = self._progress.after(1, chunk.text)
+            self._target += chunk.text
             self._written.append(Written(self.number, chunk.text, delay, moment.end, seconds))
             self._tell(self._written[-1])
         if self._tail and taken:
             self._tail.give_way(_text(taken))
-            self._tail.record(self._progress.target, delay, seconds)
+            self._tail.record(self._target, delay, seconds)
             if self._tail.text:
                 self._tell(Tentative(self.number, self._tail.text))
         return is_complete
@@ -360,7 +363,7 @@ class Stream:
         self.phase, source = Phase.FINISHED, self.source
         if self._tail:
             self._tail.text, delay = "", self.words_read + source.closing[1]
-            self._tail.record(self._progress.target, delay, self.counters.seconds)
+            self._tail.record(self._target, delay, self.counters.seconds)
         self._tell(
             Finished(self.number, source.words, source.moments, self.result(), self._written)
         )
