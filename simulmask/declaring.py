@@ -3,11 +3,11 @@
 import inspect
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import MISSING, Field, field, fields, is_dataclass
+from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
 from functools import cache, wraps
 from inspect import Parameter
 from types import UnionType
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, cast, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, dataclass_transform, get_args
 
 import pydantic
 
@@ -52,7 +52,7 @@ def check(name: str, value: Any, kind: Any, *, among: Sequence[str] = (), **boun
     value = os.fspath(value) if isinstance(value, os.PathLike) and str in kinds else value
     if among and isinstance(value, str):
         value = next((text for text in among if text.lower() == value.lower()), value)
-    if is_dataclass(kinds[0]) or (inspect.isabstract(kinds[0]) and not get_origin(kinds[0])):
+    if is_dataclass(kinds[0]) or inspect.isabstract(kinds[0]):
         if isinstance(value, kind):  # pydantic would make one of a mapping
             return value
         raise InputError(f"{name} must be a {kinds[0].__name__}, not {value!r:.60}")
@@ -138,6 +138,15 @@ class Checked:
         return {own.name: keywords.pop(own.name) for own in _settings(cls) if own.name in keywords}
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Config(Checked):
+    """A part of the tree of settings: a frozen dataclass, whose arguments are keywords."""
+
+    def __init_subclass__(cls, prefix: str | None = None) -> None:
+        cls.prefix = prefix or cls.prefix
+        dataclass(frozen=True, kw_only=True)(cls)
+
+
 def is_section(own: Any) -> bool:
     return isinstance(own.type, type) and issubclass(own.type, Checked)
 
@@ -160,7 +169,7 @@ def takes(*kinds: type[Checked], but: Collection[str] = ()) -> Callable[[Functio
             return function(*arguments, **keywords)
 
         vars(checked)["__signature__"] = signature.replace(parameters=list(shown.values()))
-        return cast(Function, checked)
+        return checked  # type: ignore[return-value]
 
     return decorate
 

@@ -179,7 +179,7 @@ def test_terms_bias_whisper(tmp_path):
     (tmp_path / "talk.txt").write_text("A talk by Kathryn.")
     heard = []
     for options, terms in [({}, []), ({}, ["Kathryn"]), ({"prompt_file": str(tmp_path)}, [])]:
-        recogniser = StreamingWhisper(SpeechOptions(TINY, step=4, **options), terms=terms)
+        recogniser = StreamingWhisper(SpeechOptions(model=TINY, step=4, **options), terms=terms)
         listener = recogniser.listener(Recording(Language.from_code("en"), "sound/talk.wav"))
         heard.append(bare("".join(word.text for word in listener.follow([audio])))[-1])
     assert heard[0] != heard[1] == heard[2] == "kathryn"

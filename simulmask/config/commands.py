@@ -1,6 +1,5 @@
 """All the settings of each command, and of the Python call that does the same."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from simulmask.config.decoding import DecodingConfig
@@ -9,36 +8,30 @@ from simulmask.config.task import LanguageOptions, TaskConfig
 from simulmask.config.training import DecisionOptions, LoraOptions, TrainingData, TrainOptions
 from simulmask.corpora.evaluation_data import EvaluationData
 from simulmask.corpora.options import AcceptOptions, DataOptions
-from simulmask.declaring import REQUIRED, Checked, OneOrMore, setting
+from simulmask.declaring import REQUIRED, Config, OneOrMore, setting
 from simulmask.scoring.comet import Comet
 
 
-@dataclass(frozen=True)
-class TrackingOptions(Checked):
-    prefix = "wandb."
+class TrackingOptions(Config, prefix="wandb."):
     mode: str = setting("disabled", "of logging", among=("disabled", "offline", "online"))
     project: str = setting("simulmask")
     entity: str | None = setting()
     group: str | None = setting(None, "null: in a sweep, its folder's name")
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Writes(Checked):
+class _Writes(Config):
     overwrite: bool = setting(False, "lets the output replace an earlier one", free=True)
 
 
-@dataclass(frozen=True, kw_only=True)
 class _WritesFolder(_Writes):
     output_dir: str = setting(REQUIRED, "the same folder resumes a run", free=True)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Repeats(Checked):
+class _Repeats(Config):
     run: str | None = setting(None, "a run folder, whose settings become the defaults", free=True)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scoring(Checked):
+class Scoring(Config):
     metrics: Any = setting(list, "your own, as [my_module.my_metric]", free=True)
     resegment: str | None = setting(
         None, "how a talk's output is cut into lines; null: mwer", free=True, among=("mwer", "soft")
@@ -48,14 +41,11 @@ class Scoring(Checked):
     )
 
 
-@dataclass(frozen=True)
-class InputConfig(Checked):
-    prefix = "data."
+class InputConfig(Config, prefix="data."):
     source: str | None = setting(None, "text or subtitles; null: standard input")
     audio: str | None = setting(None, "a recording")
 
 
-@dataclass(frozen=True, kw_only=True)
 class TranslateConfig(_Writes, DecodingConfig):
     """Translate text, subtitles or speech as it arrives."""
 
@@ -63,7 +53,6 @@ class TranslateConfig(_Writes, DecodingConfig):
     output: str | None = setting(None, "a file; .srt and .vtt get subtitles; null: standard output")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ServeConfig(DecodingConfig):
     """Run the streaming server and its demo page."""
 
@@ -74,19 +63,16 @@ class ServeConfig(DecodingConfig):
     limits: Limits = setting(Limits)
 
 
-@dataclass(frozen=True, kw_only=True)
 class TraceConfig(_Repeats, DecodingConfig):
     """Show each READ, WRITE and rollback of one sentence."""
 
     sentence: int | None = setting(None, "its index in the run, from 0; null: standard input")
 
 
-@dataclass(frozen=True, kw_only=True)
 class EvalOptions(_Writes, Scoring):
     wandb: TrackingOptions = setting(TrackingOptions, free=True)
 
 
-@dataclass(frozen=True, kw_only=True)
 class EvalConfig(_WritesFolder, EvalOptions, _Repeats, DecodingConfig):
     """Translate a corpus and score quality and latency."""
 
@@ -94,7 +80,6 @@ class EvalConfig(_WritesFolder, EvalOptions, _Repeats, DecodingConfig):
     comet: Comet = setting(Comet, free=True)
 
 
-@dataclass(frozen=True, kw_only=True)
 class TrainConfig(_WritesFolder, TaskConfig):
     """Fine-tune a decoder-only model for streaming."""
 
@@ -111,15 +96,12 @@ class TrainConfig(_WritesFolder, TaskConfig):
     then: OneOrMore = setting(None, "settings of eval, to run on the checkpoint", free=True)
 
 
-@dataclass(frozen=True)
-class AdapterConfig(Checked):
-    prefix = "model."
+class AdapterConfig(Config, prefix="model."):
     name: str = setting(REQUIRED, "an adapter")
     dtype: str = setting("float32", "of the saved weights")
     trust_remote_code: bool = setting(False)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ExportConfig(_WritesFolder):
     """Merge an adapter into a whole model."""
 
@@ -127,7 +109,6 @@ class ExportConfig(_WritesFolder):
     device: str = setting("cpu")
 
 
-@dataclass(frozen=True, kw_only=True)
 class VerifyConfig(_Writes, TaskConfig):
     """Check that training and streaming agree."""
 
@@ -136,7 +117,6 @@ class VerifyConfig(_Writes, TaskConfig):
     picture: str | None = setting(None, "a .png, .pdf or .svg file for the first pair's mask")
 
 
-@dataclass(frozen=True, kw_only=True)
 class AlignConfig(_Writes, LanguageOptions):
     """Align the words of a corpus, or of a run's output."""
 
@@ -146,13 +126,11 @@ class AlignConfig(_Writes, LanguageOptions):
     output: str = setting(REQUIRED, "a Pharaoh file")
 
 
-@dataclass(frozen=True)
 class ReferenceConfig(AcceptOptions):
     reference: OneOrMore = setting(None, "files to score a log against")
     segments: str | None = setting(None, "MuST-C's YAML, for a log of whole talks")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ScoreConfig(Scoring):
     """Score a run folder, or another system's log."""
 
@@ -165,7 +143,6 @@ class ScoreConfig(Scoring):
     comet: Comet = setting(Comet)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ReportOptions(Scoring):
     title: str = setting("Simultaneous translation")
     quality: str = setting("BLEU", "the metric on one axis")
@@ -181,7 +158,6 @@ class ReportOptions(Scoring):
     browse: int = setting(2000, "sentences that the page holds per test set", least=0)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ReportConfig(ReportOptions):
     """Make a page, figures and tables from finished runs."""
 
@@ -192,7 +168,7 @@ class ReportConfig(ReportOptions):
 
 
 # A command's groups are in conf/<name>.yaml, and its code is `run` in simulmask.cli.<name>.
-COMMANDS: dict[str, type[Checked]] = {
+COMMANDS: dict[str, type[Config]] = {
     "eval": EvalConfig,
     "translate": TranslateConfig,
     "serve": ServeConfig,

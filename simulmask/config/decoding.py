@@ -1,17 +1,15 @@
 """The settings of everything that translates."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from simulmask.config.logits import Logits
 from simulmask.config.speech import SpeechOptions
 from simulmask.config.task import TaskConfig
-from simulmask.declaring import REQUIRED, Checked, setting
+from simulmask.declaring import REQUIRED, Config, setting
 from simulmask.text.stop_criteria import DEFAULT_CHUNK_TOKENS
 
 
-@dataclass(frozen=True, kw_only=True)
-class OutputOptions(Checked):
+class OutputOptions(Config):
     """Each sentence may have its own."""
 
     stop_tokens: list[int | str] = setting(list, "more tokens that end a sentence, by id or text")
@@ -20,14 +18,12 @@ class OutputOptions(Checked):
     tail: int | None = setting(None, "also show the draft, less so many tokens", least=0)
 
 
-@dataclass(frozen=True, kw_only=True)
-class EngineOptions(Checked):
+class EngineOptions(Config):
     batch_size: int = setting(64, "the most sentences in a step", free=True, least=1)
     max_cache_tokens: int | None = setting(None, "a budget for the KV cache", free=True, least=1)
     cuda_graphs: bool = setting(False, "replay steps as CUDA graphs", free=True)
 
 
-@dataclass(frozen=True, kw_only=True)
 class DecodingConfig(EngineOptions, OutputOptions, TaskConfig):
     cache: str = setting("auto", "auto: as it was trained", among=("auto", "keep", "recompute"))
     search: Any = setting(REQUIRED)

@@ -1,13 +1,9 @@
 """What one server takes."""
 
-from dataclasses import dataclass
-
-from simulmask.declaring import Checked, setting
+from simulmask.declaring import Config, setting
 
 
-@dataclass(frozen=True)
-class Limits(Checked):
-    prefix = "limits."
+class Limits(Config, prefix="limits."):
     streams: int = setting(64, "open talks", least=1)
     listeners: int = setting(4, "open microphones", least=0)
     beams: int = setting(8, "that a client may ask for", least=1)

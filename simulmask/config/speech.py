@@ -1,9 +1,8 @@
 """The `speech` settings."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 
-from simulmask.declaring import Checked, setting
+from simulmask.declaring import Config, setting
 
 MAX_STEP = 4.0
 
@@ -13,9 +12,7 @@ class Commit(StrEnum):
     ATTENTION = "attention"  # AlignAtt, on Whisper's cross-attention
 
 
-@dataclass(frozen=True)
-class SpeechOptions(Checked):
-    prefix = "speech."
+class SpeechOptions(Config, prefix="speech."):
     model: str = setting("openai/whisper-base", "a Whisper model")
     step: float = setting(1.0, "seconds of new sound between passes", least=0.2, most=MAX_STEP)
     pause: float = setting(0.8, "a silence this long commits all before it", least=0.2)

@@ -1,19 +1,16 @@
 """The settings of a model and of what it is asked, for every command that loads one."""
 
 import os
-from dataclasses import dataclass
 from typing import Any, Self
 
-from simulmask.declaring import REQUIRED, Checked, OneOrMore, setting
+from simulmask.declaring import REQUIRED, Config, OneOrMore, setting
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
 
 
-@dataclass(frozen=True, kw_only=True)
-class PromptConfig(Checked):
+class PromptConfig(Config, prefix="prompt."):
     """A `Wording` as it is typed: with `\\n` for a line break, and perhaps a file of examples."""
 
-    prefix = "prompt."
     template: str | None = setting(None, "holds {source} once; in a chat, the user's turn")
     system: str | None = setting(None, "goes before it")
     chat: bool | None = setting(None, "whether to use the tokenizer's chat template")
@@ -29,11 +26,9 @@ class PromptConfig(Checked):
         return cls(**{name: value for name, value in vars(wording).items() if value is not None})
 
 
-@dataclass(frozen=True, kw_only=True)
-class PresetConfig(Checked):
+class PresetConfig(Config, prefix="model.preset."):
     """Defaults that hold only while `model.name` is still `name`."""
 
-    prefix = "model.preset."
     name: str | None = setting()
     source_lang: str | None = setting()
     target_lang: str | None = setting()
@@ -42,9 +37,7 @@ class PresetConfig(Checked):
     positions: str | None = setting()
 
 
-@dataclass(frozen=True, kw_only=True)
-class ModelConfig(Checked):
-    prefix = "model."
+class ModelConfig(Config, prefix="model."):
     name: str = setting("${.preset.name}", "a hub id or a folder")
     dtype: str = setting("auto", "auto: bfloat16 where the hardware has it, else float32")
     weights: str = setting("auto", "for decoding: stock, packed, int8, 4bit or 8bit")
@@ -65,8 +58,7 @@ class ModelConfig(Checked):
         return {name: getattr(self, name) for name in names}
 
 
-@dataclass(frozen=True, kw_only=True)
-class LanguageOptions(Checked):
+class LanguageOptions(Config):
     source_lang: str | None = setting(None, "a code or an English name; null: the model's, or en")
     target_lang: str | None = setting(None, "likewise; null: the model's")
 
@@ -76,7 +68,6 @@ class LanguageOptions(Checked):
             Language.from_code(code)
 
 
-@dataclass(frozen=True, kw_only=True)
 class TaskConfig(LanguageOptions):
     """A part such as `policy` is the object itself, or a mapping with its `_target_`."""
 

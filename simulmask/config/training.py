@@ -1,10 +1,9 @@
 """The `train`, `decision`, `lora` and training's `data` settings."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from simulmask.corpora.options import DataOptions
-from simulmask.declaring import Checked, OneOrMore, check, setting
+from simulmask.declaring import Config, OneOrMore, check, setting
 from simulmask.errors import InputError
 
 LR_SCHEDULES = ("linear", "cosine", "inverse_sqrt", "constant_with_warmup")
@@ -12,9 +11,7 @@ VALIDATION_SCORES = {"loss": -1, "BLEU": 1, "chrF": 1}  # the direction in which
 LABELS = ("regret", "change", "divergence")
 
 
-@dataclass(frozen=True)
-class TrainOptions(Checked):
-    prefix = "train."
+class TrainOptions(Config, prefix="train."):
     learning_rate: float = setting(2e-4, "at its peak", above=0)
     lr_schedule: str = setting("linear", "after the warm-up", among=LR_SCHEDULES)
     warmup: float = setting(0.03, "a share of the steps", least=0, below=1)
@@ -45,9 +42,7 @@ class TrainOptions(Checked):
             raise InputError("train.patience needs train.keep_best, the score that has to improve")
 
 
-@dataclass(frozen=True)
-class DecisionOptions(Checked):
-    prefix = "decision."
+class DecisionOptions(Config, prefix="decision."):
     label: str | None = setting(None, "null: learn no READ/WRITE decision", among=LABELS)
     sentences: int = setting(1200, "of the training data, whose drafts it learns from", least=1)
     layer: int | None = setting(None, "whose state it reads; null: five sixths up", least=0)
@@ -62,9 +57,7 @@ class DecisionOptions(Checked):
         return -(-5 * layers // 6) if self.layer is None else self.layer
 
 
-@dataclass(frozen=True)
-class LoraOptions(Checked):
-    prefix = "lora."
+class LoraOptions(Config, prefix="lora."):
     rank: int | None = setting(None, "null: train all weights", least=1)
     alpha: int | None = setting(None, "null: twice the rank")
     dropout: float = setting(0.0, "within the adapters", least=0, below=1)
@@ -77,7 +70,6 @@ class LoraOptions(Checked):
             raise InputError("the lora settings need a lora.rank")
 
 
-@dataclass(frozen=True)
 class TrainingData(DataOptions):
     mix: Any = setting(None, "several corpora: each these settings, its languages and a weight")
     docids: str | None = setting(None, "a line per pair; context stays within a document")

@@ -1,6 +1,6 @@
 """What `eval` reads: sentences, whole talks, subtitles or recordings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from simulmask.corpora.corpus import Corpus, Misaligned, read_lines
@@ -21,7 +21,6 @@ from simulmask.media.subtitles import is_subtitle_file
 from simulmask.warning import Doubt
 
 
-@dataclass(frozen=True)
 class EvaluationData(DataOptions):
     timestamps: str | None = setting(None, "a line per sentence, with a time for each word")
     docids: str | None = setting(None, "a line per sentence, which names its document")

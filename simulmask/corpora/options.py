@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from simulmask.corpora.doubts import check_in_step
 from simulmask.corpora.markup import is_markup
 from simulmask.corpora.markup_corpus import Languages, read_markup, reference_sides
 from simulmask.corpora.records import Columns, format_by_content, read_json, read_table
-from simulmask.declaring import Checked, OneOrMore, setting
+from simulmask.declaring import Config, OneOrMore, setting
 from simulmask.errors import InputError, NoTargetLanguage
 from simulmask.files import suffix_of
 from simulmask.media.subtitles import is_subtitle_file
@@ -25,17 +25,14 @@ _FORMATS = {".tsv": "table", ".tab": "table", ".csv": "table"} | dict.fromkeys(
 )
 
 
-@dataclass(frozen=True)
-class AcceptOptions(Checked):
-    prefix = "data."
-    accept: Any = setting(None, f"the doubts that you mean, of {', '.join(Doubt)}", kw_only=True)
+class AcceptOptions(Config, prefix="data."):
+    accept: Any = setting(None, f"the doubts that you mean, of {', '.join(Doubt)}")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "accept", accepted(self.accept))
 
 
-@dataclass(frozen=True)
 class DataOptions(AcceptOptions):
     source: str | None = setting(None, "a file; null: the bundled sample")
     reference: OneOrMore = setting(None, "files that are aligned with it line by line")

@@ -1,7 +1,7 @@
 """How a sentence is to be translated."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from simulmask.config.decoding import OutputOptions
@@ -13,7 +13,6 @@ from simulmask.policies import Policy, WaitK
 from simulmask.text.prompt import Wording
 
 
-@dataclass(frozen=True, kw_only=True)
 class Settings(OutputOptions, LanguageOptions):
     """How to translate a sentence. A translator has defaults, and any sentence may override them.
 

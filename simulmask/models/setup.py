@@ -66,16 +66,14 @@ class Setup:
                 positions = positions or "contiguous"
 
         source, target = card.languages(source_lang, target_lang)
-        if cache not in ("auto", *Cache):
-            raise InputError(f"cache must be auto, keep or recompute, not {cache!r}")
+        cache = check("cache", cache, str, among=("auto", *Cache))
         if cache == Cache.KEEP and not turns:
             admission.capabilities.require(Capability.KEPT_CACHE)
         if positions not in (None, *schemes):
             raise InputError(
                 f"positions for this model are {', '.join(schemes)}; not {positions!r}"
             )
-        if position_offset is not None:
-            check("position_offset", position_offset, int, least=1)
+        position_offset = check("position_offset", position_offset, int | None, least=1)
         if turns and (cache != Cache.KEEP or positions not in (None, STOCK_SCHEME)):
             raise InputError("a conversational model keeps its cache, with arrival positions")
         is_stock = cache != Cache.KEEP or turns

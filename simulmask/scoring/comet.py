@@ -4,22 +4,19 @@ import json
 import shlex
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from shutil import which
 from tempfile import TemporaryDirectory
 
 from simulmask.corpora.corpus import Corpus
-from simulmask.declaring import Checked, setting
+from simulmask.declaring import Config, setting
 from simulmask.errors import InputError
 from simulmask.files import read_text
 from simulmask.scoring.instances import Instance
 from simulmask.text.units import clean
 
 
-@dataclass(frozen=True)
-class Comet(Checked):
-    prefix = "comet."
+class Comet(Config, prefix="comet."):
     model: str | None = setting(None, "such as Unbabel/wmt22-comet-da, or a .ckpt file")
     command: str = setting("comet-score", "in an environment of its own")
     gpus: int = setting(0, least=0)
