@@ -11,7 +11,6 @@ from simulmask.config.commands import EvalConfig
 from simulmask.corpora.corpus import Corpus
 from simulmask.errors import InputError
 from simulmask.files import require_writable_folder
-from simulmask.scoring.cutters import cutter
 from simulmask.speech.recogniser import Recording
 from simulmask.text.languages import Language
 from simulmask.warning import warn
@@ -19,7 +18,6 @@ from simulmask.warning import warn
 
 def run(config: EvalConfig) -> None:
     policy = build.check_settings(config)
-    cutter(config.resegment)
     data = config.data
     if config.source_rate and (data.timestamps or data.segments or data.audio):
         raise InputError("source_rate is for text without times: leave it out")

@@ -10,6 +10,7 @@ from simulmask.corpora.evaluation_data import EvaluationData
 from simulmask.corpora.options import AcceptOptions, DataOptions
 from simulmask.declaring import REQUIRED, Config, OneOrMore, setting
 from simulmask.scoring.comet import Comet
+from simulmask.scoring.options import Scoring
 
 
 class TrackingOptions(Config, prefix="wandb."):
@@ -29,16 +30,6 @@ class _WritesFolder(_Writes):
 
 class _Repeats(Config):
     run: str | None = setting(None, "a run folder, whose settings become the defaults", free=True)
-
-
-class Scoring(Config):
-    metrics: Any = setting(list, "your own, as [my_module.my_metric]", free=True)
-    resegment: str | None = setting(
-        None, "how a talk's output is cut into lines; null: mwer", free=True, among=("mwer", "soft")
-    )
-    source_rate: float | None = setting(
-        None, "source words per minute, for lag in milliseconds", free=True, above=0
-    )
 
 
 class InputConfig(Config, prefix="data."):

@@ -154,7 +154,7 @@ class Evaluation:
 
     def run(self, load: Callable[[Setup], Translator]) -> Run:
         config, overwrite = self.config, self.config.overwrite
-        options = ScoringOptions(resegment=config.resegment)
+        options = ScoringOptions(resegment=config.resegment, source_rate=config.source_rate)
         check_names(self.metrics)
         require_writable_folder(self.path)
         folder, leads = RunFolder(self.path, self.inputs, options), self.ranks.leads
@@ -176,12 +176,11 @@ class Evaluation:
         ):
             self._complete(RunWriter(folder), identity, partial(load, self.setup), overwrite)
 
-        rate = config.source_rate
-        run = folder.score(None, rate, config.comet, None, self.metrics) if leads else None
+        run = folder.score(comet=config.comet, metrics=self.metrics) if leads else None
         if run:
             log_evaluation(config.wandb, run, self.described, has_failed=_all_failed(run.logged))
         self.ranks.wait_for_all()
-        return run or folder.load(source_rate=rate)
+        return run or folder.load()
 
     def tell_of_failures(self, run: Run) -> None:
         if any(line.error for line in run.logged):

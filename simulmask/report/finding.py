@@ -19,7 +19,6 @@ from simulmask.warning import warn
 @dataclass(frozen=True)
 class Finder:
     targets: Sequence[Language]  # of other systems' logs
-    source_rate: float | None
     options: ScoringOptions
 
     def read(self, given: Sequence[Run | str | Path]) -> list[Run]:
@@ -63,4 +62,4 @@ class Finder:
                 target = language_by_script(written_sample(folder.log), self.targets)
             if not target:
                 warn(f"target_lang is not applied to {folder.log}: it is in another script")
-        return folder.load(target.code if target else None, self.source_rate)
+        return folder.load(target.code if target else None)

@@ -29,9 +29,9 @@ from simulmask.runs.older import with_whole_fingerprints
 from simulmask.runs.outputs import OutputFolder
 from simulmask.runs.run import Run
 from simulmask.scoring.metrics import as_metrics
-from simulmask.scoring.options import ScoringOptions
+from simulmask.scoring.options import Scoring, ScoringOptions
 from simulmask.text.languages import Language
-from simulmask.warning import accepted, collected_warnings, collecting_warnings
+from simulmask.warning import collected_warnings, collecting_warnings
 
 Section = dict[str, Any]  # what the page shows of one test set
 PAGE, FILES = "report.html", "report"
@@ -93,16 +93,15 @@ def make_report(
     """
     config = ReportOptions(**settings)
     targets = list(map(Language.from_code, listed(config.target_lang)))
-    options = ScoringOptions(
-        segments, listed(references), config.resegment, accepted(accept), fills_in=True
-    )
+    data: dict[str, Any] = {"segments": segments, "references": references, "accept": accept}
+    options = ScoringOptions(**Scoring.take_from(settings), **data, fills_in=True)
     metrics = as_metrics(config.metrics)
     if not (given := [runs] if isinstance(runs, Run | str | Path) else list(runs)):
         raise InputError("runs needs at least one folder")
     folder = Path(output_dir).expanduser() if output_dir else _home(given[0])
     require_writable_folder(folder)
 
-    found = with_whole_fingerprints(Finder(targets, config.source_rate, options).read(given))
+    found = with_whole_fingerprints(Finder(targets, options).read(given))
     for run in found:
         run.measure(metrics)
     check_over(found, listed(config.over))

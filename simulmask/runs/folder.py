@@ -7,8 +7,7 @@ from typing import Any
 
 import yaml
 
-from simulmask.config.commands import Scoring
-from simulmask.corpora.options import listed
+from simulmask.declaring import takes
 from simulmask.errors import InputError, first_line
 from simulmask.files import read_text
 from simulmask.nested import flatten
@@ -26,7 +25,7 @@ from simulmask.scoring.metrics import Metric, as_metrics
 from simulmask.scoring.options import ScoringOptions
 from simulmask.scoring.scores import score
 from simulmask.text.languages import Language
-from simulmask.warning import Doubt, accepted, collected_warnings, collecting_warnings, warn
+from simulmask.warning import Doubt, collected_warnings, collecting_warnings, warn
 
 FORMAT_VERSION = 1
 LOG, RECORD, SIMULEVAL = "instances.log", "run.yaml", "config.yaml"
@@ -65,7 +64,7 @@ class RunFolder(ResumableFolder):
         return record
 
     @collecting_warnings()
-    def load(self, target_lang: str | None = None, source_rate: float | None = None) -> Run:
+    def load(self, target_lang: str | None = None) -> Run:
         """Score the log, and write nothing."""
         record = self.record()
         # Without settings, a record need only say what its log is scored by.
@@ -73,7 +72,7 @@ class RunFolder(ResumableFolder):
         self.check_record(record, keys)
         code = record.get("target_lang") or target_lang
         target = Language.from_code(code) if code else None
-        rate = source_rate or record.get("source_rate")
+        rate = self.options.source_rate or record.get("source_rate")
         resegment = self.options.resegment or record.get("resegment")
         accept = [*self.options.accept, *record.get("accept", ())]
         for text in record.get("warnings", ()):
@@ -135,13 +134,12 @@ class RunFolder(ResumableFolder):
     def score(
         self,
         target_lang: str | None = None,
-        source_rate: float | None = None,
         comet: Comet | None = None,
         into: "RunFolder | None" = None,
         metrics: Sequence[Metric] = (),
     ) -> Run:
         """Score the log and write the scores, here or `into` another folder."""
-        run, into = self.load(target_lang, source_rate), into or self
+        run, into = self.load(target_lang), into or self
         if (into.path / LOG).exists() and not (into.path / LOG).samefile(self.log):
             raise InputError(f"{into.path} holds another run: choose another output_dir")
         save_scores(run, into.outputs, metrics, comet)
@@ -181,17 +179,9 @@ class RunFolder(ResumableFolder):
         return content if isinstance(content, dict) else {}
 
 
+@takes(ScoringOptions, but=["fills_in"])
 def load_run(
-    path: str | Path,
-    *,
-    metrics: Any = (),
-    target_lang: str | None = None,
-    source_rate: float | None = None,
-    segments: str | Path | None = None,
-    references: str | Path | Sequence[str | Path] = (),
-    resegment: str | None = None,
-    accept: Sequence[str] = (),
-    save: bool = False,
+    path: str | Path, *, target_lang: str | None = None, save: bool = False, **settings: Any
 ) -> Run:
     """A finished run folder, or another system's SimulEval or simulstream log, with its scores.
 
@@ -204,10 +194,9 @@ def load_run(
         accept: the doubts that are meant, as `data.accept`.
         save: write the scores into the folder, as `simulmask score` does.
     """
-    Scoring(source_rate=source_rate, resegment=resegment)  # refuses bad ones
-    options = ScoringOptions(segments, listed(references), resegment, accepted(accept))
-    folder, own = RunFolder.at(path, options), as_metrics(metrics)
+    folder = RunFolder.at(path, ScoringOptions(**settings))
+    metrics = as_metrics(folder.options.metrics)
     if save:
-        return folder.score(target_lang, source_rate, metrics=own)
-    (run := folder.load(target_lang, source_rate)).measure(own)
+        return folder.score(target_lang, metrics=metrics)
+    (run := folder.load(target_lang)).measure(metrics)
     return run

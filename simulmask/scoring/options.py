@@ -1,31 +1,47 @@
 """The options of scoring, and the references that they give to a log."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from simulmask.corpora.corpus import Corpus, read_lines
 from simulmask.corpora.doubts import is_another_language, likeliest_language
+from simulmask.corpora.options import listed
 from simulmask.corpora.segment_times import SegmentTimes
+from simulmask.declaring import Config, setting
 from simulmask.errors import InputError
 from simulmask.scoring.cutters import cutter
 from simulmask.scoring.instances import Instance
 from simulmask.text.languages import Language
-from simulmask.warning import warn
+from simulmask.warning import accepted, warn
 
 
-@dataclass(frozen=True)
-class ScoringOptions:
-    """What scoring needs beyond a log: the `data` settings, and `resegment`."""
-
-    segments: str | Path | None = None
-    references: Sequence[str | Path] = ()
-    resegment: str | None = None
-    accept: Collection[str] = ()
-    fills_in: bool = field(default=False, kw_only=True)  # a log that has references keeps them
+class Scoring(Config):
+    metrics: Any = setting(list, "your own, as [my_module.my_metric]", free=True)
+    resegment: str | None = setting(
+        None, "how a talk's output is cut into lines; null: mwer", free=True, among=("mwer", "soft")
+    )
+    source_rate: float | None = setting(
+        None, "source words per minute, for lag in milliseconds", free=True, above=0
+    )
 
     def __post_init__(self) -> None:
-        cutter(self.resegment)
+        super().__post_init__()
+        cutter(self.resegment)  # which may need an extra
+
+
+class ScoringOptions(Scoring):
+    """All that scoring needs beyond a log."""
+
+    segments: str | None = setting()
+    references: Any = setting()
+    accept: Any = setting()
+    fills_in: bool = setting(False, "a log that has references keeps them")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self).update(references=listed(self.references), accept=accepted(self.accept))
         if self.segments and not self.references:
             raise InputError("data.segments needs a data.reference, with a line for each segment")
 
