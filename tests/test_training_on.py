@@ -147,7 +147,7 @@ def test_the_best_step_outlasts_a_kill(train, simulmask, scripted, llama_folder,
     [
         (["train.keep_best=BLEU"], "needs train.validate_every"),
         (["train.keep_best=BLEU", "train.validate_every=2"], "needs validation data"),
-        (["train.keep_best=LAAL", "train.validate_every=2"], "one of loss, BLEU, chrF"),
+        (["train.keep_best=LAAL", "train.validate_every=2"], "must be loss, BLEU or chrF"),
         (["train.keep_best=chrF", "train.validate_streaming=false"], "needs train.validate_str"),
         (["train.patience=2"], "needs train.keep_best"),
         (["decision.sentences=9"], "need a decision.label"),

@@ -93,13 +93,12 @@ def _check_pairs(
         Doubt.IDENTICAL.refuse_unless(accept, problem, "give the translations as the reference")
     elif pairs and target:
         sources, references = zip(*pairs, strict=True)
-        if not source and likeliest_language(sources).base_code == target.base_code:
-            source = likeliest_language(references)  # another system's log does not name it
-        if (
-            source
-            and _is_rather(sources, target, than=source)
-            and _is_rather(references, source, than=target)
-        ):
+        looks = [likeliest_language(side) for side in (sources, references)]
+        # Between two languages alone, even nonsense looks like one of them.
+        is_plain = looks[0].base_code == target.base_code or looks[1] == source
+        source = source or looks[1]  # another system's log does not name it
+        is_rather = _is_rather(sources, target, source) and _is_rather(references, source, target)
+        if is_plain and is_rather:
             problem = f"the source looks {target.name} and the reference {source.name}"
             Doubt.SWAPPED.refuse_unless(accept, problem, "swap them, or their languages")
 
