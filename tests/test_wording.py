@@ -162,7 +162,7 @@ def test_a_chat_run_of_the_release_resumes_with_its_prompt_and_date(simulmask, t
     old = model.setup()  # edition 1
     prompt = old.layout.prompt.describe(old.vocabulary)
     prompt["prefix"] = prompt["prefix"].replace("2025", "2026")
-    del record["prompt_edition"], record["digests"]
+    del record["prompt_edition"], record["digests"], record["digests_version"]
     Path("run/run.yaml").write_text(yaml.safe_dump(record | {"prompt": prompt}, sort_keys=False))
     Path("run/instances.log").write_text("")
     assert simulmask(*command).status == 0

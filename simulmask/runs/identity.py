@@ -34,7 +34,10 @@ class Identity:
             if not (is_same or blind_spots.hide_value(f"the {key}", earlier, now)):
                 return f"{key}={earlier}, not {now}"
         for name, now in self.digests.items():
-            if not blind_spots.hide_digest(name, now) and record["digests"].get(name) != now:
+            if (
+                not blind_spots.hide_digest(name, now)
+                and record.get("digests", {}).get(name) != now
+            ):
                 return f"another version of {name}"
         blind_spots.warn()
         return None
