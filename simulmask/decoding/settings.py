@@ -16,9 +16,9 @@ from simulmask.text.prompt import Wording
 class Settings(OutputOptions, LanguageOptions):
     """How to translate a sentence. A translator has defaults, and any sentence may override them.
 
-    The languages, `prompt` and `fields` say what to ask the model; None takes its `Setup`'s. Without
-    a `policy` it is wait-3, and without a `search` greedy. `seed` stands in for the search's own.
-    The others are as for the commands.
+    The languages, `prompt` and `fields` say what to ask the model; None takes its `Setup`'s.
+    The `policy` is wait-3 by default, and the `search` greedy. `seed` stands in for the search's
+    own. The others are as for the commands.
 
     Example:
         >>> translator.settings.override(target_lang="fr", seed=1).target_lang
