@@ -49,6 +49,7 @@ class Translation:
     hypotheses: list[Hypothesis]  # of a beam search, best first
     timing: Timing = field(compare=False)
     error: Exception | None = None  # what stopped it short
+    protections: dict[str, int] = field(default_factory=dict)  # how often each acted, if it did
     # With a tail: each change to what was shown, and per word of `text` the last that touched it.
     revisions: list[Revision] | None = field(default=None, compare=False)
     last_changes: list[Revision] | None = field(default=None, compare=False)

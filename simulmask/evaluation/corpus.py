@@ -130,6 +130,7 @@ def as_instance(corpus: Corpus, index: int, result: Translation, seconds: float)
         revisions=result.revisions,
         capped=result.capped,
         unwritable_tokens=result.unwritable_tokens,
+        protections=result.protections or None,
         computed_tokens=result.computed_tokens,
         reencoded_tokens=result.reencoded_tokens,
         backtracked_tokens=result.backtracked_tokens,

@@ -34,6 +34,7 @@ class Instance:
     delays: list[float] = field(default_factory=list)
     capped: bool = False
     unwritable_tokens: int = 0
+    protections: dict[str, int] | None = None  # how often each acted, if any did
     computed_tokens: int | None = None
     reencoded_tokens: int | None = None
     backtracked_tokens: int | None = None
