@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simulmask.attention.tape import Tape
+from simulmask.decoding.guard import Guard, Verdict
 from simulmask.policies.drafts import Distribution, DraftChunk, Vector
 from simulmask.text.chunker import Chunker, Piece
+from simulmask.text.protections import Protection
 from simulmask.text.source import Source
 from simulmask.text.units import Unit
 
 # The cap on runaway output, in chunks: a flat allowance plus so many per source word read.
 SPARE_CHUNKS = 20
 CHUNKS_PER_WORD = {Unit.WORD: 4, Unit.CHARACTER: 16}
+_MOST_REFUSALS = 8  # in one place; then the model has nothing more to say
 
 
 class Prediction(NamedTuple):
@@ -42,6 +45,10 @@ class _Boundary(NamedTuple):
     tokens: int = 0
     unwritable: int = 0
     is_whole_word: bool = False
+    text: str = ""  # of the sentence so far
+    is_echo: bool = False
+    refused: tuple[int, ...] = ()  # the first tokens of chunks that the guard let not follow
+    acts: tuple[Protection, ...] = ()  # the guard's, in the sentence so far
 
 
 class Branch:
@@ -54,20 +61,21 @@ class Branch:
         chunker: Chunker,
         max_tokens: int,
         seed: int | None = None,
+        guard: Guard | None = None,
     ) -> None:
         """Only the first tape reads. Guidance adds a second, which stays without source."""
         self.source = source
         self.tapes = tapes
         self.chunker = chunker
         self.seed = seed  # the sentence's, if it has one of its own
-        self.words_read = 0
+        self.words: tuple[str, ...] = ()  # those of this sentence that it has read
         self.draft: tuple[DraftChunk, ...] = ()
         self.score = 0.0  # summed over the draft's choices
         self.choices = 0
         self.look_ahead: Choice | None = None  # what ended the draft, and is no part of it
         self.has_ended = False  # by an end token
         self.is_capped = False
-        self._max_tokens = max_tokens
+        self._max_tokens, self._guard = max_tokens, guard
         self._chunks_written = 0
         self._boundaries: tuple[_Boundary, ...] = (_Boundary(),)  # before and after each of `draft`
         self._open: tuple[Choice, ...] = ()
@@ -80,6 +88,24 @@ class Branch:
     @property
     def target_ids(self) -> list[int]:
         return self.chunker.ids
+
+    @property
+    def words_read(self) -> int:
+        return len(self.words)
+
+    @property
+    def written(self) -> str:
+        """The target's text before the draft."""
+        return self._boundaries[0].text
+
+    @property
+    def acts(self) -> tuple[Protection, ...]:
+        return self._boundaries[-1].acts
+
+    @property
+    def refused(self) -> tuple[int, ...]:
+        """The tokens that may not come next."""
+        return () if self._open else self._boundaries[-1].refused
 
     @property
     def must_open_word(self) -> bool:
@@ -102,7 +128,9 @@ class Branch:
         self._last_draft = list(target)
 
     def is_done(self, horizon: float) -> bool:
-        return self.has_ended or self.is_capped or len(self.draft) >= horizon
+        """Once the source is over, a repeat is drafted on until it proves to be a loop, or none."""
+        is_in_doubt = self._boundaries[-1].is_echo and self.tape.is_closed
+        return self.has_ended or self.is_capped or (len(self.draft) >= horizon and not is_in_doubt)
 
     def fork(self) -> "Branch":
         twin = copy(self)
@@ -118,9 +146,9 @@ class Branch:
         if tape:
             tape.borrow(twin.tape)
             twin.tapes[0] = tape
-        twin.source, twin.words_read = source, words_read
-        while twin.words_read < len(source.words):
-            twin.read()
+        twin.source, twin.words = source, self.words[:words_read]
+        for word in source.words[words_read:]:
+            twin.read(word)
         twin.ask_again()
         return twin
 
@@ -143,24 +171,12 @@ class Branch:
         self.look_ahead = choice
         cut = self.chunker.push(choice.token)
         if cut and cut.back_track_kv:
-            self._close(cut.piece, "the next word began", is_whole_word=True)
-            if self.is_done(horizon):
+            is_taken = self._close(cut.piece, "the next word began", is_whole_word=True)
+            if self.is_done(horizon) or not is_taken:
                 return
             cut = self.chunker.push(choice.token)
         if cut and cut.ends_sentence:
-            self.has_ended = True
-            taken, kept = (
-                [opened.token for opened in self._open],
-                list(cut.piece.ids if cut.piece else ()),
-            )
-            is_token = choice.token in self.chunker.criteria.vocabulary.end_ids
-            self._close(cut.piece, "an end token" if is_token else "a stop string")
-            if kept != taken[: len(kept)]:  # a stop string began inside a token
-                for tape in self.tapes:
-                    tape.rewind(tape.written - len(taken))
-                    for token in kept:
-                        tape.write(token)
-            self._rewind_tapes()  # blank tokens before the end are taken back
+            self._end(cut.piece, choice.token)
             return
         self.look_ahead = None
         self._open += (choice,)
@@ -201,11 +217,15 @@ class Branch:
         self.look_ahead = None
         self.has_ended = self.is_capped = False
 
-    def read(self) -> None:
+    def read(self, word: str) -> None:
         """The tape drops the cache entry from which the forgotten token was chosen."""
         self.backtrack()
-        self.tape.read(self.source.words[self.words_read])
-        self.words_read += 1
+        self.tape.read(self.shown(word))
+        self.words += (word,)
+
+    def shown(self, word: str) -> str:
+        """What the model gets of a source word."""
+        return self._guard.shown(word) if self._guard else word
 
     def ask_again(self) -> None:
         """Make sure that every tape has a token to feed, since logits are not kept."""
@@ -218,14 +238,65 @@ class Branch:
         """Also true for an end token in the last place, where it may have been forced."""
         return self.is_capped or (self.has_ended and self.tape.written + 1 >= self._max_tokens)
 
-    def _close(self, piece: Piece | None, ending: str, *, is_whole_word: bool = False) -> None:
-        choices, self._open = self._open, ()
-        if piece is None:
+    def _end(self, piece: Piece | None, token: int) -> None:
+        taken, kept = [opened.token for opened in self._open], list(piece.ids if piece else ())
+        criteria = self.chunker.criteria
+        ending = "an end token" if token in criteria.vocabulary.end_ids else "a stop string"
+        if not self._close(piece, ending):
             return
-        self.draft += (_draft_chunk(piece, choices, ending),)
-        self._boundaries += (
-            _Boundary(len(self.target_ids), self.chunker.unwritable, is_whole_word),
+        self.has_ended = True
+        if kept != taken[: len(kept)]:  # a stop string began inside a token
+            for tape in self.tapes:
+                tape.rewind(tape.written - len(taken))
+                for token in kept:
+                    tape.write(token)
+        self._rewind_tapes()  # blank tokens before the end are taken back
+        if self._guard and self.target_ids and criteria.unit is Unit.WORD:
+            is_early = bool(piece) and not self.tape.is_closed
+            self._amend(is_whole_word=True, acts=self.acts + (Protection.WHOLE_WORDS,) * is_early)
+
+    def _close(self, piece: Piece | None, ending: str, *, is_whole_word: bool = False) -> bool:
+        """False if the guard has refused the chunk."""
+        choices, self._open, last = self._open, (), self._boundaries[-1]
+        if piece is None:
+            return True
+        if (verdict := self._judge(piece)).text is None:
+            self._refuse(verdict)
+            return False
+        self.draft += (_draft_chunk(Piece(verdict.text, piece.ids), choices, ending),)
+        counts, text = (len(self.target_ids), self.chunker.unwritable), last.text + verdict.text
+        acts = last.acts + verdict.acts
+        self._boundaries += (_Boundary(*counts, is_whole_word, text, verdict.is_echo, acts=acts),)
+        return True
+
+    def _judge(self, piece: Piece) -> Verdict:
+        last = self._boundaries[-1]
+        if not self._guard or piece.ids[0] in last.refused:  # which only force brings back
+            return Verdict(piece.text)
+        if self.chunker.unwritable > last.unwritable:
+            return Verdict(None, (Protection.SPELLING,))
+        return self._guard.judge(piece.text, self.words, last.text)
+
+    def _refuse(self, verdict: Verdict) -> None:
+        """The model chooses again. Out of a loop it gets more source first, or else may end."""
+        assert self._guard
+        is_loop = (start := verdict.loop_start) is not None
+        while self.draft and start is not None and len(self._boundaries[-1].text) > start:
+            self.draft, self._boundaries = self.draft[:-1], self._boundaries[:-1]
+        last = self._boundaries[-1]
+        self._amend(
+            refused=(*last.refused, self.target_ids[last.tokens]), acts=last.acts + verdict.acts
         )
+        self.chunker.rewind(last.tokens, last.unwritable)
+        self._rewind_tapes()
+        self.ask_again()
+        self.look_ahead = None
+        may_wait = not (self.tape.is_closed or last.refused)
+        is_over = may_wait or self._guard.is_long_enough(self.words, last.text)
+        self.has_ended = (is_loop and is_over) or len(last.refused) >= _MOST_REFUSALS
+
+    def _amend(self, **changes: Any) -> None:
+        self._boundaries = (*self._boundaries[:-1], self._boundaries[-1]._replace(**changes))
 
     def _rewind_tapes(self) -> None:
         for tape in self.tapes:

@@ -30,6 +30,7 @@ class _Guess(NamedTuple):
     tape: Tape
     tokens: Sequence[int]
     first_row: int
+    first_place: int  # on the tape
 
 
 class LocalBackend(Backend):
@@ -134,7 +135,7 @@ class LocalBackend(Backend):
         guesses = []
         for stream in streams:
             if (branch := _lone_branch(stream)) and (tokens := self.guesser.guess(branch, share)):
-                guesses.append(_Guess(stream, branch.tape, tokens, row))
+                guesses.append(_Guess(stream, branch.tape, tokens, row, len(branch.tape.ids)))
                 row += len(tokens)
         return guesses
 
@@ -147,8 +148,8 @@ class LocalBackend(Backend):
         hidden = {need.hidden for need in needs if need.hidden is not None}
         rows = list(StepInput(tapes).wanted)
         with ExitStack() as stack:
-            for _, tape, tokens, _ in guesses:
-                number, end = tapes.index(tape), len(tape.ids)
+            for _, tape, tokens, _, end in guesses:
+                number = tapes.index(tape)
                 rows += (TokenPlace(number, place) for place in range(end, end + len(tokens)))
                 stack.enter_context(tape.trying(tokens))
             return self.compute(StepInput(tapes, rows if guesses else None, hidden, attention))
@@ -156,9 +157,11 @@ class LocalBackend(Backend):
     def _follow(self, guess: _Guess, output: StepOutput) -> None:
         """While the search chooses what was guessed, the step has its next row already."""
         stream, tape = guess.stream, guess.tape
-        for row, token in enumerate(guess.tokens, guess.first_row):
-            branch = _lone_branch(stream)
-            if not (branch and branch.tape is tape and tape.ids[-1] == token):
+        for step, token in enumerate(guess.tokens):
+            branch, row = _lone_branch(stream), guess.first_row + step
+            if not (
+                branch and branch.tape is tape and tape.ids[guess.first_place + step :] == [token]
+            ):
                 return
             choices = choices_for([stream], output, slice(row, row + 1))
             tape.mark_cached()

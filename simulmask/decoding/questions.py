@@ -36,13 +36,13 @@ class Supposer:
         if count > trunk.words_read:
             raise InputError(f"a question asks for {count} words, but {trunk.words_read} are read")
         source = self.setup.new_source(self.blank.context_source_tokens)
-        source.add(words := trunk.source.words[:count])
+        source.add(list(trunk.words[:count]))
         with suppress(InputError):  # the model has no more room
             for word in split_units(question.guess, self.setup.task.source.unit):
                 source.add([word])
-        return trunk.supposing(
-            source, count, self._tape(words) if count < trunk.words_read else None
-        )
+        if count == trunk.words_read:
+            return trunk.supposing(source, count)
+        return trunk.supposing(source, count, self._tape([*map(trunk.shown, source.words[:count])]))
 
     def _tape(self, words: Sequence[str]) -> Tape:
         """The reads and writes so far, with the source stopping after `words`."""

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from simulmask.config.logits import Logits
+from simulmask.decoding.guard import Guard
 from simulmask.decoding.logits.controls import Controls, Pipeline
 from simulmask.decoding.settings import Settings
 from simulmask.errors import InputError
@@ -20,7 +21,7 @@ _REMEMBERED = 64  # kinds of settings
 
 
 class OutputRules:
-    """The prompt, chunk ends and logit controls that some settings come to, for one model."""
+    """The prompt, chunk ends, logit controls and guard that some settings come to, for one model."""
 
     def __init__(self, setup: Setup, settings: Settings, device: torch.device) -> None:
         self.setup = setup
@@ -30,6 +31,8 @@ class OutputRules:
             vocabulary = setup.vocabulary.target_side.ending_at(settings.stop_tokens)
         except InputError as error:
             raise InputError(f"stop_tokens: {error}") from None
+        self.guard = Guard(setup) if settings.protect else None
+        vocabulary = vocabulary.showing_holes if self.guard else vocabulary
         unit, logits = setup.task.target.unit, settings.logits or Logits()
         self.criteria = StopTokenCriteria(
             settings.max_chunk_tokens, vocabulary, unit=unit, stop=setup.layout.prompt_text.stop

@@ -1,5 +1,6 @@
-"""One sentence's way from arriving words to written chunks. No tensors."""
+"""One line's way from arriving words to written chunks. No tensors."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -15,9 +16,10 @@ from transformers import PreTrainedTokenizerBase
 from simulmask.attention.tape import Tape
 from simulmask.declaring import check
 from simulmask.decoding.branch import Branch, Choice
-from simulmask.decoding.counters import Counters
+from simulmask.decoding.ledger import Ledger
 from simulmask.decoding.needs import checked_needs
 from simulmask.decoding.questions import Supposer
+from simulmask.decoding.reader import ProtectingReader, Reader
 from simulmask.decoding.results import (
     Chunk,
     Drafted,
@@ -25,9 +27,7 @@ from simulmask.decoding.results import (
     Finished,
     Hypothesis,
     Read,
-    Tentative,
     Translation,
-    Written,
 )
 from simulmask.decoding.round import Round
 from simulmask.decoding.rules import OutputRules
@@ -38,9 +38,9 @@ from simulmask.models.capabilities import Capabilities
 from simulmask.policies import Answer, Draft, Policy, Progress, Question
 from simulmask.policies.base import overrides, start_of_a_draft, writes
 from simulmask.text.chunker import Chunker
-from simulmask.text.revisions import last_changes
+from simulmask.text.protections import Protection
+from simulmask.text.segmenter import End, Item
 from simulmask.text.source import Source
-from simulmask.text.units import unit_chunks
 
 
 class Phase(Enum):
@@ -49,7 +49,7 @@ class Phase(Enum):
     READING = auto()  # takes a word, or waits for one; meanwhile a tail may be drafted
     DECIDING = auto()  # asks the policy whether to read or to write
     DRAFTING = auto()  # has a round drafted, and writes what the policy takes of it
-    WRITING_OUT = auto()  # a read found the source over: it drafts and writes without the policy
+    WRITING_OUT = auto()  # a read found the sentence over: it drafts and writes without the policy
     FINISHED = auto()
 
 
@@ -57,6 +57,7 @@ class Stream:
     """A live sentence, as `Translator.open` gives it.
 
     It reads while the policy says READ. On WRITE it has a round drafted, and writes from that.
+    If its source turns out to hold several sentences, each gets a tape and a policy of its own.
 
     Attributes:
         source: takes the text, by `feed` and `close`.
@@ -84,30 +85,33 @@ class Stream:
             raise InputError("this tape holds a sentence already")
         self.number, self.rules, self.search = number, rules, settings.search
         self.source = source or setup.new_source(tape.context_source_tokens)
-        self.policy = _own_copy(settings.policy.for_checkpoint(setup.card.file))
-        self._asks = overrides(self.policy, "questions")
+        self._settings, self._policy = settings, settings.policy.for_checkpoint(setup.card.file)
+        self._asks = overrides(self._policy, "questions")
         self.needs = checked_needs(settings, setup, offered, traced=bool(on_draft))
         self.phase = Phase.READING
-        self.chunks: list[Chunk] = []
         self.error: Exception | None = None
-        self.counters = Counters()
         self._tell, self._on_draft = on_event or (lambda _: None), on_draft
-        self._supposer = Supposer(setup, tape.fork())
-        tapes = [tape, layout.new_tape()] if rules.pipeline.is_guided else [tape]
-        room = min(rules.max_target_tokens, layout.max_target_tokens - tape.context_target_tokens)
-        self._trunk = Branch(self.source, tapes, Chunker(rules.criteria), room, settings.seed)
         own = {name: str(text) for name, text in (settings.fields or {}).items()}
         self._about = task.source.code, task.target.code, MappingProxyType({**task.fields, **own})
-        self._words: tuple[str, ...] = ()  # those read: all of the source that the policy gets
-        self._target = ""
         self.rounds: list[Round] = []  # under way: the draft's and one per question, or the tail's
         self._questions: Sequence[Question] = ()
         self._shown = 1  # chunks of this round's drafts that the policy gets to see
-        self._written: list[Written] = []
         self._unwritten: str | None = None
-        self._hypotheses: list[Hypothesis] = []
         mask = settings.tail_mask
         self._tail = None if mask is None else Tail(mask, task.target.unit)
+        self._ledger = Ledger(number, task.target.unit, self._tail, self._tell)
+        self.counters = self._ledger.counters
+        self.reader = ProtectingReader(setup) if rules.guard else Reader()
+        self._items: deque[Item] = deque()  # what the reader has settled, and no tape has yet
+        self._has_read_all = False
+        tapes = [tape, layout.new_tape()] if rules.pipeline.is_guided else [tape]
+        self._blanks = [own.fork() for own in tapes]
+        self._earlier: list[Branch] = []  # the trunks of the sentences before this one
+        self._begin_sentence(tapes)
+
+    @property
+    def chunks(self) -> list[Chunk]:
+        return self._ledger.chunks
 
     @property
     def is_finished(self) -> bool:
@@ -120,16 +124,17 @@ class Stream:
         if self.phase is not Phase.READING:
             return not self.is_finished
         has_news = self.words_read < len(self.source.words) or self.source.is_closed
-        return has_news or bool(self.rounds)
+        return has_news or bool(self.rounds) or self._has_an_item
 
     @property
     def words_read(self) -> int:
-        return self._trunk.words_read
+        return self._ledger.words_read
 
     @property
     def last_word_is_whole(self) -> bool:
         """False if the next chunk may still add to it, as `5` does to `3,`."""
-        return self.is_finished or self._trunk.must_open_word
+        trunk = self._trunk
+        return self.is_finished or trunk.must_open_word or self._is_between or not trunk.target_ids
 
     @property
     def running(self) -> list[Branch]:
@@ -187,32 +192,44 @@ class Stream:
 
     def result(self) -> Translation:
         """The translation so far."""
-        trunk, unit = self._trunk, self.rules.criteria.unit
-        texts = [chunk.text for chunk in self.chunks]
-        lasts = [last for _, last in unit_chunks(texts, unit)]
-        return Translation(
-            text="".join(texts),
-            delays=[self.chunks[last].delay for last in lasts],
-            chunks=list(self.chunks),
-            source_length=len(self.source.words),
-            capped=trunk.reached_the_cap,
-            unwritable_tokens=trunk.chunker.unwritable,
-            computed_tokens=sum(tape.work.computed for tape in trunk.tapes),
-            reencoded_tokens=sum(tape.work.reencoded for tape in trunk.tapes),
-            backtracked_tokens=max(self.counters.choices - trunk.tape.written - trunk.has_ended, 0),
-            hypotheses=self._hypotheses,
-            timing=self.counters.timing([self._written[last].computing for last in lasts]),
-            error=self.error,
-            revisions=self._tail.revisions.copy() if self._tail else None,
-            last_changes=last_changes(self._tail.revisions, unit) if self._tail else None,
-        )
+        sentences = [*self._earlier, self._trunk]
+        return self._ledger.result(sentences, self.reader.acts, len(self.source.words), self.error)
 
     @property
     def _progress(self) -> Progress:
-        return Progress(len(self._words), len(self.chunks), self._words, self._target, *self._about)
+        """Of the sentence, and so all of the source that the policy gets."""
+        counts = len(self._words), len(self._supposer.path)
+        return Progress(*counts, self._words, self._trunk.written.lstrip(), *self._about)
+
+    @property
+    def _tokens_left(self) -> float:
+        """Under the user's cap, which holds for the whole line."""
+        spent = sum(trunk.tape.written for trunk in self._earlier)
+        return (self._settings.max_target_tokens or inf) - spent
+
+    def _begin_sentence(self, tapes: list[Tape]) -> None:
+        rules, tape = self.rules, tapes[0]
+        room = rules.setup.layout.max_target_tokens - tape.context_target_tokens
+        room = int(min(rules.max_target_tokens, room, self._tokens_left))
+        chunker = Chunker(rules.criteria, rules.criteria.unit.gap if self._ledger.text else "")
+        self._trunk = Branch(self.source, tapes, chunker, room, self._settings.seed, rules.guard)
+        self._supposer = Supposer(rules.setup, self._blanks[0])
+        self.policy = _own_copy(self._policy)
+        self._words: tuple[str, ...] = ()
+        self._is_between = False
+
+    def _end_sentence(self) -> bool:
+        """True if the line ends with it."""
+        trunk, ledger, guard = self._trunk, self._ledger, self.rules.guard
+        for text in guard.rest(trunk.words, trunk.written) if guard else ():
+            self.reader.acts[Protection.CHARACTERS] += 1
+            ledger.write([self.rules.criteria.unit.gap * bool(ledger.text) + text])
+        self._is_between = True
+        self._enter(Phase.READING)
+        return not guard or self._tokens_left <= trunk.tape.written + 1
 
     def _go_on(self) -> bool:
-        """True once the sentence is complete."""
+        """True once the line is complete."""
         if self._tail and self.phase is Phase.READING and self._is_overtaken:
             self.rounds = []  # writing does not wait for a tail
         while not (self.running or self.is_finished):
@@ -220,38 +237,70 @@ class Stream:
                 if not (self._tend_tail() or self._read()):
                     return self.source.is_closed
             elif self.phase is Phase.DECIDING:
-                self._enter(
-                    Phase.DRAFTING if writes(self.policy, self._progress) else Phase.READING
-                )
-            elif not self.rounds:
+                is_due = self._has_text and writes(self.policy, self._progress)
+                self._enter(Phase.DRAFTING if is_due else Phase.READING)
+            elif self._has_text and not self.rounds:
                 self._start_round()
-            elif self._write():
+            elif (not self.rounds or self._write()) and self._end_sentence():
                 return True
         return False
+
+    @property
+    def _has_text(self) -> bool:
+        return not self.rules.guard or self.rules.guard.has_text(self._trunk.words)
 
     def _enter(self, phase: Phase) -> None:
         if not self.is_finished:  # a listener may have cancelled it meanwhile
             self.phase = phase
 
+    @property
+    def _has_an_item(self) -> bool:
+        waits = self.policy.reads_whole_lines and not (self._has_read_all or self._tail)
+        return bool(self._items) and not waits
+
     def _read(self) -> bool:
         """False if there is neither a word nor the end of a sentence to read."""
-        if self.words_read < len(self.source.words):
-            event = Read(self.number, self.source.words[self.words_read], self._unwritten)
-            self._trunk.read()
+        source, ledger, word = self.source, self._ledger, None
+        if self._has_an_item:
+            pass
+        elif ledger.words_read < len(source.words):
+            word, ledger.heard = (
+                source.words[self.words_read],
+                (source.moments[self.words_read], False),
+            )
+            ledger.words_read += 1
             self.counters.reads.append(self.counters.seconds)
-            self._words += (event.text.lstrip(),)
-            self.phase, self._unwritten = Phase.DECIDING, None
-            self._tell(event)
-        elif self.source.is_closed and self.words_read:
-            self._trunk.tape.close()
-            self.phase = Phase.WRITING_OUT
+            self._items += self.reader.take(word)
+        elif source.is_closed and ledger.words_read and not self._has_read_all:
+            ledger.heard, self._has_read_all = source.closing, True
+            self._items += self.reader.close()
         else:
             return False
+        if self._has_an_item:
+            self._take(self._items.popleft())
+        if word:
+            unwritten, self._unwritten = self._unwritten, None
+            self._tell(Read(self.number, word, unwritten))
         return True
+
+    def _take(self, item: Item) -> None:
+        if isinstance(item, End):
+            if not self._is_between:  # as after a cap
+                self._trunk.tape.close()
+                self.phase = Phase.WRITING_OUT
+            return
+        if self._is_between:
+            self._earlier.append(self._trunk)
+            self._begin_sentence([blank.fork() for blank in self._blanks])
+        self._trunk.read(item)
+        self._words += (item.lstrip(),)
+        self.phase = Phase.DECIDING
 
     @property
     def _is_overtaken(self) -> bool:
         """True if there is news that would outdate a tail at once."""
+        if self._items or self._is_between:
+            return True
         if self.words_read < len(self.source.words):
             return not self.source.is_simulated
         return self.source.is_closed
@@ -262,9 +311,8 @@ class Stream:
             return False
         if self.rounds:
             if tail.take(self.rounds.pop()):
-                tail.record(self._target, self.words_read, self.counters.seconds)
-                self._tell(Tentative(self.number, tail.text))
-        elif tail.words_read < self.words_read and not self._is_overtaken:
+                self._ledger.show_tail()
+        elif tail.words_read < self.words_read and self._has_text and not self._is_overtaken:
             (fork,) = self._supposer.branches(self._trunk, [Question()])
             self.rounds = [tail.start(fork, self.search.shape, self.words_read)]
         else:
@@ -312,31 +360,19 @@ class Stream:
         is_whole = count == len(branch.draft)
         is_complete = is_whole and (branch.is_capped or (branch.has_ended and is_closed))
         if is_complete:
-            self._hypotheses = [
-                Hypothesis(self._target + _text(beam.draft), done.merit(beam))
+            self._ledger.hypotheses = [
+                Hypothesis(self._ledger.text + _text(beam.draft), done.merit(beam))
                 for beam in done.finished[: self.search.shape.hypotheses]
             ]
-        taken, seconds = branch.draft[:count], self.counters.seconds
-        moment, peeked = self.source.closing
+        taken = branch.draft[:count]
         if not is_closed:
-            moment, peeked = self.source.moments[self.words_read - 1], False
             self._unwritten = branch.beyond(count)
             must_read = count < self._shown or (is_whole and branch.has_ended)
             self._enter(Phase.READING if must_read else Phase.DECIDING)
         self._trunk, self.rounds, self._questions = branch, [], ()
         branch.commit(count)
-        delay = self.words_read + peeked
-        for chunk in taken:
-            self._supposer.path.append((self.words_read, chunk.ids))
-            self.chunks.append(Chunk(chunk.text, self.words_read))
-            self._target += chunk.text
-            self._written.append(Written(self.number, chunk.text, delay, moment.end, seconds))
-            self._tell(self._written[-1])
-        if self._tail and taken:
-            self._tail.give_way(_text(taken))
-            self._tail.record(self._target, delay, seconds)
-            if self._tail.text:
-                self._tell(Tentative(self.number, self._tail.text))
+        self._supposer.path.extend((branch.words_read, chunk.ids) for chunk in taken)
+        self._ledger.write([chunk.text for chunk in taken])
         return is_complete
 
     def _select(self, ranked: list[Branch], asides: list[Round]) -> tuple[Branch, int]:
@@ -363,11 +399,10 @@ class Stream:
             return
         self.phase, source = Phase.FINISHED, self.source
         if self._tail:
-            self._tail.text, delay = "", self.words_read + source.closing[1]
-            self._tail.record(self._target, delay, self.counters.seconds)
-        self._tell(
-            Finished(self.number, source.words, source.moments, self.result(), self._written)
-        )
+            self._tail.text = ""
+            self._ledger.show_tail(quietly=True)
+        written = self._ledger.written
+        self._tell(Finished(self.number, source.words, source.moments, self.result(), written))
 
 
 def _text(draft: Draft) -> str:

@@ -72,6 +72,7 @@ class Policy(ABC):
     """
 
     needs_beams = False
+    reads_whole_lines = False  # true if it waits even past the end of a sentence
 
     @abstractmethod
     def decide(self, progress: Progress) -> Action:

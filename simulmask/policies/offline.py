@@ -14,5 +14,7 @@ class Offline(Policy):
         [5, 5, 5, 5, 5]
     """
 
+    reads_whole_lines = True
+
     def decide(self, progress: Progress) -> Action:
         return Action.READ

@@ -45,7 +45,7 @@ class _Message(BaseModel):
 
 
 # Of a sentence's `Settings`, those that a client gives as they are.
-_PLAIN = "source_lang", "target_lang", "prompt", "stop_tokens", "seed", "tail"
+_PLAIN = "source_lang", "target_lang", "prompt", "stop_tokens", "seed", "tail", "protect"
 _Plain: Any = create_model(
     "_Plain",
     __base__=_Message,

@@ -1,5 +1,6 @@
 """Whole documents, translated as talks, and their sentences joined into one result."""
 
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import accumulate
 
@@ -75,6 +76,7 @@ def join_sentences(sentences: Sequence[Finished], unit: Unit) -> Translation:
             starts[-1],
         ),
         error=next((result.error for result in results if result.error), None),
+        protections=dict(sum((Counter(result.protections) for result in results), Counter())),
         revisions=revisions,
         last_changes=None if revisions is None else last_changes(revisions, unit),
     )

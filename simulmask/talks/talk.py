@@ -11,11 +11,13 @@ from simulmask.decoding.settings import takes_settings
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
 from simulmask.media.live import Inbox
+from simulmask.text.protections import Protection
 from simulmask.text.segmenter import Auto, End, Item, Segmenter
 from simulmask.text.timed import UNTIMED, Moment, TimedText
 from simulmask.translator import Translator
 
 MAX_OPEN_SENTENCES = 4096  # finished ones wait behind a slow one; this bounds them
+PAUSE = 0.6  # seconds of silence that end a sentence, where there is no punctuation
 
 
 class _Sentence(NamedTuple):
@@ -60,6 +62,8 @@ class Talk:
         self._segmenter = segmenter = segmenter or Auto()
         self._at_once = 1 if segmenter.context else at_once
         self._cutter = segmenter.cutter(self.setup.task.source)
+        if translator.settings.override(**settings).protect:
+            self._cutter.protect()
         self._waiting: deque[tuple[Item, Moment]] = deque()
         self._open: deque[_Sentence] = deque()
         self._earlier: deque[tuple[list[str], str]] = deque(maxlen=segmenter.context)
@@ -68,6 +72,8 @@ class Talk:
 
     def feed(self, text: str, moment: Moment = UNTIMED) -> None:
         """Add text, cut anywhere. The words that it completes get `moment`."""
+        if moment.start - self._moment.end >= PAUSE:
+            self._waiting += ((item, moment) for item in self._cutter.pause())
         self._moment = moment
         self._waiting += ((item, moment) for item in self._cutter.feed(text))
 
@@ -155,6 +161,7 @@ class Talk:
             stream, (item, moment) = self._open[-1].stream, self._waiting.popleft()
             if isinstance(item, End):
                 stream.source.close(moment, peeked=item.peeked)
+                stream.reader.acts[Protection.CLAUSES] += item.is_guessed
                 continue
             try:
                 stream.source.add([item], moment)

@@ -26,8 +26,9 @@ class Cut(NamedTuple):
 class Chunker:
     """The target of one sentence: finished chunks, then the tokens of the open one."""
 
-    def __init__(self, criteria: StopTokenCriteria) -> None:
-        self.criteria = criteria
+    def __init__(self, criteria: StopTokenCriteria, lead: str = "") -> None:
+        """`lead` goes before the first chunk, in place of its own whitespace."""
+        self.criteria, self._lead = criteria, lead
         self.ids: list[int] = []
         self.open_tokens = 0
         self.unwritable = 0  # silent tokens and broken characters
@@ -65,7 +66,7 @@ class Chunker:
             del self.ids[len(self.ids) - len(ids) :]
             return None
         text = text.replace(PARTIAL_CHARACTER, "")
-        return Piece(text.lstrip() if is_first else text, tuple(ids))
+        return Piece(self._lead + text.lstrip() if is_first else text, tuple(ids))
 
     def fork(self) -> "Chunker":
         twin = copy(self)

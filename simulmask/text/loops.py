@@ -1,80 +1,85 @@
 """Whether a translation repeats itself more than its source does."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import regex
 
+from simulmask.text.languages import Language
 from simulmask.text.units import Unit
 
 _WORDS = {
-    Unit.WORD: regex.compile(r"\w+(?:['’.,]\w+)*|(?<!\S)[^\w\s]+(?!\S)"),
+    Unit.WORD: regex.compile(r"\w+(?:['’.,]\w+)*|(?<!\S)(?:[^\w\s]{2,}|[-*_=+/|#])(?!\S)"),
     Unit.CHARACTER: regex.compile(r"[\d\p{Latin}]+|\w"),
 }
-_PER_WORD = {Unit.WORD: 1, Unit.CHARACTER: 2}
 _PHRASE = 3  # words. Anything shorter may stand twice in a row, as `nous nous` does.
 _LONG_PHRASE = 8  # words. So many are not said twice by chance.
+_GROWTH = 3  # a phrase may have so many times the words in translation
+
+Echoes = dict[int, int]  # of a word: per distance to an equal one, how many words agree up to there
 
 
 class _Repeats(NamedTuple):
-    """How far a text repeats itself."""
+    """How far a source repeats itself."""
 
-    copies: int = 1  # of any word or phrase, back to back
-    length: int = 0  # of the longest phrase that stands twice
-    count: int = 1  # of the commonest word
-
-
-def ends_in_loop(source: str, target: str, source_unit: Unit, target_unit: Unit) -> bool:
-    """True if the last word of `target` makes a loop."""
-    words = _words(target, target_unit)
-    return _is_looping(words, _PER_WORD[target_unit], source, source_unit)
+    copies: int  # of any word or phrase, back to back
+    length: int  # of the longest phrase that stands twice
+    most: int  # the count of the commonest word
 
 
-def has_loop(source: str, target: str, source_unit: Unit, target_unit: Unit) -> bool:
-    """True if any word of `target` does."""
-    words, scale = _words(target, target_unit), _PER_WORD[target_unit]
-    return any(
-        _is_looping(words[: end + 1], scale, source, source_unit) for end in range(len(words))
-    )
+class Ending(NamedTuple):
+    """How a target ends."""
+
+    is_echo: bool = False  # with a word that it had before
+    loop_start: int | None = None  # in a loop: the character from which it is too much
 
 
-def _words(text: str, unit: Unit) -> list[str]:
-    return _WORDS[unit].findall(text.casefold())
+def ending(source: str, target: str, languages: tuple[Language, Language]) -> Ending:
+    matches = list(_WORDS[languages[1].unit].finditer(target))
+    words = [match[0].casefold() for match in matches]
+    if not words or words.count(words[-1]) == 1:
+        return Ending()
+    (echoes,) = deque(_echoes(words), maxlen=1)
+    excess = _excess(echoes, source, languages)
+    return Ending(True, matches[-excess].start() if excess else None)
 
 
-def _is_looping(words: Sequence[str], scale: int, source: str, source_unit: Unit) -> bool:
-    phrase = _PHRASE * scale
-    if not (echoes := [echo for echo in _echoes(words) if echo[1] > 1]):
-        return False
-    allowed = _repeats(source, source_unit)
-    for distance, length in echoes:
-        copies = allowed.copies if distance >= phrase else max(allowed.copies, 2)
-        is_quoted = phrase <= distance <= 3 * scale * allowed.length
-        if length >= distance * (max(copies, 2) if is_quoted else copies):
-            return True
-        if length >= scale * (_LONG_PHRASE + 3 * allowed.length) and allowed.copies == 1:
-            return True
-    return sum(length >= phrase for _, length in echoes) >= max(allowed.count, 2)
+def has_loop(source: str, target: str, languages: tuple[Language, Language]) -> bool:
+    words = _WORDS[languages[1].unit].findall(target.casefold())
+    return any(_excess(echoes, source, languages) for echoes in _echoes(words))
 
 
-def _echoes(words: Sequence[str]) -> list[tuple[int, int]]:
-    """For each earlier place of the last word: its distance, and how many words agree up to it."""
-    echoes, last = [], len(words) - 1
-    for place in range(last):
-        length = 0
-        while length <= place and words[place - length] == words[last - length]:
-            length += 1
-        if length:
-            echoes.append((last - place, length))
-    return echoes
+def _excess(echoes: Echoes, source: str, languages: tuple[Language, Language]) -> int:
+    """How many of the last words make a loop."""
+    if max(echoes.values(), default=0) < 2:
+        return 0
+    allowed, scale = _repeats(source, languages[0].unit), languages[1].units_per_word
+    phrase, quoted = _PHRASE * scale, _GROWTH * scale * allowed.length
+    for distance, length in sorted(echoes.items()):
+        copies = max(allowed.copies, 2 if distance < phrase or distance <= quoted else 1)
+        if length >= max(distance * copies, scale):
+            return length - distance * (copies - 1)
+        if length >= _LONG_PHRASE * scale + quoted and allowed.copies == 1:
+            return length
+    phrases = [length for length in echoes.values() if length >= phrase]
+    return min(phrases) if len(phrases) > max(allowed.most, 1) else 0
+
+
+def _echoes(words: Sequence[str]) -> Iterator[Echoes]:
+    places: dict[str, list[int]] = defaultdict(list)
+    echoes: Echoes = {}
+    for place, word in enumerate(words):
+        echoes = {place - at: echoes.get(place - at, 0) + 1 for at in places[word]}
+        places[word].append(place)
+        yield echoes
 
 
 @lru_cache(256)
 def _repeats(text: str, unit: Unit) -> _Repeats:
-    words = _words(text, unit)
-    echoes = [echo for end in range(len(words)) for echo in _echoes(words[: end + 1])]
+    words = _WORDS[unit].findall(text.casefold())
+    echoes = [echo for of_word in _echoes(words) for echo in of_word.items()]
     return _Repeats(
         1 + max((length // distance for distance, length in echoes), default=0),
         max((length for _, length in echoes), default=0),

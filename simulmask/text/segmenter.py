@@ -2,9 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import inf
 
 from simulmask.declaring import Checked, setting
+from simulmask.text.clauses import Clauses
 from simulmask.text.languages import Language
 from simulmask.text.sentence_ends import SentenceEnds
 from simulmask.text.source import MAX_CHARACTERS
@@ -20,9 +22,11 @@ class End:
     """The end of a sentence, among the words that a `Cutter` gives."""
 
     peeked: bool = False  # it took the next word to tell
+    is_guessed: bool = field(default=False, repr=False)  # no punctuation marks it
 
 
 Item = str | End
+_GUESSED = End(peeked=True, is_guessed=True)
 
 
 class Cutter(ABC):
@@ -34,6 +38,13 @@ class Cutter(ABC):
     @abstractmethod
     def end(self) -> list[Item]:
         """End the open sentence here, if there is one."""
+
+    def protect(self) -> None:  # noqa: B027
+        """From now on, also cut text that has no punctuation."""
+
+    def pause(self) -> list[Item]:
+        """Take in that the speaker has paused."""
+        return []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,11 +106,12 @@ class _LineCutter(Cutter):
 
 class _SentenceCutter(Cutter):
     def __init__(self, language: Language, limit: int) -> None:
-        self._unit, self._limit = language.unit, limit
-        self._ends = SentenceEnds(language)
+        self._sentences = SentenceFinder(language, limit)
         self._splitter = UnitSplitter(language.unit, LONGEST_WORD)
-        self._words: list[str] = []
         self._line_is_empty = False
+
+    def protect(self) -> None:
+        self._sentences.finds_clauses = True
 
     def feed(self, text: str) -> list[Item]:
         items: list[Item] = []
@@ -110,20 +122,45 @@ class _SentenceCutter(Cutter):
             self._line_is_empty = part == "\n" or (self._line_is_empty and part.isspace())
         return items
 
+    def pause(self) -> list[Item]:
+        return self._sentences.pause()
+
     def end(self) -> list[Item]:
-        return self._take(self._splitter.flush()) + self._close()
+        return self._take(self._splitter.flush()) + self._sentences.close()
 
     def _take(self, words: list[str]) -> list[Item]:
+        return [item for word in words for item in self._sentences.take(word)]
+
+
+class SentenceFinder:
+    """Puts an `End` after each sentence's words. None gets more than `limit` of them."""
+
+    def __init__(
+        self, language: Language, limit: float = inf, *, finds_clauses: bool = False
+    ) -> None:
+        self.finds_clauses = finds_clauses
+        self._unit, self._limit = language.unit, limit
+        self._ends, self._clauses = SentenceEnds(language), Clauses(language)
+        self._words: list[str] = []
+
+    def take(self, word: str) -> list[Item]:
         items: list[Item] = []
-        for word in words:
-            if self._opens_a_sentence(word):
-                items += self._close(peeked=True)
-            self._words.append(word if self._words or self._unit is Unit.WORD else word.lstrip())
-            items.append(self._words[-1])
-            is_full = len(self._words) >= self._limit or (self._is_long and word.endswith(_PAUSES))
-            if self._ends.after(self._words) or is_full:
-                items += self._close()
-        return items
+        if self._opens_a_sentence(word):
+            items += self.close(End(peeked=True))
+        elif self.finds_clauses and self._clauses.ends_before(word, self._words):
+            items += self.close(_GUESSED)
+        self._words.append(word if self._words or self._unit is Unit.WORD else word.lstrip())
+        self._clauses.take(word)
+        items.append(self._words[-1])
+        is_full = len(self._words) >= self._limit or (self._is_long and word.endswith(_PAUSES))
+        return items + self.close() if self._ends.after(self._words) or is_full else items
+
+    def pause(self) -> list[Item]:
+        return self.close(_GUESSED) if self.finds_clauses and self._clauses.is_unpunctuated else []
+
+    def close(self, end: End | None = None) -> list[Item]:
+        words, self._words = self._words, []
+        return [end or End()] if words else []
 
     def _opens_a_sentence(self, word: str) -> bool:
         if self._words and self._ends.before(word, self._words):
@@ -134,7 +171,3 @@ class _SentenceCutter(Cutter):
     def _is_long(self) -> bool:
         """From here on, a pause is a better place to cut than the limit."""
         return 4 * len(self._words) >= 3 * self._limit
-
-    def _close(self, *, peeked: bool = False) -> list[Item]:
-        words, self._words = self._words, []
-        return [End(peeked)] if words else []

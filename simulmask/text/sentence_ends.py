@@ -141,6 +141,12 @@ class SentenceEnds:
         return bool(is_awaited) or following[0] in set(_CLOSERS) - set(_OPENERS)
 
 
+@cache
+def sentence_starters(language: Language) -> frozenset[str]:
+    """Words that often open a sentence, in lower case."""
+    return frozenset(word.lower() for word in _word_lists(language.base_code).starters)
+
+
 @dataclass(frozen=True)
 class _WordLists:
     never_last: frozenset[str]

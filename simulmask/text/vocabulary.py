@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 PARTIAL_CHARACTER = "\ufffd"
+HOLE = "\ufffc"  # stands for the unknown token, where that is shown
 _LEADS = ("0", "a", "|")  # of different kinds, so that one of them will not merge with the text
 _CACHED_WORDS = 1 << 14
 
@@ -32,6 +33,7 @@ class Vocabulary:
         marked = (index for index, token in tokenizer.added_tokens_decoder.items() if token.special)
         self._control_ids = frozenset({*tokenizer.all_special_ids, *marked, *self.end_ids})
         self._markup_ids = self._control_ids - {tokenizer.unk_token_id}
+        self._hole_id: int | None = None
         self._leads = [(lead, self._tokenize(lead, markup=False)) for lead in _LEADS]
 
         self._anchor = next(
@@ -100,6 +102,20 @@ class Vocabulary:
         twin.target_side = twin
         return twin
 
+    @cached_property
+    def showing_holes(self) -> "Vocabulary":
+        """One that decodes the unknown token as `HOLE`, unless that is an end token too."""
+        twin, unknown = copy(self), self.tokenizer.unk_token_id
+        if unknown not in (None, *self.end_ids):
+            twin._hole_id, twin._control_ids = unknown, self._control_ids - {unknown}
+            twin._decode = lru_cache(_CACHED_WORDS)(twin._spell_out)
+        twin.word_opening_ids = self.word_opening_ids
+        return twin
+
+    def as_seen(self, text: str) -> str:
+        """What is left of a text in its tokens, with a `HOLE` for what they lack."""
+        return self.showing_holes.decode(self.encode_word(text))
+
     def decode(self, ids: Iterable[int]) -> str:
         """The text that `ids` add to a sentence, leading whitespace included."""
         return self._decode(tuple(ids))
@@ -123,6 +139,9 @@ class Vocabulary:
         return tuple(framed[:start]), tuple(framed[start + len(bare) :])
 
     def _spell_out(self, ids: tuple[int, ...]) -> str:
+        if self._hole_id in ids:
+            place = ids.index(self._hole_id)
+            return self._decode(ids[:place]) + HOLE + self._decode(ids[place + 1 :])
         spoken = (token for token in ids if not self.is_silent(token))
         return self._detokenize([self._anchor, *spoken, self._anchor])[self._head : -self._tail]
 

@@ -74,7 +74,7 @@ def learn_decision(
 def gather(
     model: PreTrainedModel, setup: Setup, pairs: Sequence[Pair], layer: int, seed: int
 ) -> LabelledDrafts:
-    translator, masked_pass = Translator(model, setup), MaskedPass(model, setup)
+    translator, masked_pass = Translator(model, setup, protect=False), MaskedPass(model, setup)
     pairs, random = sorted(pairs, key=lambda pair: len(pair.words)), Random(seed)
     seen, labels = list[Vector](), list[dict[str, float]]()
     for start in range(0, len(pairs), _AT_ONCE):

@@ -147,7 +147,7 @@ def _run(model: PreTrainedModel, setup: Setup, pair: Pair, **settings: Any) -> S
     source = Source(setup.vocabulary, setup.task.source.unit, sys.maxsize)  # probes are longer
     source.add(pair.words)
     source.close()
-    translator = Translator(model, setup, fields=pair.fields, **settings)
+    translator = Translator(model, setup, fields=pair.fields, protect=False, **settings)
     live = translator.open(source, tape=blank_tape(setup, pair))
     while translator.step():
         pass

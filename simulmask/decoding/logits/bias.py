@@ -62,7 +62,7 @@ class GlossaryBias:
 
     def __call__(self, scores: Tensor, branches: Sequence[Branch]) -> Tensor:
         for row, branch in enumerate(branches):
-            if read := self._terms_in("".join(branch.source.words[: branch.words_read])):
+            if read := self._terms_in("".join(branch.words)):
                 scores[row, list(set(self._next_tokens(read, branch.target_ids)))] += self._amount
         return scores
 

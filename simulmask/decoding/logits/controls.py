@@ -174,7 +174,7 @@ class Pipeline:
 
 
 class _TokenRules:
-    """Rules out banned ids, and the continuation of a word that was written as whole."""
+    """Rules out banned ids, refused chunks, and the continuation of a word written as whole."""
 
     def __init__(self, vocabulary: Vocabulary, banned_ids: Collection[int]) -> None:
         self._opening_ids = [*vocabulary.word_opening_ids, *vocabulary.end_ids]
@@ -185,7 +185,11 @@ class _TokenRules:
         if self._penalties is None:
             self._penalties = self._table(scores.shape[-1]).to(scores.device)
         cases = torch.tensor([int(branch.must_open_word) for branch in branches])
-        return self._penalties.index_select(0, cases.to(scores.device)).add_(scores)
+        scores = self._penalties.index_select(0, cases.to(scores.device)).add_(scores)
+        for row, branch in enumerate(branches):
+            if refused := branch.refused:
+                scores[row, list(refused)] = -torch.inf
+        return scores
 
     def _table(self, size: int) -> Tensor:
         """[2, vocabulary]: row 0 holds anywhere, row 1 after a whole word."""

@@ -35,5 +35,5 @@ class Sample(Checked, OnePath):
 
     def _key(self, branch: Branch) -> int:
         seed = self.seed if branch.seed is None else branch.seed
-        state = seed, branch.source.words[: branch.words_read], branch.target_ids
+        state = seed, list(branch.words), branch.target_ids
         return int.from_bytes(blake2b(repr(state).encode(), digest_size=8).digest())
