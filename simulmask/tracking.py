@@ -61,6 +61,7 @@ def log_evaluation(
         return
     with _survived():
         mode, values = _usable_mode(options), run.scores.metrics | run.scores.totals
+        values |= {f"protections/{name}": acts for name, acts in run.scores.protections.items()}
         logged = digest(map(str, [options.entity, options.project, values]))
         mark = run.path / "wandb" / f"logged-{mode}-{logged}"
         if not mark.exists():
@@ -77,7 +78,8 @@ def _charts(run: Run, options: TrackingOptions) -> dict[str, Any]:
         table = wandb.Table(columns=[x, y], data=sorted(points))
         return wandb.plot.line(table, x, y, title=f"{y} by {x}")
 
-    columns: Any = ["index", "source", "reference", "prediction", "delays", *run.scores.statistics]
+    columns: Any = ["index", "source", "reference", "prediction", "delays"]
+    columns += [*run.scores.statistics, "flags"]
     rows: Any = [[row[name] for name in columns] for row in run.table]
     delays = defaultdict(list)
     for sentence in run.instances:

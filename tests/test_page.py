@@ -13,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.server import serving
 from tests.support.speech import RATE, TINY, needs_espeak, recording
+from tests.test_flags import write_outputs
 from tests.test_report import HOSTILE, WORDS, write_log
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium")
@@ -259,6 +260,30 @@ def test_the_report_draws_its_sentences_as_text(simulmask):
     with opened(Path("runs/report.html").resolve().as_uri()) as page:
         expect(page.locator("body")).to_contain_text(HOSTILE, use_inner_text=True)
         expect(page.locator("svg", has_text="trois")).to_have_count(2)
+
+
+def test_the_report_lists_and_sorts_sentences_by_their_flags(simulmask):
+    source, good = "We sold 40 old houses there.", "Nous y avons vendu 40 vieilles maisons."
+    outputs = [good, good.replace("40", "des"), good, "Oui.", good, source]
+    write_outputs("runs/a", source, outputs)
+    assert simulmask("report", "runs=runs", "target_lang=fr", "browse=4").status == 0
+    with opened(Path("runs/report.html").resolve().as_uri()) as page:
+
+        def assert_shows(place, number, flags):
+            expect(page.locator("output")).to_have_text(place)
+            expect(page.locator(".browser dt").first).to_have_text(f"Source {number}")
+            expect(page.locator("mark")).to_have_text(flags)
+
+        assert_shows("1 of 5", 1, [])
+        page.select_option("[name=order]", "flags")
+        assert_shows("1 of 5", 4, ["short", "number"])
+        page.select_option("[name=flag]", "any")
+        page.click("[name=next]")
+        assert_shows("2 of 3", 2, ["number"])
+        page.select_option("[name=flag]", "copy")
+        assert_shows("1 of 1", 6, ["copy"])
+        page.select_option("[name=flag]", "loop")
+        expect(page.locator("output")).to_have_text("no match")
 
 
 def test_the_report_is_whole_on_a_phone_and_on_paper(simulmask):

@@ -7,6 +7,7 @@ from typing import Any
 
 from simulmask.cli import build
 from simulmask.cli.output import print_scores
+from simulmask.cli.stored_settings import as_begun
 from simulmask.config.commands import EvalConfig
 from simulmask.corpora.corpus import Corpus
 from simulmask.errors import InputError
@@ -17,6 +18,7 @@ from simulmask.warning import warn
 
 
 def run(config: EvalConfig) -> None:
+    config = as_begun(config)
     policy = build.check_settings(config)
     data = config.data
     if config.source_rate and (data.timestamps or data.segments or data.audio):

@@ -12,6 +12,10 @@ _TOTALS = {
     "empty_outputs": "empty outputs",
     "capped_outputs": "outputs cut off by the length cap",
     "failed_outputs": "sentences that failed",
+    "flagged_loop": "outputs flagged loop: they repeat themselves",
+    "flagged_short": "outputs flagged short: far shorter than their source",
+    "flagged_copy": "outputs flagged copy: mostly their source",
+    "flagged_number": "outputs flagged number: they lose one",
     "unwritable_tokens": "tokens without text, not written",
     "computed_tokens_per_sentence": "tokens computed per sentence",
     "reencoded_tokens_per_sentence": "of them encoded again",
@@ -52,6 +56,9 @@ def print_scores(scores: "Scores") -> None:
         if total := scores.totals[key]:
             text = label.format(unit=unit, streams=scores.totals["streams"])
             print(f"  {round(total, 1):>15,}   {text}")
+    for name, acts in scores.protections.items():
+        if acts:
+            print(f"  {acts:>15,}   times the protection '{name}' acted")
     print()
 
 

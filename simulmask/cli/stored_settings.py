@@ -1,13 +1,19 @@
 """The settings in a run's folder, as the defaults of a command."""
 
 import re
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from simulmask.config.commands import COMMANDS
+from simulmask.cli import build
+from simulmask.config.commands import COMMANDS, EvalConfig
 from simulmask.errors import InputError
+from simulmask.nested import flatten
+from simulmask.runs import older
 from simulmask.runs.folder import RECORD, RunFolder
 
 _BUILT = "policy", "search"  # the default one's keys must not mix with the stored one's
@@ -38,6 +44,15 @@ def primary_config(command: str, arguments: list[str]) -> tuple[str, list[str]]:
     name = f"{command} run"
     ConfigStore.instance().store(name, {"defaults": [command, "_self_", *custom], **own})
     return name, arguments
+
+
+def as_begun(config: EvalConfig) -> EvalConfig:
+    """With the defaults of the release that began the run in its `output_dir`."""
+    record = {} if config.overwrite else RunFolder(Path(config.output_dir).expanduser()).record()
+    overrides = OverridesParser.create().parse_overrides(list(HydraConfig.get().overrides.task))
+    typed = flatten({override.key_or_group: override.value() for override in overrides})
+    protect, fields = older.as_begun(record, config.protect, build.check_settings(config), typed)
+    return replace(config, protect=protect, policy={**config.policy, **fields})
 
 
 def _as_text(value: Any) -> Any:

@@ -4,6 +4,7 @@ import platform
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -35,6 +36,7 @@ from simulmask.files import require_writable_folder
 from simulmask.models.fingerprints import handed_files
 from simulmask.models.setup import Setup
 from simulmask.policies import Policy, WaitK
+from simulmask.runs import older
 from simulmask.runs.description import describe
 from simulmask.runs.folder import LOG, RunFolder
 from simulmask.runs.identity import HANDED_FILE, Identity
@@ -90,6 +92,8 @@ def evaluate(
         key: value for key, value in EvalOptions.take_from(settings).items() if value is not None
     }
     own, segmenter = translator.settings.override(**settings), segmenter or Lines()
+    if output_dir and not scoring.get("overwrite"):
+        own = _as_begun(own, Path(output_dir).expanduser(), settings)
     setup = translator.setup.varied(own.source_lang, own.target_lang, own.prompt)
     setup = setup.amended(fields={**setup.task.fields, **own.fields}) if own.fields else setup
     task, digests = setup.task, memory_digests(translator)
@@ -129,6 +133,15 @@ def evaluate(
     run = job.run(lambda setup: translator.twin(setup, own))
     job.tell_of_failures(run)
     return run
+
+
+def _as_begun(own: Settings, folder: Path, passed: Mapping[str, Any]) -> Settings:
+    given = [key for key, value in passed.items() if value is not None]
+    policy = own.policy or WaitK()
+    protect, fields = older.as_begun(RunFolder(folder).record(), own.protect, policy, given)
+    if fields:
+        vars(policy := copy(policy)).update(fields)
+    return replace(own, protect=protect, policy=policy)
 
 
 @dataclass
@@ -227,7 +240,7 @@ class Evaluation:
         ranks, total = self.ranks, len(self.corpus.sources)
         if ranks.leads:
             record = self._record(translator) | identity.to_record()
-            writer.start(record | self._cautions(writer))
+            writer.start(record | self._cautions(writer) | older.marks(writer.folder.record()))
             if len(todo) < total:
                 print(f"Resuming: {len(todo)} of {total} sentences are left", file=sys.stderr)
         ranks.wait_for_all()

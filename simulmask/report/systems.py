@@ -200,6 +200,8 @@ def _describe(key: str, run: Run, runs: Sequence[Run]) -> str:
     value, name = run.record["settings"][key], key.rpartition(".")[2]
     if name == "_target_":
         return str(value).rpartition(".")[2]
+    if key == "protect":
+        return "protected" if value else "bare"
     if key not in _FILES or value is None:
         return f"{name}={value}"
     file = _file(key, run)

@@ -61,7 +61,7 @@ class RunFolder(ResumableFolder):
         version = record.get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise newer_format(self.path)
-        return record
+        return older.with_protect(record)
 
     @collecting_warnings()
     def load(self, target_lang: str | None = None) -> Run:
@@ -72,6 +72,7 @@ class RunFolder(ResumableFolder):
         self.check_record(record, keys)
         code = record.get("target_lang") or target_lang
         target = Language.from_code(code) if code else None
+        source = Language.from_code(record["source_lang"]) if "settings" in record else None
         rate = self.options.source_rate or record.get("source_rate")
         resegment = self.options.resegment or record.get("resegment")
         accept = [*self.options.accept, *record.get("accept", ())]
@@ -89,12 +90,14 @@ class RunFolder(ResumableFolder):
         if may_accumulate and (corrected := without_accumulation(instances)):
             instances = corrected
             signatures["timing"] = "CA:accumulated-in-the-log|corrected-as:omnisteval"
-        self._check_doubts(instances, record, target, accept, is_speech, takes_references)
+        self._check_doubts(instances, record, (source, target), accept, is_speech, takes_references)
         scores = score(
             instances,
             target,
             rate,
+            source=source,
             is_speech=is_speech,
+            is_protected=_is_protected(record),
             unit=unit,
             resegment=resegment,
             accept=accept,
@@ -109,7 +112,7 @@ class RunFolder(ResumableFolder):
         self,
         logged: Sequence[Instance],
         record: Mapping[str, Any],
-        target: Language | None,
+        languages: tuple[Language | None, Language | None],
         accept: Collection[str],
         is_speech: bool,
         has_new_references: bool,
@@ -119,9 +122,8 @@ class RunFolder(ResumableFolder):
         if not is_ours or has_new_references:
             check_talks_are_cut(logged, self.log, accept, is_speech=is_speech)
         if has_new_references or older.is_unchecked(record):
-            source = Language.from_code(record["source_lang"]) if is_ours else None
             accept = list(Doubt) if is_ours and not has_new_references else accept
-            check_references(logged, self.log, (source, target), accept, is_speech=is_speech)
+            check_references(logged, self.log, languages, accept, is_speech=is_speech)
         if options.resegment and not (options.fills_in or any(line.segments for line in logged)):
             warn(f"resegment has no effect: {self.log} has no talk to cut")
         failed = [line for line in logged if line.error]
@@ -156,7 +158,8 @@ class RunFolder(ResumableFolder):
 
     def _read_log(self, record: Mapping[str, Any], target: Language | None) -> ReadLog:
         if "settings" in record:
-            signatures = {"decoding": "cache:{cache}|positions:{positions}".format(**record)}
+            decoding = "cache:{cache}|positions:{positions}|protect:".format(**record)
+            signatures = {"decoding": decoding + ("yes" if _is_protected(record) else "no")}
             return ReadLog(
                 read_instances(self.log), record["source_type"] == "speech", None, signatures
             )
@@ -177,6 +180,10 @@ class RunFolder(ResumableFolder):
         except yaml.YAMLError as error:
             raise InputError(f"{path} is not valid YAML: {first_line(error)}") from error
         return content if isinstance(content, dict) else {}
+
+
+def _is_protected(record: Mapping[str, Any]) -> bool:
+    return "settings" in record and bool(record["settings"]["protect"])
 
 
 @takes(ScoringOptions, but=["fills_in"])

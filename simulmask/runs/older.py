@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,12 +11,16 @@ from typing import Any
 
 from simulmask.errors import InputError
 from simulmask.hashing import digest
+from simulmask.policies import Policy
 from simulmask.runs.run import Run
 from simulmask.runs.stored import job_record
 from simulmask.text.prompt import EDITION, SOURCE, PromptText
 from simulmask.warning import warn
 
 Record = Mapping[str, Any]
+# Per policy and field: its default before there were protections, and today's.
+POLICY_DEFAULTS: dict[type[Policy], dict[str, tuple[Any, Any]]] = {}
+_BEGAN_EARLIER = "began_before_protections"
 _SCORE_MARKS = {
     "scores.json": rb'(?s).*"latency_unit":.*"null_reasons":',
     "sentences.tsv": rb"index(\t(BLEU|chrF|chrF\+\+|AL|LAAL)){2}",
@@ -155,6 +159,48 @@ def with_whole_fingerprints(runs: Sequence[Run]) -> list[Run]:
         return replace(run, record={**run.record, "settings": settings})
 
     return list(map(completed, runs))
+
+
+def with_protect(record: dict[str, Any]) -> dict[str, Any]:
+    """A run whose settings lack it was made without. The mark stays once they hold it."""
+    if not isinstance(record.get("settings"), dict) or "protect" in record["settings"]:
+        return record
+    parts = (key for key in ("settings", "config") if isinstance(record.get(key), dict))
+    return (
+        record | {key: record[key] | {"protect": False} for key in parts} | {_BEGAN_EARLIER: True}
+    )
+
+
+def marks(record: Record) -> dict[str, Any]:
+    """What a new record of the same run takes over."""
+    return {_BEGAN_EARLIER: True} if record.get(_BEGAN_EARLIER) else {}
+
+
+def as_begun(
+    record: Record, protect: bool, policy: Policy, given: Collection[str]
+) -> tuple[bool, dict[str, Any]]:
+    """`protect`, and the policy's fields to change, so that a stored run goes on as it began.
+
+    Today's defaults give way to the earlier ones that it holds, but for the settings in `given`.
+    """
+    if not marks(record):
+        return protect, {}
+    fields = {
+        name: earlier
+        for kind, defaults in POLICY_DEFAULTS.items()
+        for name, (earlier, today) in defaults.items()
+        if isinstance(policy, kind) and f"policy.{name}" not in given
+        if (record["settings"].get(f"policy.{name}"), getattr(policy, name)) == (earlier, today)
+    }
+    if "protect" in given and protect:  # which is refused
+        return protect, fields
+    if protect or fields:
+        kept = "".join(f", policy.{name}={value}" for name, value in fields.items())
+        warn(
+            f"this run was begun by an earlier release, so it stays without protections "
+            f"(protect=false{kept}); overwrite=true makes it anew with today's defaults"
+        )
+    return False, fields
 
 
 def is_unchecked(record: Record) -> bool:

@@ -8,11 +8,13 @@ from typing import Any
 from simulmask.errors import InputError
 from simulmask.hashing import digest
 from simulmask.runs.stored import stored_json
+from simulmask.scoring.flags import Flag
 from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS
 from simulmask.scoring.metrics import Metric, name_of
 from simulmask.scoring.quality import QUALITY_METRICS
 from simulmask.scoring.scores import Scores
 from simulmask.scoring.statistics import Recorded
+from simulmask.warning import warn
 
 FILE = "own_metrics.json"
 FORMAT_VERSION = 1
@@ -24,6 +26,7 @@ _TAKEN = re.compile(
             f"({'|'.join(LATENCY_METRICS | DOCUMENT_METRICS)})(_CA)?(_ms)?",
             "index|source|reference|prediction|delays|error|by_language|sentences|documents|streams",
             r"(empty|capped|failed)_outputs|unwritable_tokens|\w+ed_tokens_per_sentence",
+            *("flags", *(flag.total for flag in Flag)),
             r"words_per_second|ms_per_word_p\d+|latency|timing|segments|decoding",
         ]
     ),
@@ -57,6 +60,9 @@ def restore(path: Path, scores: Scores) -> list[str]:
     """Add those that were measured on these very outputs. Returns their names."""
     with stored_json(path, FORMAT_VERSION, "remove it, and name the metrics again") as stored:
         entries = stored["metrics"] if stored["outputs"] == _digest(scores) else {}
+        for name in list(filter(_TAKEN.fullmatch, entries)):  # it was free in an earlier release
+            warn(f"a score is now called {name}, so your metric of that name is own_{name}")
+            entries[f"own_{name}"] = entries.pop(name)
         for name, entry in entries.items():
             statistic = Recorded.from_json(entry)
             scores.add(name, statistic, entry["higher_is_better"], entry["signature"])

@@ -51,13 +51,14 @@ class Run:
 
     @property
     def table(self) -> list[dict[str, Any]]:
-        """A row per sentence, with its texts, fields and scores: `pandas.DataFrame(run.table)`."""
+        """A row per sentence, with its texts, fields, scores and flags, for `pandas.DataFrame`."""
         scores = self.scores.per_sentence()
         own = "index", "source", "reference", "prediction", "delays", "error"
         return [
             (line.fields or {})
             | {name: getattr(line, name) for name in own}
             | {name: column[row] for name, column in scores.items()}
+            | {"flags": ",".join(self.scores.flags[row])}
             for row, line in enumerate(self.instances)
         ]
 

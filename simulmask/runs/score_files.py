@@ -71,7 +71,8 @@ def _text_digest(run: Run) -> str:
 
 
 def _write(run: Run, outputs: OutputFolder) -> None:
-    scores, columns = run.scores, run.scores.per_sentence()
+    scores = run.scores
+    columns = scores.per_sentence() | {"flags": list(map(",".join, scores.flags))}
     rows = zip((line.index for line in run.instances), *columns.values(), strict=True)
     with outputs.drafting() as draft:
         write_whole(draft / SENTENCES, map(_tsv_line, [["index", *columns], *rows]))

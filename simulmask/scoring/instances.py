@@ -113,6 +113,9 @@ _CHECKS = {
     "reference": lambda value: isinstance(value, str | None),
     "more_references": lambda value: all(isinstance(text, str | None) for text in value or ()),
     "source_length": _is_amount,
+    "protections": lambda value: (
+        not value or (isinstance(value, dict) and all(map(_is_amount, value.values())))
+    ),
     "delays": lambda value: isinstance(value, list) and all(map(_is_amount, value)),
 }
 

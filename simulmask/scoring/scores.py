@@ -1,5 +1,6 @@
 """A corpus's scores."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulmask.scoring.cutters import cutter
+from simulmask.scoring.flags import Flag, flag_lines
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS, Timeline
 from simulmask.scoring.metrics import Metric, Output, name_of
@@ -18,6 +20,7 @@ from simulmask.scoring.resegmentation import Document, cut_documents
 from simulmask.scoring.statistics import RESAMPLES, SEED, Statistic
 from simulmask.scoring.timing import TIMED_METRICS, arrival_times, timed_traces, word_times
 from simulmask.text.languages import Language
+from simulmask.text.protections import Protection
 from simulmask.text.units import Unit
 from simulmask.warning import Doubt, warn
 
@@ -36,6 +39,7 @@ class Scores(Mapping[str, Any]):
     Attributes:
         intervals: per metric, the bounds of its 95% interval.
         signatures: the settings that a figure depends on.
+        protections: how often each acted. It is empty unless they were on.
         warnings: all that were given about the run, with each doubt that its user accepted.
     """
 
@@ -45,11 +49,13 @@ class Scores(Mapping[str, Any]):
     left_out: dict[str, int] = field(default_factory=dict)  # sentences, per latency metric
     null_reasons: dict[str, str] = field(default_factory=dict)
     totals: dict[str, float | None] = field(default_factory=dict)
+    protections: dict[str, int] = field(default_factory=dict)
     higher_is_better: dict[str, bool] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list, compare=False)
     statistics: dict[str, Statistic] = field(default_factory=dict, compare=False)
     lines: list[Instance] = field(default_factory=list, compare=False)  # a row of statistics each
     outputs: list[Output] = field(default_factory=list, compare=False)  # the same, for metrics
+    flags: list[list[Flag]] = field(default_factory=list, compare=False)  # of each line
 
     def __getitem__(self, name: str) -> Any:
         return (self.metrics | self.totals)[name]
@@ -83,6 +89,7 @@ class Scores(Mapping[str, Any]):
         return {
             **self.metrics,
             **self.totals,
+            "protections": self.protections,
             "latency_unit": self.latency_unit,
             "intervals": self.intervals,
             "higher_is_better": self.higher_is_better,
@@ -142,7 +149,9 @@ def score(
     target: Language | None,
     source_rate: float | None = None,
     *,
+    source: Language | None = None,
     is_speech: bool = False,
+    is_protected: bool = False,
     unit: Unit | None = None,
     resegment: str | None = None,
     accept: Collection[str] = (),
@@ -162,7 +171,15 @@ def score(
         lines = (line for document in documents for line in document.lines)
         scores.lines = [replace(line, index=index) for index, line in enumerate(lines)]
         scores.signatures["segments"] = f"{cut_by}|unit:{unit_names}|case:lc"
+    for document, own_target in zip(documents, targets, strict=True):
+        code = document.whole.source_lang
+        own_source = Language.from_code(code) if code else source
+        scores.flags += flag_lines(document.lines, own_source, own_target, is_speech=is_speech)
     scores.totals = _totals(instances, scores.lines)
+    scores.totals |= {flag.total: sum(flag in own for own in scores.flags) for flag in Flag}
+    if is_protected:
+        acts = sum((Counter(line.protections) for line in instances), Counter[str]())
+        scores.protections = dict.fromkeys(map(str, Protection), 0) | acts
     has_references = any(instance.references for instance in instances)
     kinds = [(targets[n], units[n]) for n, document in enumerate(documents) for _ in document.lines]
     scores.outputs = [

@@ -69,7 +69,7 @@ def test_a_finished_run_is_not_run_again_unless_overwritten(simulmask, succeed, 
     assert log.read_text() == lines
     assert_holds(read(f"{name}/scores.json"), released)
     assert "max_target_tokens" in simulmask(*evaluation(name), "max_target_tokens=9").err
-    succeed(*evaluation(name), "overwrite=true")
+    succeed(*evaluation(name), "overwrite=true", "protect=false")
     assert (outputs(name), log.read_text() != lines) == (expected(name), True)
 
 
@@ -142,7 +142,7 @@ def test_stored_runs_are_reported_beside_new_ones_over_a_stored_report(succeed):
     for name in read(f"{REPORT}/.simulmask/report.json")["files"]:  # only the list is kept here
         Path(REPORT, name).parent.mkdir(exist_ok=True)
         Path(REPORT, name).touch()
-    succeed(*evaluation("finished"), "policy.k=4", "output_dir=new")
+    succeed(*evaluation("finished"), "policy.k=4", "protect=false", "output_dir=new")
     runs = "runs=[finished,half,v2/finished,v2/half,new]"
     assert "half" in succeed("report", runs, f"output_dir={REPORT}").err
     rows = table(REPORT)
@@ -155,7 +155,7 @@ def test_stored_runs_are_reported_beside_new_ones_over_a_stored_report(succeed):
 @pytest.mark.parametrize("name", CHECKPOINTS)
 def test_a_checkpoint_translates_as_it_did(simulmask, succeed, name):
     model = f"model.name={name}", *DATA
-    succeed("eval", *model, *DECODING, "output_dir=run")
+    succeed("eval", *model, *DECODING, "protect=false", "output_dir=run")
     assert outputs("run") == expected(name)
     assert "model.override" in simulmask("eval", *model, "target_lang=it").err
     succeed("verify", *model, "data.limit=1")

@@ -72,21 +72,28 @@ function setUp(root) {
   const outputs = (row) =>
     ["first", "second"].filter((tone) => control(tone).value).map((tone) => {
       const run = data.runs[control(tone).value];
-      const [text, delays, length, quality, latency, trouble] = run.outputs[row];
-      return { tone, name: run.name, text, delays, length, quality, latency, trouble };
+      const [text, delays, length, quality, latency, trouble, flags] = run.outputs[row];
+      return { tone, name: run.name, text, delays, length, quality, latency, trouble, flags };
     });
   const orders = {
     index: () => 0,
     quality: ([one]) => one.quality ?? 0,
     latency: ([one]) => -(one.latency ?? 0),
     gap: ([one, other = one]) => -Math.abs(one.quality - other.quality),
+    flags: (chosen) => -chosen.flatMap((one) => one.flags).length,
   };
+
+  function hasWantedFlag(row) {
+    const wanted = control("flag").value;
+    return !wanted || outputs(row).some(({ flags }) => (wanted === "any" ? flags.length : flags.includes(wanted)));
+  }
 
   function list() {
     const wanted = control("find").value.toLowerCase();
     const keys = data.sentences.map((_, row) => orders[control("order").value](outputs(row)));
-    const texts = (row) => [...data.sentences[row], ...outputs(row).map((one) => one.text)];
+    const texts = (row) => [...data.sentences[row].slice(0, 2), ...outputs(row).map((one) => one.text)];
     listed = [...keys.keys()]
+      .filter(hasWantedFlag)
       .filter((row) => texts(row).join("\n").toLowerCase().includes(wanted))
       .sort((one, other) => keys[one] - keys[other]);
   }
@@ -99,13 +106,14 @@ function setUp(root) {
     const entry = (name, tone, ...content) =>
       entries.push(html("dt", { class: tone }, name), html("dd", { dir: "auto" }, ...content));
     if (listed.length) {
-      const [source, reference] = data.sentences[listed[place]];
-      entry(`Source ${listed[place] + 1}`, "", `${source ?? ""}`);
+      const [source, reference, number] = data.sentences[listed[place]];
+      entry(`Source ${number}`, "", `${source ?? ""}`);
       if (reference) entry("Reference", "", reference);
       for (const one of outputs(listed[place])) {
         const scores = ["quality", "latency"].filter((kind) => one[kind] !== null)
           .map((kind) => `${data[kind]} ${one[kind].toFixed(2)}`);
-        entry(one.name, one.tone, one.text, html("small", { dir: "ltr" }, [...scores, one.trouble].filter(Boolean).join(", ")));
+        const notes = html("small", { dir: "ltr" }, [...scores, one.trouble].filter(Boolean).join(", "));
+        entry(one.name, one.tone, one.text, notes, ...one.flags.map((flag) => html("mark", {}, flag)));
         if (one.delays.length) paths.push(drawPath(source, one, one.tone));
       }
     }
@@ -122,7 +130,8 @@ function setUp(root) {
     };
   }
   if (data.runs.length > 1) control("second").value = data.runs.length - 1;
-  control("order").oninput = control("find").oninput = () => {
+  control("flag").append(...data.flags.map((value) => html("option", { value }, value)));
+  control("order").oninput = control("flag").oninput = control("find").oninput = () => {
     list();
     show(0);
   };
