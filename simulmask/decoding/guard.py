@@ -10,7 +10,7 @@ from simulmask.text.characters import Carrier
 from simulmask.text.loops import ending
 from simulmask.text.protections import Protection
 from simulmask.text.spelling import completed
-from simulmask.text.units import count_units
+from simulmask.text.units import Unit, count_units, units_per_word
 from simulmask.text.vocabulary import HOLE
 
 _WORD_WITH_HOLE = regex.compile(rf"[\p{{L}}\p{{M}}]*{HOLE}[\p{{L}}\p{{M}}{HOLE}]*")
@@ -24,7 +24,7 @@ class Verdict(NamedTuple):
 
 
 class Guard:
-    """For one model and pair. `words` are the sentence's that are read, `target` its text so far."""
+    """For one model and pair. `words` are those read of a sentence, `target` its text so far."""
 
     def __init__(self, setup: Setup) -> None:
         self._source, self._target = setup.task.source, setup.task.target
@@ -45,12 +45,12 @@ class Guard:
                 return filled
             text = text[: word.start()] + filled.text + text[word.end() :]
             acts.update(filled.acts)
-        is_echo, loop_start = ending("".join(words), target + text, (self._source, self._target))
+        is_echo, loop_start = ending("".join(words), target + text)
         if loop_start is not None:
             return Verdict(None, (Protection.LOOPS,), loop_start=loop_start)
         gap = self._target.unit.gap
         if text.startswith(gap) or not target:
-            place = self._source_words_for(target)
+            place = self._source_words_for(target, words)
             if pictures := self._carrier.pictures_due(words, target, place):
                 word = text.lstrip()
                 text = text.removesuffix(word) + gap.join([*pictures, word])
@@ -58,7 +58,7 @@ class Guard:
         return Verdict(text, tuple(acts), is_echo)
 
     def is_long_enough(self, words: Sequence[str], target: str) -> bool:
-        return self._source_words_for(target) >= len(words)
+        return self._source_words_for(target, words) >= len(words)
 
     def rest(self, words: Sequence[str], target: str) -> list[str]:
         """What a sentence that is over has yet to get from its source."""
@@ -74,7 +74,9 @@ class Guard:
         copied = self._carrier.copied(word, words, target, loosely=True)
         return Verdict(copied, (Protection.CHARACTERS if copied else Protection.SPELLING,))
 
-    def _source_words_for(self, target: str) -> float:
+    def _source_words_for(self, target: str, words: Sequence[str]) -> float:
         """About how far into the source a target has come."""
         units = count_units(target, self._target.unit)
-        return units * self._source.units_per_word / self._target.units_per_word
+        if Unit.CHARACTER not in (self._source.unit, self._target.unit):
+            return units
+        return units * units_per_word("".join(words)) / units_per_word(target)

@@ -21,7 +21,7 @@ _REMEMBERED = 64  # kinds of settings
 
 
 class OutputRules:
-    """The prompt, chunk ends, logit controls and guard that some settings come to, for one model."""
+    """The prompt, chunk ends, logit controls and guard that settings come to, for one model."""
 
     def __init__(self, setup: Setup, settings: Settings, device: torch.device) -> None:
         self.setup = setup

@@ -1,6 +1,6 @@
 """Signs that a sentence's translation has gone wrong. They need no reference."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from itertools import pairwise
 
@@ -12,11 +12,10 @@ from simulmask.scoring.instances import Instance
 from simulmask.scoring.numbers import loses_number
 from simulmask.text.languages import Language
 from simulmask.text.loops import has_loop
-from simulmask.text.units import Unit
+from simulmask.text.units import UNSPACED, Unit
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_WORD = regex.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:[-'’./:@]+[^\W{_UNSPACED}]+)*")
-_LOOP_WINDOW = {Unit.WORD: 600, Unit.CHARACTER: 200}  # characters; the search is not linear
+_WORD = regex.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+(?:[-'’./:@]+[^\W{UNSPACED}]+)*")
+_LOOP_WINDOW = 600  # characters; the search is not linear
 _SHORT_SHARE, _SHORT_SLACK = 0.6, 4  # of the source's letters, and letters
 _COPIED_SHARE, _LEAST_COPIED = 0.5, {Unit.WORD: 3, Unit.CHARACTER: 6}
 
@@ -62,22 +61,18 @@ def _is_in(target: Language | None, text: str, language: Language | None) -> boo
 
 
 def _unit(text: str) -> Unit:
-    is_unspaced = 4 * len(regex.findall(f"[{_UNSPACED}]", text)) > len(text)
+    is_unspaced = 4 * len(regex.findall(f"[{UNSPACED}]", text)) > len(text)
     return Unit.CHARACTER if is_unspaced else Unit.WORD
 
 
 def _loops(source: str, output: str) -> bool:
-    units = _unit(source), _unit(output)
-    return any(has_loop(*pair, *units) for pair in _windows(source, output, *units))
-
-
-def _windows(source: str, output: str, read: Unit, written: Unit) -> Iterator[tuple[str, str]]:
-    """Overlapping parts of the output, each with the source around the same place."""
-    size, reach = _LOOP_WINDOW[written], _LOOP_WINDOW[read]
-    for start in range(0, max(len(output) - size // 2, 1), size // 2):
-        part = output[start : start + size]
+    """In overlapping parts of the output, each against the source around the same place."""
+    for start in range(0, max(len(output) - _LOOP_WINDOW // 2, 1), _LOOP_WINDOW // 2):
+        part = output[start : start + _LOOP_WINDOW]
         middle = len(source) * (start + len(part) // 2) // max(len(output), 1)
-        yield source[max(middle - reach, 0) : middle + reach], part
+        if has_loop(source[max(middle - _LOOP_WINDOW, 0) : middle + _LOOP_WINDOW], part):
+            return True
+    return False
 
 
 def _is_short(source: str, output: str) -> bool:

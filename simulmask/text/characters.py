@@ -23,7 +23,7 @@ _INVISIBLE = regex.compile(r"[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]+")
 _NOT_TO_FOLD = regex.compile(r"(?V1)[[\p{No}\p{Nl}\p{S}\p{Lm}ªºµ]--\p{dt=Wide}]")
 # Each language sets these in its own way.
 _PUNCTUATION = regex.compile(r"[\p{Terminal_Punctuation}\p{Quotation_Mark}\p{Pd}¿¡´`·・《》]+")
-_BEFORE_A_FRACTION = regex.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")  # 1½ would fold to 11⁄2
+_BEFORE_A_FRACTION = regex.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")  # or 1½ would fold to eleven halves
 _LETTERS = r"[\p{L}\p{M}]*"
 _CACHED = 1 << 14
 T = TypeVar("T")

@@ -50,13 +50,6 @@ class Language:
         """Its ISO 15924 code, such as `Latn`."""
         return langcodes.Language.get(self.code).maximize().script or ""
 
-    @property
-    def units_per_word(self) -> int:
-        """Roughly. Chinese and Japanese need fewer characters for a word than alphabets do."""
-        if self.unit is Unit.WORD:
-            return 1
-        return 2 if self.script.startswith(("Han", "Jpan")) else 5
-
     def match(self, codes: Iterable[str]) -> str | None:
         """The one of a model's own codes that means this language, if any. A guess is warned of."""
         tags = _by_tag(codes, _OWN_CODES)

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import regex
 
-from simulmask.text.languages import Language
-from simulmask.text.units import Unit
+from simulmask.text.units import UNSPACED, units_per_word
 
-_WORDS = {
-    Unit.WORD: regex.compile(r"\w+(?:['’.,]\w+)*|(?<!\S)(?:[^\w\s]{2,}|[-*_=+/|#])(?!\S)"),
-    Unit.CHARACTER: regex.compile(r"[\d\p{Latin}]+|\w"),
-}
+_LETTERS = rf"[^\W{UNSPACED}]+"
+_WORD = regex.compile(
+    rf"[{UNSPACED}]|{_LETTERS}(?:['’.,]{_LETTERS})*|(?<!\S)(?:[^\w\s]{{2,}}|[-*_=+/|#])(?!\S)"
+)
 _PHRASE = 3  # words. Anything shorter may stand twice in a row, as `nous nous` does.
 _LONG_PHRASE = 8  # words. So many are not said twice by chance.
 _GROWTH = 3  # a phrase may have so many times the words in translation
@@ -36,26 +35,26 @@ class Ending(NamedTuple):
     loop_start: int | None = None  # in a loop: the character from which it is too much
 
 
-def ending(source: str, target: str, languages: tuple[Language, Language]) -> Ending:
-    matches = list(_WORDS[languages[1].unit].finditer(target))
+def ending(source: str, target: str) -> Ending:
+    matches = list(_WORD.finditer(target))
     words = [match[0].casefold() for match in matches]
     if not words or words.count(words[-1]) == 1:
         return Ending()
     (echoes,) = deque(_echoes(words), maxlen=1)
-    excess = _excess(echoes, source, languages)
+    excess = _excess(words[-1], echoes, source)
     return Ending(True, matches[-excess].start() if excess else None)
 
 
-def has_loop(source: str, target: str, languages: tuple[Language, Language]) -> bool:
-    words = _WORDS[languages[1].unit].findall(target.casefold())
-    return any(_excess(echoes, source, languages) for echoes in _echoes(words))
+def has_loop(source: str, target: str) -> bool:
+    words = _WORD.findall(target.casefold())
+    return any(_excess(*last, source) for last in zip(words, _echoes(words), strict=True))
 
 
-def _excess(echoes: Echoes, source: str, languages: tuple[Language, Language]) -> int:
+def _excess(word: str, echoes: Echoes, source: str) -> int:
     """How many of the last words make a loop."""
     if max(echoes.values(), default=0) < 2:
         return 0
-    allowed, scale = _repeats(source, languages[0].unit), languages[1].units_per_word
+    allowed, scale = _repeats(source), units_per_word(word)
     phrase, quoted = _PHRASE * scale, _GROWTH * scale * allowed.length
     for distance, length in sorted(echoes.items()):
         copies = max(allowed.copies, 2 if distance < phrase or distance <= quoted else 1)
@@ -77,8 +76,8 @@ def _echoes(words: Sequence[str]) -> Iterator[Echoes]:
 
 
 @lru_cache(256)
-def _repeats(text: str, unit: Unit) -> _Repeats:
-    words = _WORDS[unit].findall(text.casefold())
+def _repeats(text: str) -> _Repeats:
+    words = _WORD.findall(text.casefold())
     echoes = [echo for of_word in _echoes(words) for echo in of_word.items()]
     return _Repeats(
         1 + max((length // distance for distance, length in echoes), default=0),

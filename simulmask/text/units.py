@@ -7,6 +7,12 @@ from collections.abc import Sequence
 from enum import StrEnum
 from itertools import accumulate
 
+import regex
+
+_IDEOGRAPHIC = r"\p{Han}\p{Hiragana}\p{Katakana}"
+UNSPACED = rf"{_IDEOGRAPHIC}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}"  # for `regex`
+_UNSPACED_LETTER = regex.compile(rf"([{_IDEOGRAPHIC}])|[{UNSPACED}]")
+
 
 class Unit(StrEnum):
     WORD = "word"
@@ -36,6 +42,12 @@ def unit_spans(text: str, unit: Unit) -> list[tuple[int, int]]:
 
 def count_units(text: str, unit: Unit) -> int:
     return len(_UNIT_PATTERNS[unit].findall(text))
+
+
+def units_per_word(text: str) -> int:
+    """Roughly, by its script. Chinese and Japanese need fewer characters than alphabets do."""
+    letter = _UNSPACED_LETTER.search(text)
+    return (2 if letter[1] else 5) if letter else 1
 
 
 def unit_chunks(chunks: Sequence[str], unit: Unit) -> list[tuple[int, int]]:
