@@ -18,7 +18,7 @@ from simulmask.corpora.glossary import read_glossary
 from simulmask.corpora.options import DataOptions
 from simulmask.corpora.segment_times import SegmentTimes
 from simulmask.files import read_text
-from simulmask.media.subtitles import parse_cues
+from simulmask.media.subtitles.reading import parse_cues
 from simulmask.text.languages import Language
 from tests.test_subtitles import ASS, SRT, VTT
 

@@ -1,6 +1,5 @@
 preset:
   name: google/flan-t5-base
-  source_lang: en
   target_lang: fr
   prompt:
     # Stated here because the model knows more pairs than the three that its config lists.

@@ -1,4 +1,3 @@
 preset:
   name: openai-community/gpt2
-  source_lang: en
   target_lang: fr

@@ -1,4 +1,3 @@
 preset:
   name: ibm-granite/granite-4.0-350m
-  source_lang: en
   target_lang: fr

@@ -1,4 +1,3 @@
 preset:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
-  source_lang: en
   target_lang: fr

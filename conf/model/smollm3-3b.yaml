@@ -1,4 +1,3 @@
 preset:
   name: HuggingFaceTB/SmolLM3-3B
-  source_lang: en
   target_lang: fr

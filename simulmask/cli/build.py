@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from simulmask.translator import Translator
 
 T = TypeVar("T")
+Decoding = TypeVar("Decoding", bound=DecodingConfig)
 
 
 def component(name: str, settings: Any, kind: type[T]) -> T:
@@ -138,6 +139,21 @@ def languages(config: TaskConfig) -> tuple[Language, Language]:
     if source and target:
         return Language.from_code(source), Language.from_code(target)
     return card(config.model).languages(source, target)
+
+
+def with_source_found(
+    config: Decoding, name: str, find: Callable[[tuple[Language, Language]], Language | None]
+) -> Decoding:
+    """Unless one is named, `find` may give another source language than that of the pair."""
+    from simulmask.models.source_language import setup_for_found
+
+    if _language_codes(config)[0] or card(config.model).names_its_source:
+        return config
+    if not (found := find(pair := languages(config))):
+        return config
+    changed = replace(config, source_lang=found.code)
+    setup_for_found(found, name, pair, lambda _: setup(changed, config.cache))
+    return changed
 
 
 def task(config: TaskConfig) -> dict[str, Any]:

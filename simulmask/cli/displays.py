@@ -7,7 +7,7 @@ from typing import BinaryIO, Protocol
 from simulmask.cli.output import complain
 from simulmask.decoding.results import Event, Finished, Read, Tentative, Written
 from simulmask.errors import summary, users_traceback
-from simulmask.media.cues import CueFormatter
+from simulmask.media.subtitles.writing import CueFormatter
 
 _LINE_BREAKS = dict.fromkeys(map(ord, "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"), " ")
 

@@ -1,10 +1,12 @@
 """simulmask translate"""
 
+import os
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,18 +20,14 @@ from simulmask.corpora.markup import is_markup
 from simulmask.errors import InputError
 from simulmask.files import read_text, split_lines, suffix_of
 from simulmask.media.audio import Samples, audio_blocks, check_recording
-from simulmask.media.cues import CueFormatter
 from simulmask.media.live import Inbox, decoded_blocks, fragments
-from simulmask.media.subtitles import (
-    is_subtitle_file,
-    parse_cues,
-    stand_apart,
-    starts_like_subtitles,
-    timed_words,
-)
+from simulmask.media.subtitles.cue import Cue
+from simulmask.media.subtitles.passages import passages_of, pieces_of
+from simulmask.media.subtitles.reading import is_subtitle_file, parse_cues, starts_like_subtitles
+from simulmask.media.subtitles.writing import CueFormatter
 from simulmask.runs.outputs import check_output_file, output_file
 from simulmask.speech.recogniser import Recording
-from simulmask.text.languages import Language
+from simulmask.text.identification import another_language
 from simulmask.text.timed import TimedText
 
 if TYPE_CHECKING:
@@ -42,14 +40,15 @@ def run(config: TranslateConfig) -> None:
     audio, name = config.data.audio, config.data.source
     text = _source_text(Path(name).expanduser()) if name else None
 
+    from simulmask.talks.marks import Marker
     from simulmask.talks.talk import Talk
 
+    blocks = decoded_blocks(sys.stdin.fileno()) if text is None else _lines(text)
+    cues: list[Cue] = []
+    if not audio and (name or not sys.stdin.isatty()):
+        config, blocks, cues = _looked_at(config, blocks, text)
     setup = build.setup(config, config.cache)
     source = setup.task.source
-    blocks = decoded_blocks(sys.stdin.fileno()) if text is None else _lines(text)
-    cues = None
-    if not audio and (name or not sys.stdin.isatty()):
-        blocks, cues = _find_cues(blocks, name or "the input", source)
     if is_subtitle_file(config.output or "") and not (audio or cues):
         raise InputError("subtitles need a source with times: a subtitle file, or data.audio")
     segmenter = build.segmenter(config, is_timed=bool(audio or cues))
@@ -70,8 +69,11 @@ def run(config: TranslateConfig) -> None:
                     blocks = (block.replace("\n", "\n\n") for block in blocks)
             pieces: Iterable[TimedText] = map(TimedText, fragments(blocks, name or "the input"))
             if cues:
-                pieces = _cue_words(cues, source, segmenter.keeps_lines)
+                passages = passages_of(cues, source.unit, by_cue=segmenter.keeps_lines)
+                pieces = pieces_of(passages, by_line=segmenter.keeps_lines)
             events = talk.follow_inbox(Inbox(pieces))
+            if cues:
+                events = Marker(passages, source.unit, setup.task.target.unit).follow(events)
         noun = "line" if segmenter.keeps_lines else "sentence"
         failures = show(events, display, noun)
         if broken:
@@ -116,25 +118,44 @@ def _lines(text: str) -> Iterator[str]:
     return (f"{line}\n" for line in split_lines(text))
 
 
-def _find_cues(
-    blocks: Iterator[str], name: str, language: Language
-) -> tuple[Iterator[str], list[TimedText] | None]:
-    """Subtitles go by the file's name, or by their first lines. The rest is handed back."""
+def _looked_at(
+    config: TranslateConfig, blocks: Iterator[str], text: str | None
+) -> tuple[TranslateConfig, Iterator[str], list[Cue]]:
+    """The settings with the input's language, the input again, and its cues if it has any."""
+    name = config.data.source or "the input"
+    is_pipe = text is None and not stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+    if is_pipe:
+        build.setup(config, config.cache)  # what is wrong should not wait for the first line
+    start = _first_lines(blocks)
+    blocks = chain([start], blocks)
+    if not (is_subtitle_file(name) or starts_like_subtitles(text or start)):
+        # What has come through a pipe so far is a matter of chance.
+        return (
+            config if is_pipe else _in_language_of(split_lines(text or start), config),
+            blocks,
+            [],
+        )
+    whole = "".join(fragments(blocks, name))
+    cues = parse_cues(whole, name, build.languages(config)[0])
+    found = _in_language_of([" ".join(cue.lines) for cue in cues], config)
+    if found is not config:
+        cues = parse_cues(whole, name, build.languages(found)[0])
+    return found, blocks, cues
+
+
+def _first_lines(blocks: Iterator[str]) -> str:
+    """Enough to tell subtitles by: it waits for what follows a number."""
     start = next(blocks, "")
     while len(start) < 100 and (start.strip().isdigit() or start.isspace()):
         start += (more := next(blocks, ""))
         if not more:
             break
-    blocks = chain([start], blocks)
-    if is_subtitle_file(name) or starts_like_subtitles(start):
-        return blocks, parse_cues("".join(fragments(blocks, name)), name, language)
-    return blocks, None
+    return start
 
 
-def _cue_words(cues: list[TimedText], language: Language, by_line: bool) -> Iterator[TimedText]:
-    for cue, following in pairwise([*cues, cues[-1]]):
-        yield from timed_words(cue, language.unit)
-        yield TimedText("\n" if by_line else "\n\n" * stand_apart(cue, following), cue.moment)
+def _in_language_of(lines: list[str], config: TranslateConfig) -> TranslateConfig:
+    name = config.data.source or "the input"
+    return build.with_source_found(config, name, lambda pair: another_language(lines, pair[0]))
 
 
 def _display(config: TranslateConfig, setup: "Setup", stack: ExitStack) -> Display:

@@ -12,6 +12,7 @@ from simulmask.declaring import check
 from simulmask.errors import InputError
 from simulmask.files import read_text, split_lines
 from simulmask.hashing import digest
+from simulmask.media.subtitles.passages import Passage
 from simulmask.text.languages import Language
 from simulmask.text.units import clean
 
@@ -48,6 +49,7 @@ class Corpus:
     fields: list[dict[str, str]] | None = None  # each row's other columns
     weights: list[float] | None = None  # how often training draws each, against the others
     clips: list[list[float]] | None = None  # when each was spoken in its recording, in milliseconds
+    passages: list[list[Passage]] | None = None  # if the sources are subtitles
 
     @classmethod
     def read(

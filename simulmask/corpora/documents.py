@@ -10,10 +10,11 @@ from simulmask.corpora.corpus import Corpus, Segment
 from simulmask.corpora.timestamps import parse_timestamps
 from simulmask.errors import InputError
 from simulmask.files import read_text
-from simulmask.media.subtitles import is_subtitle_file, parse_cues, timed_words
+from simulmask.media.subtitles.passages import passages_of
+from simulmask.media.subtitles.reading import is_subtitle_file, parse_cues
 from simulmask.text.languages import Language
 from simulmask.text.segmenter import LONGEST_WORD
-from simulmask.text.units import split_units
+from simulmask.text.units import clean, split_units
 
 
 def word_count(text: str, language: Language) -> int:
@@ -44,11 +45,14 @@ def join_lines(corpus: Corpus, source: Language, target: Language) -> Corpus:
 
 def read_subtitle_source(file: str, language: Language) -> Corpus:
     path = Path(file).expanduser()
-    cues = parse_cues(read_text(path), path, language)
-    words = [word for cue in cues for word in timed_words(cue, language.unit)]
+    passages = passages_of(parse_cues(read_text(path), path, language), language.unit)
+    words = [word for passage in passages for word in passage.shown]
     ends = accumulate((word.moment.end for word in words), max)  # cues may overlap
-    text = _joined([cue.text for cue in cues], language)
-    return Corpus(file, [text], timestamps=[" ".join(f"{end:.3f}" for end in ends)])
+    text, times = (
+        clean("".join(word.text for word in words)),
+        " ".join(f"{end:.3f}" for end in ends),
+    )
+    return Corpus(file, [text], timestamps=[times], passages=[passages])
 
 
 def with_loose_references(
@@ -60,7 +64,10 @@ def with_loose_references(
     path = Path(files[0]).expanduser()
     if is_subtitle_file(path):
         cues = parse_cues(read_text(path), path, target)
-        segments = [Segment(references=[cue.text], span=_span(corpus, *cue.moment)) for cue in cues]
+        segments = [
+            Segment(references=[_joined(cue.lines, target)], span=_span(corpus, *cue.moment))
+            for cue in cues
+        ]
     else:
         segments = [Segment(references=[line], span=None) for line in Corpus.read(path).sources]
     referenced = Corpus(str(path), [segment["references"][0] for segment in segments])

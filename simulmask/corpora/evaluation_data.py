@@ -17,7 +17,7 @@ from simulmask.corpora.spoken import (
 )
 from simulmask.declaring import OneOrMore, setting
 from simulmask.errors import InputError
-from simulmask.media.subtitles import is_subtitle_file
+from simulmask.media.subtitles.reading import is_subtitle_file
 from simulmask.warning import Doubt
 
 

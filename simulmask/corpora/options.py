@@ -15,7 +15,7 @@ from simulmask.corpora.records import Columns, format_by_content, read_json, rea
 from simulmask.declaring import Config, OneOrMore, setting
 from simulmask.errors import InputError, NoTargetLanguage
 from simulmask.files import suffix_of
-from simulmask.media.subtitles import is_subtitle_file
+from simulmask.media.subtitles.reading import is_subtitle_file
 from simulmask.text.languages import Language
 from simulmask.warning import Doubt, accepted
 

@@ -10,10 +10,12 @@ from simulmask.corpora.documents import document_lines
 from simulmask.corpora.timestamps import parse_timestamps
 from simulmask.decoding.results import Translation
 from simulmask.errors import InputError, summary, users_traceback
+from simulmask.media.subtitles.passages import Passage, pieces_of
 from simulmask.models.setup import Setup
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.quality import quality_metrics
 from simulmask.talks.documents import document_sentences, join_sentences
+from simulmask.talks.marks import Marker
 from simulmask.text.segmenter import Segmenter
 from simulmask.translator import Sentence, Translator, longest_first
 
@@ -59,7 +61,9 @@ def translate_corpus(
     sources = corpus.sources
     order = longest_first(sources, range(len(sources)) if indices is None else indices)
     results: Iterator[tuple[int, Translation]]
-    if segmenter and not segmenter.keeps_lines:
+    if segmenter and corpus.passages:
+        results = _subtitles(translator, segmenter, corpus.passages, order)
+    elif segmenter and not segmenter.keeps_lines:
         talks = document_sentences(translator, segmenter, ((n, sources[n]) for n in order))
         unit = translator.setup.task.target.unit
         results = ((index, join_sentences(sentences, unit)) for index, sentences in talks)
@@ -72,6 +76,15 @@ def translate_corpus(
         now = perf_counter()
         yield as_instance(corpus, index, result, (now - last) / ranks)
         last = now
+
+
+def _subtitles(
+    translator: Translator, segmenter: Segmenter, files: list[list[Passage]], order: list[int]
+) -> Iterator[tuple[int, Translation]]:
+    task, talks = translator.setup.task, ((index, pieces_of(files[index])) for index in order)
+    for index, sentences in document_sentences(translator, segmenter, talks):
+        marker = Marker(files[index], task.source.unit, task.target.unit)
+        yield index, join_sentences(list(map(marker.marked, sentences)), task.target.unit)
 
 
 def _lines_in_context(

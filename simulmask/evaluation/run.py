@@ -30,10 +30,12 @@ from simulmask.evaluation.identity import (
     run_identity,
     training_of,
 )
+from simulmask.evaluation.language import language_found_in
 from simulmask.evaluation.ranks import join_ranks
 from simulmask.files import require_writable_folder
 from simulmask.models.fingerprints import handed_files
 from simulmask.models.setup import Setup
+from simulmask.models.source_language import setup_for_found
 from simulmask.policies import Policy, WaitK
 from simulmask.runs.description import describe
 from simulmask.runs.folder import LOG, RunFolder
@@ -47,7 +49,7 @@ from simulmask.scoring.options import ScoringOptions
 from simulmask.text.segmenter import Lines, Segmenter
 from simulmask.tracking import crashes_logged, log_evaluation
 from simulmask.translator import Translator
-from simulmask.warning import collected_warnings, collecting_warnings, warn
+from simulmask.warning import accepted, collected_warnings, collecting_warnings, warn
 
 Translate = Callable[[Translator, Corpus, list[int], int], Iterator[Instance]]
 
@@ -91,6 +93,15 @@ def evaluate(
     }
     own, segmenter = translator.settings.override(**settings), segmenter or Lines()
     setup = translator.setup.varied(own.source_lang, own.target_lang, own.prompt)
+    corpus, pair = (
+        Corpus.of(sources, references, columns=columns),
+        (setup.task.source, setup.task.target),
+    )
+    resumed = Path(output_dir).expanduser() if output_dir and not scoring.get("overwrite") else None
+    if setup.task.source_is_assumed and (
+        found := language_found_in(corpus, pair, accepted(accept), resumed)
+    ):
+        setup = setup_for_found(found, corpus.name, pair, setup.varied)
     setup = setup.amended(fields={**setup.task.fields, **own.fields}) if own.fields else setup
     task, digests = setup.task, memory_digests(translator)
     resolved: dict[str, Any] = {
@@ -111,7 +122,7 @@ def evaluate(
         data=EvaluationData(accept=accept),
         **scoring,
     )
-    check_in_step(corpus := Corpus.of(sources, references, columns=columns), config.data.accept)
+    check_in_step(corpus, config.data.accept)
     if not segmenter.keeps_lines:
         corpus = join_lines(corpus, task.source, task.target)
     for text in translator.setup.warnings:

@@ -40,6 +40,7 @@ class Task:
     edition: int = EDITION  # of the defaults for what `wording` leaves open
     is_tuned: bool = False  # it has learnt, or is to learn, how to answer and when to stop
     fields: Mapping[str, str] = field(default_factory=dict)
+    source_is_assumed: bool = field(default=False, compare=False)  # nothing named its language
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "fields", {name: str(text) for name, text in self.fields.items()})

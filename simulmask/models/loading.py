@@ -112,6 +112,11 @@ class ModelCard:
             raise NoTargetLanguage("set target_lang: this model does not name one")
         return Language.from_code(source or "en"), Language.from_code(target)
 
+    @property
+    def names_its_source(self) -> bool:
+        """True if it was trained from one language."""
+        return bool(self.record and len({source for source, _ in self.record.language_pairs}) < 2)
+
     @cached_property
     def file(self) -> Callable[[str], Path | None]:
         """Finds a file beside the weights by its name, and asks the hub only once."""

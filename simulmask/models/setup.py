@@ -88,6 +88,7 @@ class Setup:
             edition=record.prompt_edition if record else EDITION,
             is_tuned=bool(record),
             fields=fields or {},
+            source_is_assumed=not (source_lang or card.names_its_source),
         )
         if record:
             task = _with_trained_prompt(task, record, card.override)
@@ -130,6 +131,7 @@ class Setup:
                 edition=task.edition,
                 is_tuned=task.is_tuned,
                 position_offset=task.position_offset,
+                source_is_assumed=task.source_is_assumed and not source_lang,
             )
         if fields is None or not (names := setup.task.wording.field_names):
             return setup

@@ -7,12 +7,15 @@ from simulmask.decoding.results import Chunk, Finished, Timing, Translation
 from simulmask.talks.talk import Talk
 from simulmask.text.revisions import Revision, last_changes
 from simulmask.text.segmenter import Segmenter
+from simulmask.text.timed import TimedText
 from simulmask.text.units import Unit, unit_chunks
 from simulmask.translator import Translator
 
 
 def document_sentences(
-    translator: Translator, segmenter: Segmenter, numbered: Iterable[tuple[int, str]]
+    translator: Translator,
+    segmenter: Segmenter,
+    numbered: Iterable[tuple[int, str | Iterable[TimedText]]],
 ) -> Generator[tuple[int, list[Finished]], None, None]:
     """In the order in which they finish. Another document starts whenever the batch has room."""
     waiting = iter(numbered)
@@ -26,7 +29,8 @@ def document_sentences(
             while (translator.has_room or not live) and (document := next(waiting, None)):
                 index, text = document
                 talk = Talk(translator, segmenter, simulated=True)
-                talk.feed(text)
+                for piece in [TimedText(text)] if isinstance(text, str) else text:
+                    talk.feed(*piece)
                 talk.end_sentence()
                 live[index] = talk, []
                 advance(*live[index])

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, count, pairwise
 from math import ceil, inf
 
+from simulmask.media.subtitles.markup import WORD_JOINER
 from simulmask.text.timed import Moment, TimedText, spread
 from simulmask.text.units import Unit, clean, split_units
 
@@ -16,6 +17,7 @@ _LINE_WIDTHS = {Unit.WORD: 42, Unit.CHARACTER: 18}
 _SHORTEST, _LONGEST = 0.7, 7.0
 _SILENCE = 1.5  # that no cue spans
 _OVERLAP = 0.25  # of two sentences, from which on they are shown side by side
+_LIKE_MARKUP = re.compile(r"<(?=\s*[/\w])|&(?=#?\w+;)|\{(?=\\|[yYcC]:)|\\(?=[hNn])|-(?=>)")
 
 
 class CueFormatter:
@@ -78,8 +80,10 @@ class CueFormatter:
 
     def _escaped(self, body: str) -> str:
         """SubRip has no escapes, so a word joiner keeps text from being read as markup."""
-        body = html.escape(body, quote=False) if self._webvtt else body
-        return re.sub(r"<(?=[/\w])|\{(?=\\)|\\(?=[hNn])|-(?=>)", "\\g<0>\u2060", body)
+        body = _LIKE_MARKUP.sub(rf"\g<0>{WORD_JOINER}", body)
+        if self._webvtt:
+            return html.escape(re.sub(f"(?<=[<&]){WORD_JOINER}", "", body), quote=False)
+        return body
 
 
 def _start(cue: TimedText) -> float:

@@ -1,0 +1,83 @@
+"""What a cue holds besides speech: sounds, songs, and the marks of who speaks."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import regex
+
+from simulmask.media.subtitles.cue import Cue
+
+_NOTES = "♪♫♬♩🎵🎶"
+# Brackets around a short abbreviation, numbers or a formula belong to the speech, as do f(x)'s.
+_INSIDE = r"(?![A-Z]{1,3}\)|[a-z][)\]])(?=[^)\]）】]*\p{L})[^][()（）【】=+<>]+"
+_SOUND = (
+    rf"(?<![\p{{Lu}}\p{{Ll}}\d_])[(\[]{_INSIDE}[)\]](?:[.,:;!?…]+|(?![\p{{Ll}}\d'’-]))"
+    rf"|[（【]{_INSIDE}[）】]|^(?:<\p{{L}}[\p{{L}} ]*>|\*[^*\n]+\*)$"
+)
+_SONG = (
+    rf"(?:[{_NOTES}] ?)+(?:(?:[^{_NOTES}\n]|\n(?![-–—>{_NOTES}]))+(?: ?[{_NOTES}])+(?! ?\w)"
+    rf"|[^{_NOTES}\n]*(?:[{_NOTES}]+|(?:\n\p{{Ll}}[^{_NOTES}\n]*)*))"
+    rf"|^(?![-–—>])[^{_NOTES}\n:]+[{_NOTES}]+$|^# [^#]+ #$"
+)
+_ENCLOSED = regex.compile(
+    rf"(?s)([{_NOTES}#\s]*)(?|([(\[（【<*]\s*)([^][()]*?)(\s*[)\]）】>*][.,:;!?…]*)|()(.*?)())"
+    rf"([{_NOTES}#\s]*)"
+)
+_TURN_START = rf"(?<=^|[.?!…)\]{_NOTES}][\"”]? |[。？！] ?)"
+_DASH = r"(?:[-‐–—](?![-\d])\s*|>{2,3}\s*)"
+_NAME = r"[\p{Lu}\p{Lo}][\p{L}.'’-]{0,19}(?: [\p{Lu}\d#][\w.'’-]*){0,2}"
+_COLON = r"(?: ?[(\[][^][()\n]+[)\]])? ?(?::(?![\d/\\])|：)\s*"
+_LABEL = regex.compile(rf"(?m){_TURN_START}({_DASH})?({_NAME}){_COLON}(?=(.*))")
+
+
+class Part(NamedTuple):
+    """`text` is to be translated, and the marks around it are to stay."""
+
+    opening: str
+    text: str
+    closing: str = ""
+    is_aside: bool = False  # a sound or a song
+    is_turn: bool = False  # another speaker begins
+
+
+class Marks:
+    """Cuts the cues of one file into their parts."""
+
+    def __init__(self, cues: list[Cue]) -> None:
+        label = rf"\L<names>{_COLON}"
+        names = _speakers(cues)
+        speaker = rf"{_DASH}(?:{label})?|{label}" if names else _DASH
+        self._pattern = regex.compile(
+            rf"(?m)(?P<speaker>{_TURN_START}(?:{speaker}))|{_SONG}|{_SOUND}",
+            **({"names": names} if names else {}),
+        )
+
+    def parts(self, cue: Cue) -> Iterator[Part]:
+        text, speaker, done = "\n".join(cue.lines), "", 0
+        for mark in self._pattern.finditer(text):
+            if speech := text[done : mark.start()].strip():
+                yield Part(speaker, speech, is_turn=bool(speaker))
+                speaker = ""
+            done = mark.end()
+            if mark["speaker"]:
+                speaker += mark[0]
+            elif enclosed := _ENCLOSED.fullmatch(mark[0].strip()):
+                notes, opening, inside, closing, last_notes = enclosed.groups()
+                yield Part(
+                    speaker + notes + opening, inside, closing + last_notes, True, bool(speaker)
+                )
+                speaker = ""
+        if (speech := text[done:].strip()) or speaker:
+            yield Part(speaker, speech, is_turn=bool(speaker))
+
+
+def _speakers(cues: list[Cue]) -> list[str]:
+    """Speech has colons too. A name is in capitals that stand out, or starts several turns."""
+    labels = [label for cue in cues for label in _LABEL.findall("\n".join(cue.lines))]
+    turns = Counter(name for _, name, speech in labels if not speech[:1].islower())
+    return [
+        name
+        for dash, name, speech in labels
+        if turns[name] > 1 or (name.isupper() and (dash or " " not in name or not speech.isupper()))
+    ]
