@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from simulmask import InputError
-from simulmask.media.cues import CueFormatter
-from simulmask.media.subtitles import parse_cues, stand_apart, timed_words
+from simulmask.media.subtitles.passages import passages_of
+from simulmask.media.subtitles.reading import parse_cues, starts_like_subtitles
+from simulmask.media.subtitles.writing import CueFormatter
 from simulmask.text.languages import Language
 from simulmask.text.timed import Moment, TimedText
 from simulmask.text.units import Unit
+from tests.support.subtitles import srt
 
 EN = Language.from_code("en")
 SRT = """1
@@ -67,6 +69,10 @@ CUES = [
 ]
 
 
+def read_cues(text, name, language):
+    return [TimedText(" ".join(cue.lines), cue.moment) for cue in parse_cues(text, name, language)]
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -93,7 +99,7 @@ CUES = [
     ],
 )
 def test_every_way_of_saving_gives_the_same_cues(text):
-    assert parse_cues(text, "talk", EN) == CUES
+    assert read_cues(text, "talk", EN) == CUES
 
 
 def test_rolling_captions_say_each_line_once():
@@ -102,15 +108,8 @@ def test_rolling_captions_say_each_line_once():
         "00:02.000 --> 00:02.010\ngood day\n \n\n"
         "00:02.010 --> 00:04.000\ngood day\nand<00:00:03.000><c> welcome</c>\n"
     )
-    assert [cue.text for cue in parse_cues(text, "talk", EN)] == ["good day", "and welcome"]
-
-
-def srt(*cues):
-    stamp = "00:{:02.0f}:{:06.3f}".format
-    return "".join(
-        f"{number}\n{stamp(*divmod(start, 60))} --> {stamp(*divmod(end, 60))}\n{text}\n\n"
-        for number, (start, end, text) in enumerate(cues, start=1)
-    )
+    with pytest.warns(UserWarning, match="rolling captions"):
+        assert [cue.text for cue in read_cues(text, "talk", EN)] == ["good day", "and welcome"]
 
 
 @pytest.mark.parametrize(
@@ -121,30 +120,112 @@ def srt(*cues):
         (["we", "we go", "we go on", "now"], ["we", "go", "on", "now"]),
         (["No!", "No!", "No!", "Yes."], None),
         (["Run", "Run now", "Where?", "There."], None),
+        (["a", "a\nb", "b\nb", "b\nb", "b\nc"], ["a", "b", "b", "b", "c"]),
+        (["Run", "Run now", "Go", "Go away"], None),
+        (["<c>Hey</c><00:00:00.500> you", "Hey you"], ["Hey you", "Hey you"]),
+        (
+            ["if x<i or y>2", "p<v and q>r", r"open C:\New\home", "<b class=x>bold"],
+            ["if x<i or y>2", "p<v and q>r", r"open C:\New\home", "bold"],
+        ),
+        (["9:15 -> lunch", "9:15 -> 9:45", "9:15 -> 9:45 tea"], None),
         (["NOTE THIS", "STYLE", "REGION 5"], None),
         (["Open 10:00 - 12:00", "1:23.456", "<sighs> R&D&notes a < b", "3 -> 4"], None),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*rolling captions")
 def test_no_speech_is_dropped_or_repeated(shown, spoken):
     text = srt(*((second, second + 1, one) for second, one in enumerate(shown)))
-    assert [cue.text for cue in parse_cues(text, "talk", EN)] == (spoken or shown)
+    assert [cue.text for cue in read_cues(text, "talk", EN)] == (spoken or shown)
 
 
 def test_a_time_before_zero_is_zero():
-    assert parse_cues(SRT.replace("00:00:01,", "-00:00:01,"), "talk", EN)[0].moment == (0, 3.5)
+    assert read_cues(SRT.replace("00:00:01,", "-00:00:01,"), "talk", EN)[0].moment == (0, 3.5)
 
 
 def test_cues_that_all_linger_are_no_overlapping_speakers():
     cues = parse_cues(srt(*((2 * n, 2 * n + 4, f"word{n}") for n in range(5))), "talk", EN)
     assert [cue.moment.end for cue in cues] == [2, 4, 6, 8, 12]
-    assert not any(map(stand_apart, cues, cues[1:]))
+    assert len(passages_of(cues, Unit.WORD)) == 1
+
+
+def test_speech_beside_the_times_is_read():
+    text = "00:01.000 --> 00:02.000 Good day\n00:02.000 --> 00:03.000 line:90% to you\n"
+    assert read_cues(text, "talk", EN) == [("Good day", (1, 2)), ("to you", (2, 3))]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_subtitles"),
+    [
+        ("Plan\n9:15 -> lunch\n", False),
+        ("9:15 -> 9:45 welcome\n", False),
+        ("1\n9:15 -> lunch\n", False),
+        ("09:15:00 -> the server starts\n", False),
+        (SRT, True),
+        (SRT.replace("00:00:03,500", "soon"), True),
+        (SRT.removeprefix("1\n"), True),
+    ],
+)
+def test_times_of_day_make_no_subtitles(text, is_subtitles):
+    assert starts_like_subtitles(text) == is_subtitles
+
+
+ENGLISH = [
+    "My brother repairs old bicycles.",
+    "The river froze last winter.",
+    "Okay.",
+    "Nobody answered the door.",
+]
+GERMAN = [
+    "Mein Bruder repariert alte Fahrräder.",
+    "Der Fluss ist im Winter zugefroren.",
+    "Okay.",
+    "Niemand hat die Tür geöffnet.",
+]
+
+
+def in_turn(*texts):
+    return srt(*((second, second + 1, text) for second, text in enumerate(texts)))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("code", "own"), [("en", ENGLISH), ("de", GERMAN)])
+def test_two_languages_in_one_script_are_told_apart(code, own, order):
+    pairs = [*zip(ENGLISH, GERMAN, strict=True), (f"{ENGLISH[0]}\n{ENGLISH[1]}", GERMAN[0])]
+    text = in_turn(*("\n".join(pair[::order]) for pair in pairs), "Alone.")
+    with pytest.warns(UserWarning, match="bilingual"):
+        cues = parse_cues(text, "talk", Language.from_code(code))
+    wrapped = own[: 2 if code == "en" else 1]
+    assert [cue.lines for cue in cues] == [*([line] for line in own), wrapped, ["Alone."]]
+
+
+def test_a_bilingual_file_is_refused_where_reading_it_would_be_a_guess():
+    both = list(map("\n".join, zip(ENGLISH, GERMAN, strict=True)))
+    with pytest.raises(InputError, match="English above German, not French: set source_lang"):
+        parse_cues(in_turn(*both), "talk", Language.from_code("fr"))
+    with pytest.raises(InputError, match="in 4 of 12 cues"):
+        parse_cues(in_turn(*both, *ENGLISH, *ENGLISH), "talk", EN)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["The angle\nis θ here.", "Multiply it\nby π and by Δt."],
+        [
+            "The Greeks called\nthis idea λόγος in their books.",
+            "In Chinese it is\nwritten 道 instead.",
+        ],
+        ["\n".join(GERMAN[:2]), "\n".join(GERMAN[2:])],
+    ],
+)
+def test_one_language_keeps_every_line(texts):
+    assert ["\n".join(cue.lines) for cue in parse_cues(in_turn(*texts), "talk", EN)] == texts
 
 
 @pytest.mark.parametrize(("code", "expected"), [("en", "Hello"), ("zh", "你好 BERT")])
 def test_a_bilingual_file_gives_the_language_asked_for(code, expected):
     text = "1\n00:00:01,000 --> 00:00:02,000\n你好 BERT\nHello\n"
     with pytest.warns(UserWarning, match="bilingual"):
-        assert parse_cues(text, "talk", Language.from_code(code))[0].text == expected
+        assert read_cues(text, "talk", Language.from_code(code))[0].text == expected
 
 
 @pytest.mark.parametrize(
@@ -161,11 +242,12 @@ def test_a_bilingual_file_gives_the_language_asked_for(code, expected):
 )
 def test_a_broken_file_is_named_with_its_line(text, message):
     with pytest.raises(InputError, match=message):
-        parse_cues(text, "talk", EN)
+        read_cues(text, "talk", EN)
 
 
 def test_words_share_their_cue_by_length():
-    words = timed_words(TimedText("a bcd", Moment(10, 16)), Unit.WORD)
+    (passage,) = passages_of(parse_cues(srt((10, 16, "a bcd")), "talk", EN), Unit.WORD)
+    words = passage.words
     assert [(word.text.strip(), word.moment) for word in words] == [
         ("a", (10, 12)),
         ("bcd", (12, 16)),
@@ -175,11 +257,14 @@ def test_words_share_their_cue_by_length():
 @pytest.mark.parametrize("webvtt", [False, True])
 def test_written_subtitles_read_back_as_the_same_text(webvtt):
     formatter = CueFormatter(Unit.WORD, webvtt=webvtt)
-    text = r"<i>gras</i> {\an8} 00:01 --> 00:02 " + "et encore des mots " * 8
+    text = (
+        r"<i>gras</i> {\an8} 00:01 --> 00:02 a<b and c > d < e &lt; {y:i} "
+        + "et encore des mots " * 8
+    )
     cues = formatter.cues(text, [Moment(3600, 3602), Moment(3610, 3612)])
     written = formatter.header + "".join(cues + formatter.rest())
-    read = parse_cues(written, "talk", EN)
-    assert " ".join(cue.text for cue in read).replace("\u2060", "") == text.strip()
+    read = read_cues(written, "talk", EN)
+    assert " ".join(cue.text for cue in read) == text.strip()
     times = [time for cue in read for time in cue.moment]
     assert (times[0], times[-1]) == (3600, 3612)
     assert times == sorted(times)
@@ -190,7 +275,7 @@ def written(*sentences):
     cues = [cue for text, spoken in sentences for cue in formatter.cues(text, spoken)]
     text = "".join(cues + formatter.rest())
     assert re.findall(r"(?m)^\S+(?= -->)", text) == sorted(re.findall(r"(?m)^\S+(?= -->)", text))
-    return parse_cues(text, "out", EN)
+    return read_cues(text, "out", EN)
 
 
 def test_a_sentence_is_parted_at_a_silence_and_overlapping_ones_keep_their_times():
@@ -232,9 +317,9 @@ def test_translate_turns_subtitles_into_subtitles(simulmask, small, name):
     arguments = "translate", *small, "max_target_tokens=null", "policy=offline"
     outcome = simulmask(*arguments, *source, "output=out.srt", stdin=data)
     assert outcome.status == 0, outcome.err
-    cues = parse_cues(Path("out.srt").read_text(encoding="utf-8"), "out", EN)
+    cues = read_cues(Path("out.srt").read_text(encoding="utf-8"), "out", EN)
     plain = simulmask(*arguments, stdin=b"The house is very small.\nIt has 2 doors & no roof.").out
-    assert " ".join(cue.text for cue in cues).replace("\u2060", "").split() == plain.split()
+    assert " ".join(cue.text for cue in cues).split() == plain.split()
     # This model says so much that its cues, none too short to read, run a little over.
     assert (cues[0].moment.start, cues[-1].moment.end) == (1, pytest.approx(67, abs=1))
 

@@ -37,7 +37,7 @@ def run(config: EvalConfig) -> None:
     ranks = join_ranks()
     config = _with_languages_of(corpus, replace(config, device=ranks.device(config.device)))
     if data.source or data.dataset:
-        resumed = None if config.overwrite else Path(config.output_dir).expanduser()
+        resumed = None if config.overwrite else config.output_dir
         find = partial(language_found_in, corpus, accept=data.accept, resumed=resumed)
         named, config = config, build.with_source_found(config, corpus.name, find)
         if config is not named:  # words are counted by the language

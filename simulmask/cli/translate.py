@@ -73,7 +73,8 @@ def run(config: TranslateConfig) -> None:
                 pieces = pieces_of(passages, by_line=segmenter.keeps_lines)
             events = talk.follow_inbox(Inbox(pieces))
             if cues:
-                events = Marker(passages, source.unit, setup.task.target.unit).follow(events)
+                units = source.unit, setup.task.target.unit
+                events = Marker(passages, *units, by_line=segmenter.keeps_lines).follow(events)
         noun = "line" if segmenter.keeps_lines else "sentence"
         failures = show(events, display, noun)
         if broken:
@@ -129,12 +130,9 @@ def _looked_at(
     start = _first_lines(blocks)
     blocks = chain([start], blocks)
     if not (is_subtitle_file(name) or starts_like_subtitles(text or start)):
-        # What has come through a pipe so far is a matter of chance.
-        return (
-            config if is_pipe else _in_language_of(split_lines(text or start), config),
-            blocks,
-            [],
-        )
+        if not is_pipe:  # how much has come through one so far is a matter of chance
+            config = _in_language_of(split_lines(text or start), config)
+        return config, blocks, []
     whole = "".join(fragments(blocks, name))
     cues = parse_cues(whole, name, build.languages(config)[0])
     found = _in_language_of([" ".join(cue.lines) for cue in cues], config)

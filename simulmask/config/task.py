@@ -59,9 +59,7 @@ class ModelConfig(Config, prefix="model."):
 
 
 class LanguageOptions(Config):
-    source_lang: str | None = setting(
-        None, "a code or an English name; null: the model's, a file's, or en"
-    )
+    source_lang: str | None = setting(None, "a code or name; null: the model's, a file's, or en")
     target_lang: str | None = setting(None, "likewise; null: the model's")
 
     def __post_init__(self) -> None:

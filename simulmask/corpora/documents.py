@@ -48,10 +48,8 @@ def read_subtitle_source(file: str, language: Language) -> Corpus:
     passages = passages_of(parse_cues(read_text(path), path, language), language.unit)
     words = [word for passage in passages for word in passage.shown]
     ends = accumulate((word.moment.end for word in words), max)  # cues may overlap
-    text, times = (
-        clean("".join(word.text for word in words)),
-        " ".join(f"{end:.3f}" for end in ends),
-    )
+    text = clean("".join(word.text for word in words))
+    times = " ".join(f"{end:.3f}" for end in ends)
     return Corpus(file, [text], timestamps=[times], passages=[passages])
 
 

@@ -12,13 +12,17 @@ from simulmask.warning import Doubt
 
 
 def language_found_in(
-    corpus: Corpus, pair: tuple[Language, Language], accept: Collection[str], resumed: Path | None
+    corpus: Corpus,
+    pair: tuple[Language, Language],
+    accept: Collection[str],
+    resumed: str | Path | None,
 ) -> Language | None:
     """If it is clearly not the first of `pair`. A run that began with that one goes on with it."""
     assumed, target = pair
     if corpus.is_speech or {Doubt.SWAPPED, Doubt.IDENTICAL} & {*accept}:
         return None
-    if resumed and RunFolder(resumed).record().get("source_lang") == assumed.code:
+    record = RunFolder(Path(resumed).expanduser()).record() if resumed else {}
+    if record.get("source_lang") == assumed.code:
         return None
     rows = zip(corpus.sources, corpus.languages or [("", "")] * len(corpus.sources), strict=True)
     found = another_language((text for text, (own, _) in rows if not own), assumed)

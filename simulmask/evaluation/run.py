@@ -93,15 +93,12 @@ def evaluate(
     }
     own, segmenter = translator.settings.override(**settings), segmenter or Lines()
     setup = translator.setup.varied(own.source_lang, own.target_lang, own.prompt)
-    corpus, pair = (
-        Corpus.of(sources, references, columns=columns),
-        (setup.task.source, setup.task.target),
-    )
-    resumed = Path(output_dir).expanduser() if output_dir and not scoring.get("overwrite") else None
-    if setup.task.source_is_assumed and (
-        found := language_found_in(corpus, pair, accepted(accept), resumed)
-    ):
-        setup = setup_for_found(found, corpus.name, pair, setup.varied)
+    corpus = Corpus.of(sources, references, columns=columns)
+    if setup.task.source_is_assumed:
+        resumed = None if scoring.get("overwrite") else output_dir
+        pair = setup.task.source, setup.task.target
+        if found := language_found_in(corpus, pair, accepted(accept), resumed):
+            setup = setup_for_found(found, corpus.name, pair, setup.varied)
     setup = setup.amended(fields={**setup.task.fields, **own.fields}) if own.fields else setup
     task, digests = setup.task, memory_digests(translator)
     resolved: dict[str, Any] = {

@@ -17,10 +17,14 @@ T = TypeVar("T")
 class Marker:
     """For one talk that was fed these passages. Marks count as words that were read and written."""
 
-    def __init__(self, passages: Sequence[Passage], source: Unit, target: Unit) -> None:
-        self._source, self._target = source, target
+    def __init__(
+        self, passages: Sequence[Passage], source: Unit, target: Unit, *, by_line: bool = False
+    ) -> None:
+        self._source, self._target, self._by_line = source, target, by_line
         # A sentence is placed by the letters before it, however its segmenter cuts words.
-        ends = list(accumulate(_letters(word.text for word in one.words) for one in passages))
+        self._ends = ends = list(
+            accumulate(_letters(word.text for word in one.words) for one in passages)
+        )
         self._starting = dict(zip([0, *ends], passages, strict=False))
         self._closings = {end: one.closing for end, one in zip(ends, passages, strict=True)}
         self._letters = self._words = self._marks = 0  # of the finished sentences
@@ -44,6 +48,10 @@ class Marker:
         """The next sentence of the talk."""
         opening, is_bare_mark = self._opening, self._is_bare_mark
         self._letters += _letters(sentence.words)
+        if self._by_line:  # a line that fails has lost the words for which there was no room
+            self._letters = self._ends[sentence.sentence]
+        if not sentence.words:
+            return sentence
         closing = self._closings.get(self._letters, "")
         chunks = [replace(chunk, delay=chunk.delay + self._marks) for chunk in sentence.chunks]
         marked = replace(sentence, chunks=chunks)

@@ -17,7 +17,7 @@ from simulmask.text.identification import (
 from simulmask.text.languages import Language
 from simulmask.warning import warn
 
-# A lone letter of an alphabet is a symbol, as α is.
+# A lone letter of an alphabet is a symbol, as in a formula.
 _OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}--\p{Common}]{2}|[\p{Lo}--\p{Latin}]", regex.V1)
 _SAMPLE_CUES = 60
 _LEAST_CUES = 3  # from which on bilingual cues among others are no accident

@@ -21,13 +21,14 @@ _SONG = (
     rf"|^(?![-–—>])[^{_NOTES}\n:]+[{_NOTES}]+$|^# [^#]+ #$"
 )
 _ENCLOSED = regex.compile(
-    rf"(?s)([{_NOTES}#\s]*)(?|([(\[（【<*]\s*)([^][()]*?)(\s*[)\]）】>*][.,:;!?…]*)|()(.*?)())"
-    rf"([{_NOTES}#\s]*)"
+    rf"(?s)^([{_NOTES}#\s]*)(?|([(\[（【<*]\s*)([^][()]*?)(\s*[)\]）】>*][.,:;!?…]*)|()(.*?)())"
+    rf"([{_NOTES}#\s]*)$"
 )
 _TURN_START = rf"(?<=^|[.?!…)\]{_NOTES}][\"”]? |[。？！] ?)"
 _DASH = r"(?:[-‐–—](?![-\d])\s*|>{2,3}\s*)"
 _NAME = r"[\p{Lu}\p{Lo}][\p{L}.'’-]{0,19}(?: [\p{Lu}\d#][\w.'’-]*){0,2}"
 _COLON = r"(?: ?[(\[][^][()\n]+[)\]])? ?(?::(?![\d/\\])|：)\s*"
+_PERHAPS_LABEL = r"(?=\p{Lu}\p{Ll}+: \p{Lu})"  # it starts a turn, but is translated
 _LABEL = regex.compile(rf"(?m){_TURN_START}({_DASH})?({_NAME}){_COLON}(?=(.*))")
 
 
@@ -49,27 +50,32 @@ class Marks:
         names = _speakers(cues)
         speaker = rf"{_DASH}(?:{label})?|{label}" if names else _DASH
         self._pattern = regex.compile(
-            rf"(?m)(?P<speaker>{_TURN_START}(?:{speaker}))|{_SONG}|{_SOUND}",
+            rf"(?m)(?P<speaker>{_TURN_START}(?:{speaker}|{_PERHAPS_LABEL}))|{_SONG}|{_SOUND}",
             **({"names": names} if names else {}),
         )
 
     def parts(self, cue: Cue) -> Iterator[Part]:
-        text, speaker, done = "\n".join(cue.lines), "", 0
+        text, done = "\n".join(cue.lines), 0
+        turn: list[str] = []  # the marks of a speaker who has not said anything yet
         for mark in self._pattern.finditer(text):
             if speech := text[done : mark.start()].strip():
-                yield Part(speaker, speech, is_turn=bool(speaker))
-                speaker = ""
+                yield Part("".join(turn), speech, is_turn=bool(turn))
+                turn = []
             done = mark.end()
-            if mark["speaker"]:
-                speaker += mark[0]
-            elif enclosed := _ENCLOSED.fullmatch(mark[0].strip()):
-                notes, opening, inside, closing, last_notes = enclosed.groups()
-                yield Part(
-                    speaker + notes + opening, inside, closing + last_notes, True, bool(speaker)
-                )
-                speaker = ""
-        if (speech := text[done:].strip()) or speaker:
-            yield Part(speaker, speech, is_turn=bool(speaker))
+            if mark["speaker"] is not None:
+                turn.append(mark[0])
+            else:
+                opening, inside, closing = _peeled(mark[0].strip())
+                yield Part("".join(turn) + opening, inside, closing, True, bool(turn))
+                turn = []
+        if (speech := text[done:].strip()) or turn:
+            yield Part("".join(turn), speech, is_turn=bool(turn))
+
+
+def _peeled(aside: str) -> tuple[str, str, str]:
+    """Its opening marks, its text and its closing marks."""
+    notes, opening, inside, closing, last_notes = _ENCLOSED.findall(aside)[0]
+    return notes + opening, inside, closing + last_notes
 
 
 def _speakers(cues: list[Cue]) -> list[str]:

@@ -3,6 +3,8 @@
 import html
 import re
 
+import regex
+
 from simulmask.media.subtitles.cue import Cue
 from simulmask.text.timed import spread
 from simulmask.text.units import clean, with_bare_ampersands
@@ -10,9 +12,10 @@ from simulmask.text.units import clean, with_bare_ampersands
 WORD_JOINER = "\u2060"
 _KNOWN_TAGS = "b br c em font i lang p rt ruby s span strike strong u v"
 _TAG = re.compile(r"</?([a-z][a-z\d]*)(?:\.[^\s<>]+)?(?:\s+[\w:-]+\s*=[^<>]*)?\s*/?>", re.I)
-_VOICE = re.compile(r"(?<!\w)<v(?:\.[^\s<>]+)?\s+([^<>]+)>")
-_BREAK = re.compile(r"(?i:<br\s*/?>)|(?<!\b[A-Z]:)\\N")  # but not in C:\New
-_HARD_SPACE = re.compile(r"(?<!\b[A-Z]:)\\h")
+_VOICE = re.compile(r"(?:(?<!\w)|(?=<v\S* [A-Z]))<v(?:\.[^\s<>]+)?\s+([^<>]+)>")
+_OUTSIDE_PATHS = r"(?<!\b[A-Z]:(\\\S{0,200})?)"  # such as C:\New\home
+_BREAK = regex.compile(rf"(?i:<br\s*/?>)|{_OUTSIDE_PATHS}\\N")
+_HARD_SPACE = regex.compile(rf"{_OUTSIDE_PATHS}\\h")
 _UNSPOKEN = re.compile(
     r"<rt>[^<]*|<lang [\w-]+>|<-?(\d+:){1,2}\d\d?([.,]\d+)?>|\{(\\|[yc]:)[^{}]*\}", re.I
 )

@@ -100,7 +100,7 @@ def _goes_on(earlier: _Placed, later: _Placed, by_cue: bool) -> bool:
         return True
     gap = later.cue.moment.start - earlier.cue.moment.end
     is_apart = gap < -TOUCHING or (gap > _LONG_SILENCE and not later.part.text[0].islower())
-    return not (by_cue or is_apart or earlier.cue.voice != later.cue.voice)
+    return not (by_cue or is_apart or later.cue.voice not in ("", earlier.cue.voice))
 
 
 def _interrupts(speech: _Placed, coming: list[_Placed], by_cue: bool) -> bool:
@@ -119,12 +119,13 @@ def _interrupts(speech: _Placed, coming: list[_Placed], by_cue: bool) -> bool:
 
 
 def _passage(group: list[_Placed], unit: Unit) -> Passage:
-    (opening, text, closing, *_), _, first = group[0]
-    shown = [word for placed in group for word in placed.shown]
+    (opening, text, closing, is_aside, _), _, first = group[0]
+    words = shown = [word for placed in group for word in placed.shown]
     if not text:
         return Passage((opening + closing).strip(), shown, "", shown, is_bare_mark=True)
-    moment = Moment(first[0].moment.start, first[-1].moment.end)
-    words = (
-        _timed(split_units(text, unit, LONGEST_WORD), moment, unit) if opening or closing else first
-    )
-    return Passage(opening, words + shown[len(first) :], closing, shown, is_bare_mark=False)
+    if is_aside:  # models make less of "music" than of "Music"
+        text = text[0].upper() + text[1:]
+    if opening or closing:
+        moment = Moment(first[0].moment.start, first[-1].moment.end)
+        words = _timed(split_units(text, unit, LONGEST_WORD), moment, unit) + shown[len(first) :]
+    return Passage(opening, words, closing, shown, is_bare_mark=False)
