@@ -16,8 +16,12 @@ from simulmask.scoring.instances import Instance
 from simulmask.scoring.quality import quality_metrics
 from simulmask.talks.documents import document_sentences, join_sentences
 from simulmask.talks.marks import Marker
-from simulmask.text.segmenter import Segmenter
+from simulmask.text.segmenter import LONGEST_WORD, Segmenter
+from simulmask.text.timed import Moment, TimedText
+from simulmask.text.units import Unit, split_units
 from simulmask.translator import Sentence, Translator, longest_first
+
+_SLOW_WORD = 0.7  # seconds
 
 
 def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
@@ -64,8 +68,9 @@ def translate_corpus(
     if segmenter and corpus.passages:
         results = _subtitles(translator, segmenter, corpus.passages, order)
     elif segmenter and not segmenter.keeps_lines:
-        talks = document_sentences(translator, segmenter, ((n, sources[n]) for n in order))
-        unit = translator.setup.task.target.unit
+        task = translator.setup.task
+        documents = ((index, _document(corpus, index, task.source.unit)) for index in order)
+        talks, unit = document_sentences(translator, segmenter, documents), task.target.unit
         results = ((index, join_sentences(sentences, unit)) for index, sentences in talks)
     elif segmenter and segmenter.context:
         results = _lines_in_context(translator, segmenter, corpus, set(order))
@@ -76,6 +81,17 @@ def translate_corpus(
         now = perf_counter()
         yield as_instance(corpus, index, result, (now - last) / ranks)
         last = now
+
+
+def _document(corpus: Corpus, index: int, unit: Unit) -> str | list[TimedText]:
+    """Timestamps say only when a word ended, so a pause shows as an overlong word."""
+    words = split_units(corpus.sources[index], unit, LONGEST_WORD) if corpus.timestamps else []
+    if not (words and (ends := _arrivals(corpus, index, len(words)))):
+        return corpus.sources[index]
+    return [
+        TimedText(word + unit.gap, Moment(end / 1000 - _SLOW_WORD, end / 1000))
+        for word, end in zip(words, ends, strict=True)
+    ]
 
 
 def _subtitles(

@@ -55,7 +55,8 @@ def _excess(word: str, echoes: Echoes, source: str) -> int:
     if max(echoes.values(), default=0) < 2:
         return 0
     allowed, scale = _repeats(source), units_per_word(word)
-    phrase, quoted = _PHRASE * scale, _GROWTH * scale * allowed.length
+    phrase = _PHRASE * scale
+    quoted = _GROWTH * scale * allowed.length if allowed.length > 1 else 0
     for distance, length in sorted(echoes.items()):
         copies = max(allowed.copies, 2 if distance < phrase or distance <= quoted else 1)
         if length >= max(distance * copies, scale):

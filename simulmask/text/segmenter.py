@@ -123,7 +123,9 @@ class _SentenceCutter(Cutter):
         return items
 
     def pause(self) -> list[Item]:
-        return self._sentences.pause()
+        if not self._sentences.ends_at_a_pause:
+            return []
+        return self._take(self._splitter.flush()) + self._sentences.close(_GUESSED)
 
     def end(self) -> list[Item]:
         return self._take(self._splitter.flush()) + self._sentences.close()
@@ -155,8 +157,9 @@ class SentenceFinder:
         is_full = len(self._words) >= self._limit or (self._is_long and word.endswith(_PAUSES))
         return items + self.close() if self._ends.after(self._words) or is_full else items
 
-    def pause(self) -> list[Item]:
-        return self.close(_GUESSED) if self.finds_clauses and self._clauses.is_unpunctuated else []
+    @property
+    def ends_at_a_pause(self) -> bool:
+        return self.finds_clauses and self._clauses.is_unpunctuated
 
     def close(self, end: End | None = None) -> list[Item]:
         words, self._words = self._words, []

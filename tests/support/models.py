@@ -94,6 +94,7 @@ class Tiny:
         setup = setup or self.setup(cache=cache)
         model = deepcopy(self.stock)
         pack_weights(model, weights)
+        options = {"protect": False, **options}  # the oracles are bare models
         return Translator(model, setup, max_target_tokens=max_target_tokens, **options)
 
     @cached_property
