@@ -67,7 +67,9 @@ def graphs(workload: Workload, args: argparse.Namespace) -> Result:
         pack_weights(model, weights)
         logits = []
         for record in (None, CudaGraphs(device) if device.type == "cuda" else check_recordable):
-            translator = Translator(model, setup, search=(recording := LogitRecorder(pairs)))
+            translator = Translator(
+                model, setup, protect=False, search=(recording := LogitRecorder(pairs))
+            )
             translator.engine.backend = LocalBackend(
                 setup.family.runner(model, setup.layout, record), Capabilities(), 4
             )

@@ -85,6 +85,10 @@ def test_a_loop_makes_the_policy_read_before_the_model_must_choose_again():
     assert (result.text, result.delays) == ("un train train ici", [1, 2, 3, 5])
 
 
+def test_a_run_of_marks_is_a_loop_too():
+    assert scripted(tiny("llama"), "Hello.", "bonjour" + "!" * 40).text == "bonjour!!!!!"
+
+
 def test_a_search_that_insists_is_obeyed():
     model = tiny("llama")
     search = Forced({SOURCE: Script(model, "non non non merci").targets[0]})
@@ -103,6 +107,11 @@ def test_a_search_that_insists_is_obeyed():
         ("It is cold, it is cold.", "Il fait très froid, il fait très froid.", False),
         ("A dog runs.", "un chien court ici, un chien court là et un chien court", True),
         ("Thanks a lot.", "非常感谢非常感谢非常感谢", True),
+        ("Hand in hand through town.", "main dans la main dans la ville", False),
+        ("It is funny.", "C'est drôle hahahahahaha", True),
+        ("Hahahaha.", "Hahahahahaha.", False),
+        ("A billion.", "1000000000", False),
+        ("No.", "non,non,non", True),
         ("Thanks.", "谢谢你", False),
         ("It is late.", "Il est tard ... ... ...", True),
     ],

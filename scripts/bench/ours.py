@@ -31,7 +31,7 @@ class Ours:
         keep_freed_memory()  # as the commands do
         search = ForcedAfterGreedy(dict(pairs))
         self._translator = Translator(
-            model, workload.setup, policy=WaitK(k), search=search, **options
+            model, workload.setup, policy=WaitK(k), search=search, protect=False, **options
         )
         # A forced target never changes its mind, so every guess would be right.
         self._translator.engine.guesser.budget = 0

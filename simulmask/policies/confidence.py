@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from simulmask.declaring import setting
-from simulmask.policies.adaptive import Adaptive
+from simulmask.policies.adaptive import LEAST_LAG, Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft
 
@@ -20,6 +20,8 @@ class Confidence(Adaptive):
     """
 
     threshold: float = setting(0.5, least=0, most=1)
+    # After one word a model is often sure of a copy, and then goes on copying.
+    min_lag: int = setting(2, least=LEAST_LAG, kw_only=True)
 
     def trusted(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
         return tuple(takewhile(lambda chunk: chunk.probability >= self.threshold, drafts[0]))

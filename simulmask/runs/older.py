@@ -11,7 +11,7 @@ from typing import Any
 
 from simulmask.errors import InputError
 from simulmask.hashing import digest
-from simulmask.policies import Policy
+from simulmask.policies import Confidence, Policy
 from simulmask.runs.run import Run
 from simulmask.runs.stored import job_record
 from simulmask.text.prompt import EDITION, SOURCE, PromptText
@@ -19,7 +19,7 @@ from simulmask.warning import warn
 
 Record = Mapping[str, Any]
 # Per policy and field: its default before there were protections, and today's.
-POLICY_DEFAULTS: dict[type[Policy], dict[str, tuple[Any, Any]]] = {}
+POLICY_DEFAULTS: dict[type[Policy], dict[str, tuple[Any, Any]]] = {Confidence: {"min_lag": (1, 2)}}
 _BEGAN_EARLIER = "began_before_protections"
 _SCORE_MARKS = {
     "scores.json": rb'(?s).*"latency_unit":.*"null_reasons":',

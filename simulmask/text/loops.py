@@ -11,8 +11,11 @@ from simulmask.text.units import UNSPACED, units_per_word
 
 _LETTERS = rf"[^\W{UNSPACED}]+"
 _WORD = regex.compile(
-    rf"[{UNSPACED}]|{_LETTERS}(?:['’.,]{_LETTERS})*|(?<!\S)(?:[^\w\s]{{2,}}|[-*_=+/|#])(?!\S)"
+    rf"[{UNSPACED}]|{_LETTERS}(?:['’]{_LETTERS}|[.,]\d+)*|(?<!\S)(?:[^\w\s]{{2,}}|[-*_=+/|#])(?!\S)"
 )
+# Within a word, as in `hahahahahaha` or `!!!!!!`. Only a number may be full of zeros.
+_STUTTER = regex.compile(r"([^\s0]\S{0,9}?)\1{5,}|(0)0{19,}")
+_LONGEST_STUTTER = 1000  # characters
 _PHRASE = 3  # words. Anything shorter may stand twice in a row, as `nous nous` does.
 _LONG_PHRASE = 8  # words. So many are not said twice by chance.
 _GROWTH = 3  # a phrase may have so many times the words in translation
@@ -24,7 +27,7 @@ class _Repeats(NamedTuple):
     """How far a source repeats itself."""
 
     copies: int  # of any word or phrase, back to back
-    length: int  # of the longest phrase that stands twice
+    length: int  # of the longest phrase that stands twice; 1 for such as `hand in hand`
     most: int  # the count of the commonest word
 
 
@@ -36,6 +39,8 @@ class Ending(NamedTuple):
 
 
 def ending(source: str, target: str) -> Ending:
+    if (stutter := _STUTTER.match(target[:-_LONGEST_STUTTER:-1])) and _is_more(stutter, source):
+        return Ending(True, len(target) - stutter.end())
     matches = list(_WORD.finditer(target))
     words = [match[0].casefold() for match in matches]
     if not words or words.count(words[-1]) == 1:
@@ -46,8 +51,15 @@ def ending(source: str, target: str) -> Ending:
 
 
 def has_loop(source: str, target: str) -> bool:
+    if any(_is_more(stutter, source) for stutter in _STUTTER.finditer(target)):
+        return True
     words = _WORD.findall(target.casefold())
     return any(_excess(*last, source) for last in zip(words, _echoes(words), strict=True))
+
+
+def _is_more(stutter: regex.Match, source: str) -> bool:
+    own = regex.finditer(r"(\S{1,10}?)\1{3,}", source)
+    return len(stutter[0]) > 2 * max((len(match[0]) for match in own), default=0)
 
 
 def _excess(word: str, echoes: Echoes, source: str) -> int:
@@ -55,8 +67,7 @@ def _excess(word: str, echoes: Echoes, source: str) -> int:
     if max(echoes.values(), default=0) < 2:
         return 0
     allowed, scale = _repeats(source), units_per_word(word)
-    phrase = _PHRASE * scale
-    quoted = _GROWTH * scale * allowed.length if allowed.length > 1 else 0
+    phrase, quoted = _PHRASE * scale, _GROWTH * scale * allowed.length
     for distance, length in sorted(echoes.items()):
         copies = max(allowed.copies, 2 if distance < phrase or distance <= quoted else 1)
         if length >= max(distance * copies, scale):
@@ -82,6 +93,6 @@ def _repeats(text: str) -> _Repeats:
     echoes = [echo for of_word in _echoes(words) for echo in of_word.items()]
     return _Repeats(
         1 + max((length // distance for distance, length in echoes), default=0),
-        max((length for _, length in echoes), default=0),
+        max((length for distance, length in echoes if length > 1 or distance <= 2), default=0),
         max(Counter(words).values(), default=1),
     )

@@ -10,7 +10,10 @@ from simulmask.text.units import clean
 
 
 class Forced(OnePath):
-    """The search that writes `targets`: for each source sentence its ids, the end token too."""
+    """The search that writes `targets`: for each source sentence its ids, the end token too.
+
+    It goes with `protect=False`, under which a line is one sentence and no chunk is refused.
+    """
 
     def __init__(self, targets: Mapping[str, Sequence[int]]) -> None:
         self._targets = {clean(source): ids for source, ids in targets.items()}
