@@ -139,6 +139,11 @@ def test_capitals_are_translated_as_ordinary_case(t5, source, policy):
     assert shouted.protections["capitals"] == 1
 
 
+def test_acronyms_in_a_row_stay(t5):
+    result = one(t5, "We report BLEU, ROUGE, METEOR and RoBERTa LARGE scores.")
+    assert result.protections == {}
+
+
 def test_an_acronym_that_opens_a_sentence_stays_and_costs_a_word(t5):
     result = one(t5, "WHO doctors arrived today.", policy=WaitK(1))
     assert ("capitals" in result.protections, result.delays[0]) == (False, 2)
@@ -205,6 +210,7 @@ def test_a_word_that_an_end_token_closed_stays_that_word(t5):
     assert re.fullmatch(r"\w+", bare.chunks[0].text + bare.chunks[1].text)
     assert kept.chunks[0] == bare.chunks[0]
     assert kept.chunks[1].text.startswith(" ")
+    assert kept.protections["whole_words"] == 1
 
 
 def test_every_way_in_gives_the_same(t5, simulmask, tmp_path):

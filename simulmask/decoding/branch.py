@@ -46,7 +46,8 @@ class _Boundary(NamedTuple):
     unwritable: int = 0
     is_whole_word: bool = False
     text: str = ""  # of the sentence so far
-    is_echo: bool = False
+    is_echo: bool = False  # its last word repeats one before it
+    was_ended: bool = False  # only an end token made that word whole
     refused: tuple[int, ...] = ()  # the first tokens of chunks that the guard let not follow
     acts: tuple[Protection, ...] = ()  # the guard's, in the sentence so far
 
@@ -111,6 +112,15 @@ class Branch:
     def must_open_word(self) -> bool:
         """True if the next token has to open a word or end the sentence."""
         return self._boundaries[-1].is_whole_word and not self._open
+
+    @property
+    def follows_an_end(self) -> bool:
+        """True if that is only because an early end token closed the last word."""
+        return self._boundaries[-1].was_ended and not self._open
+
+    def count_kept_word(self) -> None:
+        """Take in that the model would have added to that word."""
+        self._amend(was_ended=False, acts=(*self.acts, Protection.WHOLE_WORDS))
 
     @property
     def room(self) -> int:
@@ -252,8 +262,8 @@ class Branch:
                     tape.write(token)
         self._rewind_tapes()  # blank tokens before the end are taken back
         if self._guard and self.target_ids and criteria.unit is Unit.WORD:
-            is_early = bool(piece) and not self.tape.is_closed
-            self._amend(is_whole_word=True, acts=self.acts + (Protection.WHOLE_WORDS,) * is_early)
+            if not self._boundaries[-1].is_whole_word:
+                self._amend(is_whole_word=True, was_ended=True)
 
     def _close(self, piece: Piece | None, ending: str, *, is_whole_word: bool = False) -> bool:
         """False if the guard has refused the chunk."""

@@ -26,13 +26,14 @@ class Capitals:
 
     def take(self, word: str) -> list[str]:
         """The words that this one settles."""
-        if sum(map(str.islower, word)) > sum(map(str.isupper, word)):
-            self._run, self._has_lower_case = 0, True
+        lower, upper = (sum(map(is_kind, word)) for is_kind in (str.islower, str.isupper))
+        if lower > upper:
+            self._run, self._has_lower_case, self._last = 0, True, word
             words, self._held = [*self._held, word], []
-            self._last = word
             return words
-        self._run += any(map(str.isupper, word))
+        self._run += bool(upper and not lower)
         if self._has_lower_case and self._run < _SHOUTED:
+            self._run *= not word.endswith(",")  # as in a list of acronyms
             return [word]
         self._held.append(word)
         if self._run == 1 and (len(self._held) > 1 or self._ordinary(word) != word):

@@ -12,4 +12,4 @@ class Protection(StrEnum):
     CHARACTERS = "characters"  # what the tokenizer lacks or folds was copied from the source
     SPELLING = "spelling"  # a word that the model cannot spell was completed, or chosen again
     LOOPS = "loops"  # a chunk that would have made a loop was not written
-    WHOLE_WORDS = "whole_words"  # a word that an early end token had closed was kept as it was
+    WHOLE_WORDS = "whole_words"  # the model would have added to a word that an end token closed

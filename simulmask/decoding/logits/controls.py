@@ -185,11 +185,13 @@ class _TokenRules:
         if self._penalties is None:
             self._penalties = self._table(scores.shape[-1]).to(scores.device)
         cases = torch.tensor([int(branch.must_open_word) for branch in branches])
-        scores = self._penalties.index_select(0, cases.to(scores.device)).add_(scores)
+        ruled = self._penalties.index_select(0, cases.to(scores.device)).add_(scores)
         for row, branch in enumerate(branches):
+            if branch.follows_an_end and ruled[row].max() < scores[row].max():
+                branch.count_kept_word()
             if refused := branch.refused:
-                scores[row, list(refused)] = -torch.inf
-        return scores
+                ruled[row, list(refused)] = -torch.inf
+        return ruled
 
     def _table(self, size: int) -> Tensor:
         """[2, vocabulary]: row 0 holds anywhere, row 1 after a whole word."""
