@@ -1,4 +1,5 @@
 import gc
+import logging
 import sys
 import warnings
 from pathlib import Path
@@ -25,6 +26,17 @@ def pytest_runtest_setup(item):
 def pytest_collection_finish():
     gc.set_threshold(50_000)  # as the command does
     gc.freeze()  # or every full collection would walk through all of torch and transformers
+
+
+@pytest.fixture(autouse=True)
+def root_logger():
+    """simulstream's scorers take it over as they are imported, with that test's standard error."""
+    root = logging.getLogger()
+    level = root.level
+    yield
+    root.setLevel(level)
+    for handler in [one for one in root.handlers if type(one) is logging.StreamHandler]:
+        root.removeHandler(handler)
 
 
 class Outcome(NamedTuple):

@@ -85,9 +85,8 @@ def test_a_typed_template_and_a_policy_of_ones_own(simulmask, small):
     )
     policy = "policy=custom", "policy._target_=my_policy.Once", "+policy.words=2"
     template = r"prompt.template=Übersetze, bitte: {source}\n{target_lang} ="
-    assert (
-        simulmask("eval", *small, *policy, template, "data.limit=1", "output_dir=run").status == 0
-    )
+    more = "protect=false", "data.limit=1", "output_dir=run"
+    assert simulmask("eval", *small, *policy, template, *more).status == 0
     assert record("run")["prompt"] == {"prefix": "Übersetze, bitte:", "separator": "\nFrench ="}
     assert set(read_instances(Path("run/instances.log"))[0].delays) == {2}
 
@@ -280,7 +279,8 @@ def test_translate_writes_a_line_per_line(simulmask, small, llama_folder):
 
 
 def test_translate_goes_on_after_a_long_line(simulmask, small):
-    outcome = simulmask("translate", *small, stdin=b"Hello\n" + b"word " * 600 + b"\nThanks\n")
+    typed = b"Hello\n" + b"word " * 600 + b"\nThanks\n"
+    outcome = simulmask("translate", *small, "protect=false", stdin=typed)
     assert outcome.status == 2
     assert [bool(line) for line in outcome.out.splitlines()] == [True, False, True]
     assert "line 2 failed: longer than the limit" in outcome.err

@@ -179,6 +179,13 @@ def babbler(request):
     return tiny(request.param).wordy.translator(max_target_tokens=None, protect=True)
 
 
+def test_each_sentence_of_a_line_gets_a_fresh_cache(babbler):
+    sentences = tokenizers.ENGLISH[:3]
+    (line,), parts = babbler.translate([" ".join(sentences)]), babbler.translate(sentences)
+    assert line.text == " ".join(part.text for part in parts if part.text)
+    assert line.computed_tokens == sum(part.computed_tokens for part in parts)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_unread_words_change_nothing(babbler, seed):
     random = Random(seed)

@@ -7,18 +7,15 @@ import pytest
 import yaml
 
 from simulmask import Confidence, InputError, Translator, evaluate, load_run, make_report
-from simulmask.runs import older
 from simulmask.text.protections import Protection
 
 SOURCES = ["The house is small.", "We like the town.", "It rains."]
 LOG, RECORD = Path("run/instances.log"), Path("run/run.yaml")
-TODAY = Confidence().min_lag
-EARLIER = TODAY + 1
+EARLIER, TODAY = 1, 2  # Confidence's min_lag
 
 
 @pytest.fixture
-def command(simulmask, small, monkeypatch):
-    monkeypatch.setitem(older.POLICY_DEFAULTS, Confidence, {"min_lag": (EARLIER, TODAY)})
+def command(simulmask, small):
     Path("test.en").write_text("\n".join(SOURCES))
     common = *small, "data.source=test.en", "policy=confidence", "output_dir=run"
     return lambda *more: simulmask("eval", *common, *more)

@@ -320,7 +320,7 @@ def test_a_run_is_made_again_from_its_folder(simulmask, small):
         "data.start=3",
         "search=beam",
     )
-    assert simulmask("eval", *small, *own, "output_dir=a").status == 0
+    assert simulmask("eval", *small, *own, "protect=false", "output_dir=a").status == 0
     assert [line.source for line in outcome("a")[0]] == ENGLISH[3:5]
     assert simulmask("eval", "run=a", "output_dir=b").status == 0
     assert outcome("a") == outcome("b")

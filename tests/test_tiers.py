@@ -253,7 +253,7 @@ def test_a_model_whose_layers_are_offloaded_gives_the_same(name, tmp_path):
     dispatch_model(spread, places | {layer: "disk"}, offload_dir=tmp_path)
     assert next(spread.get_submodule(layer).parameters()).is_meta
     plain = model.translator()
-    translator = Translator(spread, plain.setup, max_target_tokens=24)
+    translator = Translator(spread, plain.setup, max_target_tokens=24, protect=False)
     assert translator.translate(ENGLISH[:2]) == plain.translate(ENGLISH[:2])
 
 

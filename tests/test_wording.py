@@ -191,7 +191,7 @@ def test_the_papers_presets(simulmask, preset, stand_in, k, language, separator)
     name = yaml.safe_load((CONFIG_DIR / f"model/{preset}.yaml").read_text())["preset"]["name"]
     assert name == f"raffelm/{preset}"
     tiny(stand_in).save(name)  # a folder of that name comes before the hub
-    command = "eval", f"model={preset}", "max_target_tokens=4", "data.limit=1"
+    command = "eval", f"model={preset}", "max_target_tokens=4", "data.limit=1", "protect=false"
     assert simulmask(*command, "output_dir=run").status == 0
     record = yaml.safe_load(Path("run/run.yaml").read_text())
     assert (record["cache"], record["positions"]) == ("keep", "alibi")

@@ -261,9 +261,9 @@ class Branch:
                 for token in kept:
                     tape.write(token)
         self._rewind_tapes()  # blank tokens before the end are taken back
-        if self._guard and self.target_ids and criteria.unit is Unit.WORD:
-            if not self._boundaries[-1].is_whole_word:
-                self._amend(is_whole_word=True, was_ended=True)
+        has_words = self.target_ids and criteria.unit is Unit.WORD
+        if self._guard and has_words and not self.must_open_word:
+            self._amend(is_whole_word=True, was_ended=True)
 
     def _close(self, piece: Piece | None, ending: str, *, is_whole_word: bool = False) -> bool:
         """False if the guard has refused the chunk."""

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from simulmask.decoding.branch import Branch
 from simulmask.decoding.counters import Counters
+from simulmask.decoding.reader import Reader
 from simulmask.decoding.results import Chunk, Event, Hypothesis, Tentative, Translation, Written
 from simulmask.decoding.tail import Tail
 from simulmask.text.revisions import last_changes
-from simulmask.text.timed import UNTIMED
 from simulmask.text.units import Unit, unit_chunks
 
 
@@ -16,21 +16,25 @@ class Ledger:
     """One line's. It tells its listener of each entry."""
 
     def __init__(
-        self, number: int, unit: Unit, tail: Tail | None, tell: Callable[[Event], object]
+        self,
+        number: int,
+        unit: Unit,
+        reader: Reader,
+        tail: Tail | None,
+        tell: Callable[[Event], object],
     ) -> None:
         self.text = ""
         self.chunks: list[Chunk] = []
         self.written: list[Written] = []
         self.hypotheses: list[Hypothesis] = []
         self.counters = Counters()
-        self.words_read = 0
-        self.heard = UNTIMED, False  # the latest read's moment, and if it peeked past the line
+        self._reader = reader
         self._number, self._unit, self._tail, self._tell = number, unit, tail, tell
 
     def write(self, texts: Sequence[str]) -> None:
-        moment, seconds = self.heard[0], self.counters.seconds
+        moment, seconds = self._reader.moment, self.counters.seconds
         for text in texts:
-            self.chunks.append(Chunk(text, self.words_read))
+            self.chunks.append(Chunk(text, self._reader.words_read))
             self.text += text
             self.written.append(Written(self._number, text, self._delay, moment.end, seconds))
             self._tell(self.written[-1])
@@ -44,18 +48,17 @@ class Ledger:
         if not quietly:
             self._tell(Tentative(self._number, self._tail.text))
 
-    def result(
-        self, sentences: Sequence[Branch], acts: Counter[str], words: int, error: Exception | None
-    ) -> Translation:
+    def result(self, sentences: Sequence[Branch], error: Exception | None) -> Translation:
         """`sentences` are the trunks of the line's. Their tapes share one count of work."""
         lasts = [last for _, last in unit_chunks([chunk.text for chunk in self.chunks], self._unit)]
         kept = sum(trunk.tape.written + trunk.has_ended for trunk in sentences)
         works = [tape.work for tape in sentences[-1].tapes]
+        acts = self._reader.acts + Counter(act for trunk in sentences for act in trunk.acts)
         return Translation(
             text=self.text,
             delays=[self.chunks[last].delay for last in lasts],
             chunks=list(self.chunks),
-            source_length=words,
+            source_length=len(sentences[-1].source.words),
             capped=any(trunk.reached_the_cap for trunk in sentences),
             unwritable_tokens=sum(trunk.chunker.unwritable for trunk in sentences),
             computed_tokens=sum(work.computed for work in works),
@@ -64,14 +67,11 @@ class Ledger:
             hypotheses=self.hypotheses,
             timing=self.counters.timing([self.written[last].computing for last in lasts]),
             error=error,
-            protections={
-                str(name): count
-                for name, count in sum((Counter(trunk.acts) for trunk in sentences), +acts).items()
-            },
+            protections={str(name): count for name, count in acts.items()},
             revisions=self._tail.revisions.copy() if self._tail else None,
             last_changes=last_changes(self._tail.revisions, self._unit) if self._tail else None,
         )
 
     @property
     def _delay(self) -> int:
-        return self.words_read + self.heard[1]
+        return self._reader.words_read + self._reader.has_peeked

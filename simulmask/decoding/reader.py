@@ -1,44 +1,72 @@
 """A line's words, as the model is to get them: sentence by sentence, and in ordinary case."""
 
-from collections import Counter
+from collections import Counter, deque
 
 from simulmask.models.setup import Setup
 from simulmask.text.capitals import Capitals
 from simulmask.text.protections import Protection
 from simulmask.text.segmenter import End, Item, SentenceFinder
+from simulmask.text.source import Source
+from simulmask.text.timed import UNTIMED
 
 
 class Reader:
-    """Hands each word on as it is. It gets a word only when that counts as read."""
+    """A stream's place in its source. It looks at a word only when that counts as read.
 
-    def __init__(self) -> None:
+    This one hands each word on as it is, and takes the line for one sentence.
+    """
+
+    def __init__(self, source: Source, *, reads_all_first: bool) -> None:
+        self.words_read = 0
+        self.moment, self.has_peeked = UNTIMED, False  # of the latest read; past the line's end
+        self.items: deque[Item] = deque()  # settled, and not yet on a tape
         self.acts: Counter[str] = Counter()
+        self._source, self._reads_all_first = source, reads_all_first
+        self._has_read_all = False
 
-    def take(self, word: str) -> list[Item]:
-        """The words and sentence ends that this word settles."""
-        return [word]
+    @property
+    def has_item(self) -> bool:
+        return bool(self.items) and (self._has_read_all or not self._reads_all_first)
 
-    def close(self) -> list[Item]:
-        return [End()]
+    @property
+    def has_word(self) -> bool:
+        return self.words_read < len(self._source.words)
+
+    @property
+    def can_read(self) -> bool:
+        """A word, or the end of a source that had some."""
+        is_at_end = self._source.is_closed and not self._has_read_all
+        return self.has_word or (is_at_end and self.words_read > 0)
+
+    def read(self) -> str | None:
+        """None if it finds the source over."""
+        if not self.has_word:
+            (self.moment, self.has_peeked), self._has_read_all = self._source.closing, True
+            self.items += self._settled(None)
+            return None
+        word = self._source.words[self.words_read]
+        self.moment = self._source.moments[self.words_read]
+        self.words_read += 1
+        self.items += self._settled(word)
+        return word
+
+    def _settled(self, word: str | None) -> list[Item]:
+        return [word or End()]
 
 
 class ProtectingReader(Reader):
-    def __init__(self, setup: Setup) -> None:
-        super().__init__()
+    """It finds a line's sentences and clauses, and puts capitals into ordinary case."""
+
+    def __init__(self, source: Source, setup: Setup, *, reads_all_first: bool) -> None:
+        super().__init__(source, reads_all_first=reads_all_first)
         self._vocabulary = setup.vocabulary
         self._sentences = SentenceFinder(setup.task.source, finds_clauses=True)
         self._capitals = Capitals(self._vocabulary)
-        self._last_end: End | None = None
+        self._last_end: End | None = None  # until a word follows it
 
-    def take(self, word: str) -> list[Item]:
-        return self._recased(self._sentences.take(word))
-
-    def close(self) -> list[Item]:
-        return self._recased(self._sentences.close())
-
-    def _recased(self, found: list[Item]) -> list[Item]:
+    def _settled(self, word: str | None) -> list[Item]:
         items: list[Item] = []
-        for item in found:
+        for item in self._sentences.take(word) if word else self._sentences.close():
             if isinstance(item, End):
                 items += *self._capitals.flush(), item
                 self.acts[Protection.CAPITALS] += self._capitals.has_acted

@@ -1,10 +1,10 @@
 """One line's way from arriving words to written chunks. No tensors."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 from itertools import islice
 from math import inf
 from time import perf_counter
@@ -99,11 +99,11 @@ class Stream:
         self._unwritten: str | None = None
         mask = settings.tail_mask
         self._tail = None if mask is None else Tail(mask, task.target.unit)
-        self._ledger = Ledger(number, task.target.unit, self._tail, self._tell)
+        is_offline = self._policy.reads_whole_lines and not self._tail
+        reader = partial(ProtectingReader, setup=setup) if rules.guard else Reader
+        self.reader: Reader = reader(self.source, reads_all_first=is_offline)
+        self._ledger = Ledger(number, task.target.unit, self.reader, self._tail, self._tell)
         self.counters = self._ledger.counters
-        self.reader = ProtectingReader(setup) if rules.guard else Reader()
-        self._items: deque[Item] = deque()  # what the reader has settled, and no tape has yet
-        self._has_read_all = False
         tapes = [tape, layout.new_tape()] if rules.pipeline.is_guided else [tape]
         self._blanks = [own.fork() for own in tapes]
         self._earlier: list[Branch] = []  # the trunks of the sentences before this one
@@ -123,12 +123,12 @@ class Stream:
         """False once it has finished, and while it waits for its source."""
         if self.phase is not Phase.READING:
             return not self.is_finished
-        has_news = self.words_read < len(self.source.words) or self.source.is_closed
-        return has_news or bool(self.rounds) or self._has_an_item
+        has_news = self.reader.has_item or self.reader.has_word or self.source.is_closed
+        return has_news or bool(self.rounds)
 
     @property
     def words_read(self) -> int:
-        return self._ledger.words_read
+        return self.reader.words_read
 
     @property
     def last_word_is_whole(self) -> bool:
@@ -192,8 +192,7 @@ class Stream:
 
     def result(self) -> Translation:
         """The translation so far."""
-        sentences = [*self._earlier, self._trunk]
-        return self._ledger.result(sentences, self.reader.acts, len(self.source.words), self.error)
+        return self._ledger.result([*self._earlier, self._trunk], self.error)
 
     @property
     def _progress(self) -> Progress:
@@ -216,7 +215,7 @@ class Stream:
         self._supposer = Supposer(rules.setup, self._blanks[0])
         self.policy = _own_copy(self._policy)
         self._words: tuple[str, ...] = ()
-        self._is_between = False
+        self._is_between = False  # true from this sentence's end until the next one's first word
 
     def _end_sentence(self) -> bool:
         """True if the line ends with it."""
@@ -253,32 +252,16 @@ class Stream:
         if not self.is_finished:  # a listener may have cancelled it meanwhile
             self.phase = phase
 
-    @property
-    def _has_an_item(self) -> bool:
-        waits = self.policy.reads_whole_lines and not (self._has_read_all or self._tail)
-        return bool(self._items) and not waits
-
     def _read(self) -> bool:
         """False if there is neither a word nor the end of a sentence to read."""
-        source, ledger, word = self.source, self._ledger, None
-        if self._has_an_item:
-            pass
-        elif ledger.words_read < len(source.words):
-            word, ledger.heard = (
-                source.words[self.words_read],
-                (source.moments[self.words_read], False),
-            )
-            ledger.words_read += 1
-            self.counters.reads.append(self.counters.seconds)
-            self._items += self.reader.take(word)
-        elif source.is_closed and ledger.words_read and not self._has_read_all:
-            ledger.heard, self._has_read_all = source.closing, True
-            self._items += self.reader.close()
-        else:
+        reader = self.reader
+        if not (reader.has_item or reader.can_read):
             return False
-        if self._has_an_item:
-            self._take(self._items.popleft())
+        word = None if reader.has_item else reader.read()
+        if reader.has_item:
+            self._take(reader.items.popleft())
         if word:
+            self.counters.reads.append(self.counters.seconds)
             unwritten, self._unwritten = self._unwritten, None
             self._tell(Read(self.number, word, unwritten))
         return True
@@ -299,11 +282,9 @@ class Stream:
     @property
     def _is_overtaken(self) -> bool:
         """True if there is news that would outdate a tail at once."""
-        if self._items or self._is_between:
+        if self.reader.items or self._is_between:
             return True
-        if self.words_read < len(self.source.words):
-            return not self.source.is_simulated
-        return self.source.is_closed
+        return not self.source.is_simulated if self.reader.has_word else self.source.is_closed
 
     def _tend_tail(self) -> bool:
         """Show a tail that has been drafted, or begin one that is due. False if neither."""

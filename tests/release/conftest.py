@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.release.stored import BASE, DECODING, unpack
+from tests.release.stored import BARE, BASE, unpack
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def stored(tmp_path, monkeypatch):
 def address(tmp_path_factory):
     """Of a server in a process of its own."""
     unpack(folder := tmp_path_factory.mktemp("served"))
-    settings = *BASE, *DECODING, "cache=keep", "port=0", "token=secret", "limits.message_bytes=500"
+    settings = *BASE, *BARE, "cache=keep", "port=0", "token=secret", "limits.message_bytes=500"
     command = [sys.executable, "-m", "simulmask", "serve", *settings]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
         try:

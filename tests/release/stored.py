@@ -24,6 +24,7 @@ ADAPTER_SHAPES = {"A": (2, WIDTH), "B": (WIDTH, 2)}
 DATA = "data.source=test.en", "data.reference=test.fr"
 MODEL = "model.dtype=float32", "device=cpu"
 DECODING = *MODEL, "max_target_tokens=12"
+BARE = *DECODING, "protect=false"  # the step by which a new run gives a release's loops again
 BASE = "model.name=base", "target_lang=fr"
 STEPS = *BASE, *MODEL, "batch_size=2"
 TRAINING = *STEPS, *DATA, "train.max_steps=2"

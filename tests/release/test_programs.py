@@ -23,9 +23,9 @@ from simulmask import (
     Written,
 )
 from tests.release.stored import (
+    BARE,
     BASE,
     DATA,
-    DECODING,
     TRAINING,
     expected,
     loaded_translator,
@@ -44,6 +44,7 @@ TEXT, DELAYS = expected("finished")[0]
 
 def load(**options):
     usual = {"target_lang": "fr", "cache": "keep", "policy": WaitK(2), "max_target_tokens": 12}
+    usual |= {"protect": False}  # as the changelog says, for the release's very output
     return Translator.from_pretrained("base", dtype="float32", device="cpu", **usual | options)
 
 
@@ -80,7 +81,7 @@ def test_the_batch_calls_and_stream():
 
 def test_a_model_that_is_already_loaded():
     translator = loaded_translator(public.pack_weights)
-    assert translate(translator, policy=WaitK(2)) == (TEXT, DELAYS)
+    assert translate(translator, policy=WaitK(2), protect=False) == (TEXT, DELAYS)
 
 
 def test_a_talk_by_hand_and_followed():
@@ -190,13 +191,13 @@ def test_a_method_and_a_schedule(simulmask):
 
 def test_export_and_trace(simulmask):
     assert simulmask("export", "model.name=v2/lora", "output_dir=whole").status == 0
-    assert simulmask("eval", "model.name=whole", *DATA, *DECODING, "output_dir=run").status == 0
+    assert simulmask("eval", "model.name=whole", *DATA, *BARE, "output_dir=run").status == 0
     assert outputs("run") == expected("v2/lora")
     assert "WRITE" in simulmask("trace", "run=v2/finished", "sentence=1").out
 
 
 def test_translate_verify_and_a_sweep(simulmask):
-    settings = *BASE, *DECODING, "cache=keep"
+    settings = *BASE, *BARE, "cache=keep"
     lines = [text for text, _ in expected("finished")]
     done = simulmask("translate", *settings, "policy.k=2", stdin=Path("test.en").read_bytes())
     assert done.out.splitlines() == lines
