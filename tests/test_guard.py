@@ -140,6 +140,8 @@ def test_a_word_with_a_hole_that_nothing_fills_is_chosen_again(t5_words):
         ("Use {name} here.", "prenez {nom} ici", "prenez {nom} ici"),
         ("The ﬁle is big…", "le file est grand...", "le file est grand..."),
         ("One 🙂 two three 🙂", "un deux trois", "un 🙂 deux trois 🙂"),
+        ("Good job👍 my friend", "bon travail mon ami", "bon travail 👍 mon ami"),
+        ("It is 68℉.", "il fait 68 °F", "il fait 68 °F"),
         ("¿Really?", "vraiment", "vraiment"),
     ],
 )

@@ -263,6 +263,7 @@ def test_written_subtitles_read_back_as_the_same_text(webvtt):
     )
     cues = formatter.cues(text, [Moment(3600, 3602), Moment(3610, 3612)])
     written = formatter.header + "".join(cues + formatter.rest())
+    assert "a<b" in written.replace("&lt;", "<")
     read = read_cues(written, "talk", EN)
     assert " ".join(cue.text for cue in read) == text.strip()
     times = [time for cue in read for time in cue.moment]

@@ -8,8 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, repeat
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import regex
 
@@ -19,8 +18,8 @@ from simulmask.text.vocabulary import HOLE, Vocabulary
 
 _PICTURE = regex.compile(r"(?V1)[[\p{So}\p{Extended_Pictographic}]--[°℃℉№]]")
 _INVISIBLE = regex.compile(r"[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]+")
-# Folding these changes the sense, as of ½, ⁶ or ™. That of ﬁ, … or full-width letters does not.
-_NOT_TO_FOLD = regex.compile(r"(?V1)[[\p{No}\p{Nl}\p{S}\p{Lm}ªºµ]--\p{dt=Wide}]")
+# Folding these changes the sense, as of ½, ⁶ or ™. That of ﬁ, ℃ or full-width signs does not.
+_NOT_TO_FOLD = regex.compile(r"(?V1)[[\p{No}\p{Nl}\p{S}\p{Lm}ªºµ]--[\p{dt=Wide}℃℉№]]")
 # Each language sets these in its own way.
 _PUNCTUATION = regex.compile(r"[\p{Terminal_Punctuation}\p{Quotation_Mark}\p{Pd}¿¡´`·・《》]+")
 _BEFORE_A_FRACTION = regex.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")  # or 1½ would fold to eleven halves
@@ -81,16 +80,20 @@ class Carrier:
         opens_target = not (target + left).strip() and not right  # as `À` would
         known = _runs(self._terms(words[:1])) if opens_target else runs
         for run, beside in sorted(known, key=lambda pair: pair not in missing):
-            if beside == sides or any(
-                a == b and len(a) > 1 for a, b in zip(beside, sides, strict=True)
-            ):
+            agreeing = [own for own, side in zip(beside, sides, strict=True) if own == side]
+            if len(agreeing) == 2 or len("".join(agreeing)) > 1:
                 return left + run + right
         return left + missing[0][0] + right if loosely and missing else None
 
     def pictures_due(self, words: Sequence[str], target: str, place: float) -> list[str]:
-        """Those of the first `place` source words that the target lacks."""
-        due = (self._word(word).pictures for word in words[: int(place) + 1])
-        return [picture for picture, _ in _lacking(zip(chain(*due), repeat(None)), target)]
+        """Those that stand no further than `place` words into the source, and the target lacks."""
+        due = (
+            (picture, number)
+            for number, word in enumerate(map(self._word, words))
+            for picture in word.pictures
+            if number + bool(word.shown) <= place
+        )
+        return [picture for picture, _ in _lacking(due, target)]
 
     def owed(self, words: Sequence[str], target: str) -> list[str]:
         """What a finished target lacks. Terms come in brackets, since their place is unknown."""
@@ -111,19 +114,13 @@ class Carrier:
         # A letter per cluster: w(ord), o(dd), p(icture), i(nvisible) or a space for any other.
         clusters = regex.findall(r"\X", _BEFORE_A_FRACTION.sub(" ", word))
         kinds = "".join(map(self._kind, clusters))
-
-        def spans(
-            pattern: str, start: int = 0, end: int | None = None
-        ) -> Iterator[tuple[str, Any]]:
-            for match in regex.finditer(pattern, kinds, pos=start, endpos=end):
-                yield "".join(clusters[slice(*match.span())]), match.span()
-
         terms = []
-        for text, span in spans("w*o[wo]*"):
-            runs = tuple(run for run, _ in spans("o+", *span))
+        for term in regex.finditer("w*o[wo]*", kinds):
+            own = clusters[term.start() : term.end()]
+            text, runs = "".join(own), _stretches(own, term[0], "o+")
             terms.append(_Term(text, as_seen(text).strip(), runs, self._is_owed(text, runs)))
-        shown = "".join(text for text, _ in spans("[^pi]+"))
-        pictures = tuple(text for text, _ in spans("p+"))
+        shown = "".join(_stretches(clusters, kinds, "[^pi]+"))
+        pictures = _stretches(clusters, kinds, "p+")
         return _Word(shown if shown.strip() else "", tuple(terms), pictures)
 
     def _kind(self, cluster: str) -> str:
@@ -145,6 +142,12 @@ class Carrier:
         return not (is_lower_word or set(odd.lower()) <= lexicon.alphabet(self._source))
 
 
+def _stretches(clusters: Sequence[str], kinds: str, pattern: str) -> tuple[str, ...]:
+    """The text of each stretch whose kinds match."""
+    found = regex.finditer(pattern, kinds)
+    return tuple("".join(clusters[match.start() : match.end()]) for match in found)
+
+
 def _lacking(texts: Iterable[tuple[str, T]], target: str) -> Iterator[tuple[str, T]]:
     """Those that are left when the target's have been counted off from the first."""
     seen: Counter[str] = Counter()
@@ -162,9 +165,8 @@ def _runs(terms: Sequence[_Term]) -> list[tuple[str, tuple[str, str]]]:
     """Each with the letters to its left and right."""
     found = []
     for term in terms:
-        parts = regex.split(
-            "|".join(map(regex.escape, sorted(term.runs, key=len)[::-1])), term.text
-        )
+        longest_first = sorted(term.runs, key=len, reverse=True)
+        parts = regex.split("|".join(map(regex.escape, longest_first)), term.text)
         for run, left, right in zip(term.runs, parts, parts[1:], strict=False):
             beside = regex.search(f"{_LETTERS}$", left)[0], regex.match(_LETTERS, right)[0]
             found.append((run, (beside[0].casefold(), beside[1].casefold())))

@@ -17,7 +17,8 @@ _LINE_WIDTHS = {Unit.WORD: 42, Unit.CHARACTER: 18}
 _SHORTEST, _LONGEST = 0.7, 7.0
 _SILENCE = 1.5  # that no cue spans
 _OVERLAP = 0.25  # of two sentences, from which on they are shown side by side
-_LIKE_MARKUP = re.compile(r"<(?=\s*[/\w])|&(?=#?\w+;)|\{(?=\\|[yYcC]:)|\\(?=[hNn])|-(?=>)")
+_TAG = r"/?[\w:.,-]+(\s*/?>|\s+[\w:-]+\s*=)|(v\b|lang)\S*\s"  # so not `a<b and c>d`, or `< 5`
+_LIKE_MARKUP = re.compile(rf"<(?={_TAG})|&(?=#?\w+;)|\{{(?=\\|[yYcC]:)|\\(?=[hNn])|-(?=>)")
 
 
 class CueFormatter:
