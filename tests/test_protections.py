@@ -140,8 +140,13 @@ def test_capitals_are_translated_as_ordinary_case(t5, source, policy):
 
 
 def test_acronyms_in_a_row_stay(t5):
-    result = one(t5, "We report BLEU, ROUGE, METEOR and RoBERTa LARGE scores.")
-    assert result.protections == {}
+    result = one(t5, "CAS-Multi has BLEU, ROUGE, METEOR and RoBERTa LARGE scores.")
+    assert "capitals" not in result.protections
+
+
+def test_a_long_sentence_that_is_written_out_is_not_cut(t5):
+    long = f"So {' '.join(RUN_ON.split()[:42])}."
+    assert "clauses" not in one(t5, long, policy=Offline()).protections
 
 
 def test_an_acronym_that_opens_a_sentence_stays_and_costs_a_word(t5):

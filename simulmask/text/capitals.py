@@ -27,7 +27,7 @@ class Capitals:
     def take(self, word: str) -> list[str]:
         """The words that this one settles."""
         lower, upper = (sum(map(is_kind, word)) for is_kind in (str.islower, str.isupper))
-        if lower > upper:
+        if lower > upper or (lower and self._run < 2):  # McDONALD fits in among capitals
             self._run, self._has_lower_case, self._last = 0, True, word
             words, self._held = [*self._held, word], []
             return words

@@ -14,8 +14,9 @@ from simulmask.text.languages import Language
 from simulmask.text.sentence_ends import sentence_starters
 from simulmask.text.units import Unit
 
-_PUNCTUATION = regex.compile(r"\p{Terminal_Punctuation}\W*$|[–—…]|--")
-_UNUSUAL = 30  # words in a row without a mark; text that has marks seldom goes so far
+_PUNCTUATION = regex.compile(r"\p{Terminal_Punctuation}\W*$|[–—…]|\s-+$|--")
+# Words in a row without a mark, after which none is expected any more.
+_WITHOUT_CAPITAL, _WRITTEN_OUT = 30, 45
 # The longer a sentence is, the weaker the opener before which it is cut.
 _LEAST_WORDS = 5, 10, 18
 _ENGLISH_OPENERS = (
@@ -37,7 +38,7 @@ class Clauses:
     @property
     def is_unpunctuated(self) -> bool:
         is_written_out = self._has_marks or self._first.istitle()
-        return self._unmarked >= (_UNUSUAL if is_written_out else 1)
+        return self._unmarked >= (_WRITTEN_OUT if is_written_out else 1)
 
     def take(self, word: str) -> None:
         self._first = self._first or (word if any(map(str.isalpha, word)) else "")
@@ -47,8 +48,10 @@ class Clauses:
 
     def ends_before(self, word: str, sentence: Sequence[str]) -> bool:
         length = min(len(sentence), self._unmarked)
-        if self._unmarked < _UNUSUAL:  # a mark may still come
-            length = length // 2 if self._first.islower() and not self._has_marks else 0
+        if self._has_marks or not self._first.islower():
+            length *= self._unmarked >= _WRITTEN_OUT
+        elif self._unmarked < _WITHOUT_CAPITAL:
+            length //= 2
         if length < _LEAST_WORDS[0] or self._language.unit is not Unit.WORD:
             return False
         stem, last = (regex.split("['’]", text.strip().lower())[0] for text in (word, sentence[-1]))
