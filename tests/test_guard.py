@@ -89,6 +89,26 @@ def test_a_run_of_marks_is_a_loop_too():
     assert scripted(tiny("llama"), "Hello.", "bonjour" + "!" * 40).text == "bonjour!!!!!"
 
 
+class Hasty(Script):
+    """Ends after its first token for as long as only one word is read."""
+
+    def choose(self, scores, branches):
+        is_early = len(branches[0].target_ids) == branches[0].words_read == 1
+        return [self.targets[0][-1]] if is_early else super().choose(scores, branches)
+
+
+@pytest.mark.parametrize(
+    ("texts", "written"),
+    [(["s ▁ici", "▁ici"], "3 ici"), ([", 5 ▁ici", ", ▁ici"], "3, ici")],
+)
+def test_an_ended_word_takes_punctuation_and_nothing_else(t5_words, texts, written):
+    ids = t5_words.tokenizer.convert_tokens_to_ids
+    search = Hasty(t5_words)
+    search.targets = [ids(f"▁3 {text} </s>".split()) for text in texts]
+    translator = t5_words.translator(protect=True, search=search, policy=WaitK(1))
+    assert translator.translate(["Three more here."])[0].text == written
+
+
 def test_a_search_that_insists_is_obeyed():
     model = tiny("llama")
     search = Forced({SOURCE: Script(model, "non non non merci").targets[0]})

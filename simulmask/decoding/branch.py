@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from enum import IntEnum
 from math import exp
 from typing import Any, NamedTuple
 
@@ -39,15 +40,23 @@ class Choice(NamedTuple):
     prediction: Prediction | None = None  # likewise
 
 
+class LastWord(IntEnum):
+    """What the next token may add to it."""
+
+    OPEN = 0  # anything
+    WHOLE = 1  # nothing: the model had begun the next word
+    ENDED = 2  # only punctuation: an early end token has closed it
+
+
 class _Boundary(NamedTuple):
     """The state at a chunk's end, to return to."""
 
     tokens: int = 0
     unwritable: int = 0
-    is_whole_word: bool = False
+    last_word: LastWord = LastWord.OPEN
     text: str = ""  # of the sentence so far
     is_echo: bool = False  # its last word repeats one before it
-    was_ended: bool = False  # only an end token made that word whole
+    is_counted: bool = False  # that the model would have added to an ended word
     refused: tuple[int, ...] = ()  # the first tokens of chunks that the guard let not follow
     acts: tuple[Protection, ...] = ()  # the guard's, in the sentence so far
 
@@ -109,18 +118,13 @@ class Branch:
         return () if self._open else self._boundaries[-1].refused
 
     @property
-    def must_open_word(self) -> bool:
-        """True if the next token has to open a word or end the sentence."""
-        return self._boundaries[-1].is_whole_word and not self._open
-
-    @property
-    def follows_an_end(self) -> bool:
-        """True if that is only because an early end token closed the last word."""
-        return self._boundaries[-1].was_ended and not self._open
+    def last_word(self) -> LastWord:
+        return LastWord.OPEN if self._open else self._boundaries[-1].last_word
 
     def count_kept_word(self) -> None:
-        """Take in that the model would have added to that word."""
-        self._amend(was_ended=False, acts=(*self.acts, Protection.WHOLE_WORDS))
+        """Take in that the model would have added to an ended word."""
+        if not self._boundaries[-1].is_counted:
+            self._amend(is_counted=True, acts=(*self.acts, Protection.WHOLE_WORDS))
 
     @property
     def room(self) -> int:
@@ -181,7 +185,7 @@ class Branch:
         self.look_ahead = choice
         cut = self.chunker.push(choice.token)
         if cut and cut.back_track_kv:
-            is_taken = self._close(cut.piece, "the next word began", is_whole_word=True)
+            is_taken = self._close(cut.piece, "the next word began", LastWord.WHOLE)
             if self.is_done(horizon) or not is_taken:
                 return
             cut = self.chunker.push(choice.token)
@@ -262,10 +266,10 @@ class Branch:
                     tape.write(token)
         self._rewind_tapes()  # blank tokens before the end are taken back
         has_words = self.target_ids and criteria.unit is Unit.WORD
-        if self._guard and has_words and not self.must_open_word:
-            self._amend(is_whole_word=True, was_ended=True)
+        if self._guard and has_words and self.last_word is LastWord.OPEN:
+            self._amend(last_word=LastWord.ENDED)
 
-    def _close(self, piece: Piece | None, ending: str, *, is_whole_word: bool = False) -> bool:
+    def _close(self, piece: Piece | None, ending: str, word: LastWord = LastWord.OPEN) -> bool:
         """False if the guard has refused the chunk."""
         choices, self._open, last = self._open, (), self._boundaries[-1]
         if piece is None:
@@ -275,8 +279,10 @@ class Branch:
             return False
         self.draft += (_draft_chunk(Piece(verdict.text, piece.ids), choices, ending),)
         counts, text = (len(self.target_ids), self.chunker.unwritable), last.text + verdict.text
+        if last.last_word is LastWord.ENDED and not piece.text[0].isspace():
+            word = word or LastWord.ENDED  # or `3` could yet become `3,5`
         acts = last.acts + verdict.acts
-        self._boundaries += (_Boundary(*counts, is_whole_word, text, verdict.is_echo, acts=acts),)
+        self._boundaries += (_Boundary(*counts, word, text, verdict.is_echo, acts=acts),)
         return True
 
     def _judge(self, piece: Piece) -> Verdict:

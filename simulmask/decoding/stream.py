@@ -15,7 +15,7 @@ from transformers import PreTrainedTokenizerBase
 
 from simulmask.attention.tape import Tape
 from simulmask.declaring import check
-from simulmask.decoding.branch import Branch, Choice
+from simulmask.decoding.branch import Branch, Choice, LastWord
 from simulmask.decoding.ledger import Ledger
 from simulmask.decoding.needs import checked_needs
 from simulmask.decoding.questions import Supposer
@@ -133,8 +133,8 @@ class Stream:
     @property
     def last_word_is_whole(self) -> bool:
         """False if the next chunk may still add to it, as `5` does to `3,`."""
-        trunk = self._trunk
-        return self.is_finished or trunk.must_open_word or self._is_between or not trunk.target_ids
+        is_between = self.is_finished or self._is_between or not self._trunk.target_ids
+        return is_between or self._trunk.last_word is LastWord.WHOLE
 
     @property
     def running(self) -> list[Branch]:

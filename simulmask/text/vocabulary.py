@@ -131,6 +131,12 @@ class Vocabulary:
     def word_opening_ids(self) -> list[int]:
         return [token for token in range(self._size) if self.opens_word(token)]
 
+    def single_ids(self, characters: Sequence[str]) -> list[int]:
+        """The token of each of these characters that has one to itself."""
+        return [
+            ids[0] for ids in map(self.encode, characters) if self.decode(ids[:1]) in characters
+        ]
+
     def frame(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The control tokens that the tokenizer puts before and after any text."""
         bare = self._tokenize("a", markup=False)

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from simulmask.config.logits import Bias, Logits
 from simulmask.corpora.glossary import read_glossary
-from simulmask.decoding.branch import Branch
+from simulmask.decoding.branch import Branch, LastWord
 from simulmask.decoding.logits.bias import GlossaryBias, sequence_biases
 from simulmask.errors import InputError
 from simulmask.models.family import Task
+from simulmask.text.stop_criteria import CLOSING_PUNCTUATION
 from simulmask.text.vocabulary import Vocabulary
 
 Control = Callable[[Tensor, Sequence[Branch]], Tensor]  # on scores [branches, vocabulary]
@@ -174,29 +175,31 @@ class Pipeline:
 
 
 class _TokenRules:
-    """Rules out banned ids, refused chunks, and the continuation of a word written as whole."""
+    """Rules out banned ids, refused chunks, and the continuation of a word that is over."""
 
     def __init__(self, vocabulary: Vocabulary, banned_ids: Collection[int]) -> None:
         self._opening_ids = [*vocabulary.word_opening_ids, *vocabulary.end_ids]
+        self._closing_ids = vocabulary.single_ids(CLOSING_PUNCTUATION)
         self._banned_ids = list(banned_ids)
         self._penalties: Tensor | None = None
 
     def __call__(self, scores: Tensor, branches: Sequence[Branch]) -> Tensor:
         if self._penalties is None:
             self._penalties = self._table(scores.shape[-1]).to(scores.device)
-        cases = torch.tensor([int(branch.must_open_word) for branch in branches])
+        cases = torch.tensor([int(branch.last_word) for branch in branches])
         ruled = self._penalties.index_select(0, cases.to(scores.device)).add_(scores)
         for row, branch in enumerate(branches):
-            if branch.follows_an_end and ruled[row].max() < scores[row].max():
+            if branch.last_word is LastWord.ENDED and ruled[row].max() < scores[row].max():
                 branch.count_kept_word()
             if refused := branch.refused:
                 ruled[row, list(refused)] = -torch.inf
         return ruled
 
     def _table(self, size: int) -> Tensor:
-        """[2, vocabulary]: row 0 holds anywhere, row 1 after a whole word."""
-        penalties = torch.zeros(2, size)
-        penalties[1] = -torch.inf
-        penalties[1, [token for token in self._opening_ids if token < size]] = 0
+        """[3, vocabulary]: a row for each state of the `LastWord`."""
+        penalties = torch.zeros(len(LastWord), size)
+        penalties[1:] = -torch.inf
+        penalties[1:, [token for token in self._opening_ids if token < size]] = 0
+        penalties[LastWord.ENDED, [token for token in self._closing_ids if token < size]] = 0
         penalties[:, self._banned_ids] = -torch.inf
         return penalties
