@@ -99,7 +99,7 @@ class Hasty(Script):
 
 @pytest.mark.parametrize(
     ("texts", "written"),
-    [(["s ▁ici", "▁ici"], "3 ici"), ([", 5 ▁ici", ", ▁ici"], "3, ici")],
+    [(["s ▁bien", "▁bien"], "3 bien"), ([", 5 ▁bien", ", ▁bien"], "3, bien")],
 )
 def test_an_ended_word_takes_punctuation_and_nothing_else(t5_words, texts, written):
     ids = t5_words.tokenizer.convert_tokens_to_ids
