@@ -21,12 +21,16 @@ _PACKED: dict[str, tuple[str, Any]] = {
     ".xz": ("xz", lzma.open),
     ".bz2": ("bzip2", bz2.open),
 }
+RECORDING_SUFFIXES = (
+    *(".wav", ".flac", ".aif", ".aiff", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".wma"),
+    *(".mp4", ".m4v", ".mov", ".webm", ".mkv", ".mka", ".avi"),
+)
 _NOT_READ = {
     ".xlsx .xlsm .xls .ods .numbers": "a spreadsheet: save it as CSV, in UTF-8",
     ".docx .doc .odt .rtf .pdf": "a formatted document: save it as plain text, in UTF-8",
     ".zip .tar .tgz .7z .rar .zst": "an archive: unpack it",
     ".parquet .arrow": "a dataset's file: give its folder as data.dataset",
-    ".wav .flac .mp3 .ogg": "a recording: give it as data.audio",
+    " ".join(RECORDING_SUFFIXES): "a recording: give it as data.audio",
     ".sbv .sub .smi .stl .ttml .dfxp": "in a subtitle format that is not read: use SRT, VTT or ASS",
 }
 _SIGNATURES = {

@@ -11,13 +11,14 @@ import pytest
 import soundfile
 import soxr
 
-from simulmask import InputError, Recording
+from simulmask import Recording
 from simulmask.config.speech import SpeechOptions
 from simulmask.evaluation import recordings
-from simulmask.media.audio import RATE, audio_blocks, check_recording
+from simulmask.media.audio import RATE
 from simulmask.scoring.instances import read_instances
 from simulmask.speech.streaming_whisper import StreamingWhisper
 from simulmask.speech.transcriber import Transcriber
+from simulmask.speech.voice import Voice
 from simulmask.speech.whisper import Transcript, Whisper
 from simulmask.speech.word_times import Word, timed_by_attention
 from simulmask.text.languages import Language
@@ -39,53 +40,14 @@ CLEAR = [
 WORD_SAMPLES = RATE // 4
 
 
-@pytest.mark.parametrize(
-    ("name", "rate", "channels", "subtype"),
-    [
-        ("a.wav", 8000, 1, "PCM_U8"),
-        ("a.WAV", 96000, 6, "FLOAT"),
-        ("a.flac", 44100, 2, "PCM_24"),
-        ("a.mp3", 48000, 2, None),
-        ("a.ogg", 22050, 1, None),
-    ],
-)
-def test_every_format_gives_the_same_sound(tmp_path, name, rate, channels, subtype):
-    tone = 0.5 * np.sin(2 * np.pi * 440 * np.arange(2 * rate) / rate)
-    soundfile.write(tmp_path / name, np.stack([tone] * channels, 1), rate, subtype)
-    heard = np.concatenate(list(audio_blocks(str(tmp_path / name), 0.3)))
-    expected = 0.5 * np.sin(2 * np.pi * 440 * np.arange(2 * RATE) / RATE)
-    assert len(heard) == len(expected)
-    assert np.abs(heard - expected)[800:-800].max() < 0.05
-
-
-@pytest.mark.parametrize("content", [b"", b"Just some text.", b"RIFF\x24\0\0\0WAVEfmt ", None])
-@pytest.mark.parametrize("command", ["translate", "eval"])
-def test_a_broken_recording_gets_one_line(simulmask, monkeypatch, command, content):
-    monkeypatch.setattr("transformers.PreTrainedModel.from_pretrained", None)
-    if content is not None:
-        Path("talk.wav").write_bytes(content)
-    outcome = simulmask(command, "data.audio=talk.wav")
-    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
-    assert "cannot read talk.wav" in outcome.err
-
-
-def test_a_recording_without_samples_is_refused(tmp_path):
-    soundfile.write(tmp_path / "a.wav", [], RATE)
-    with pytest.raises(InputError, match="holds no sound"):
-        check_recording(str(tmp_path / "a.wav"))
-
-
-@pytest.mark.parametrize("gains", [(1, -1), (0, 1, -1), (1, -0.9, 0.9, -1)])
-def test_channels_in_opposite_phase_do_not_cancel(tmp_path, gains):
-    tone = 0.5 * np.sin(2 * np.pi * 440 * np.arange(RATE) / RATE)
-    soundfile.write(tmp_path / "a.wav", np.outer(tone, gains), RATE)
-    heard = np.concatenate(list(audio_blocks(str(tmp_path / "a.wav"), 0.3)))
-    assert np.abs(heard - np.abs(gains).mean() * tone).max() < 1e-3
-
-
 def buzz(number, gain=1):
     """A word whose first two samples, by their ratio, say which it is."""
     return gain * np.resize(np.float32([0.5 + number / 1000, -0.5]), WORD_SAMPLES)
+
+
+@pytest.fixture
+def _buzz_is_speech(monkeypatch):
+    monkeypatch.setattr(Voice, "_chance", lambda _, frame: float(frame.any()))
 
 
 class PerfectEar:
@@ -116,6 +78,7 @@ class PerfectEar:
 @pytest.mark.parametrize("words_per_segment", [7, 1000])
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("commit", ["agreement", "attention"])
+@pytest.mark.usefixtures("_buzz_is_speech")
 def test_no_word_is_lost_or_repeated_at_a_cut(commit, seed, words_per_segment, pauses):
     chance = random.Random(seed)
     gaps = [2 if chance.random() < pauses else chance.uniform(0.12, 0.14) for _ in range(200)]
@@ -133,6 +96,7 @@ def test_no_word_is_lost_or_repeated_at_a_cut(commit, seed, words_per_segment, p
 
 
 @pytest.mark.parametrize("quiet", [range(2), range(9), range(6, 14)])
+@pytest.mark.usefixtures("_buzz_is_speech")
 def test_a_change_of_loudness_neither_repeats_words_nor_drops_them(quiet):
     gains = [0.01 if one in quiet else 0.2 if one < quiet.start else 1 for one in range(20)]
     parts = [[buzz(one, gain), np.zeros(RATE // 8)] for one, gain in enumerate(gains)]

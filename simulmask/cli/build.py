@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -142,7 +142,11 @@ def languages(config: TaskConfig) -> tuple[Language, Language]:
 
 
 def with_source_found(
-    config: Decoding, name: str, find: Callable[[tuple[Language, Language]], Language | None]
+    config: Decoding,
+    name: str,
+    find: Callable[[tuple[Language, Language]], Language | None],
+    *,
+    is_speech: bool = False,
 ) -> Decoding:
     """Unless one is named, `find` may give another source language than that of the pair."""
     from simulmask.models.source_language import setup_for_found
@@ -152,8 +156,20 @@ def with_source_found(
     if not (found := find(pair := languages(config))):
         return config
     changed = replace(config, source_lang=found.code)
-    setup_for_found(found, name, pair, lambda _: setup(changed, config.cache))
+    setup_for_found(found, name, pair, lambda _: setup(changed, config.cache), is_speech=is_speech)
     return changed
+
+
+def with_spoken_language(config: Decoding, name: str, recordings: Sequence[str]) -> Decoding:
+    """Another recogniser's user is not made to fetch Whisper for it."""
+    if config.recogniser is not None:
+        return config
+    from simulmask.speech.spoken_language import another_spoken_language
+
+    def find(pair: tuple[Language, Language]) -> Language | None:
+        return another_spoken_language(recordings, pair[0], config.speech.model, config.device)
+
+    return with_source_found(config, name, find, is_speech=True)
 
 
 def task(config: TaskConfig) -> dict[str, Any]:

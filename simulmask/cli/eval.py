@@ -31,19 +31,21 @@ def run(config: EvalConfig) -> None:
         raise InputError("data.docids needs segment=auto, or a segment.context")
     require_writable_folder(Path(config.output_dir).expanduser())
 
-    from simulmask.evaluation.language import language_found_in
+    from simulmask.evaluation.language import began_in, language_found_in
     from simulmask.evaluation.ranks import join_ranks
     from simulmask.evaluation.recordings import Recordings
     from simulmask.evaluation.run import Evaluation
 
     ranks = join_ranks()
     config = _with_languages_of(corpus, replace(config, device=ranks.device(config.device)))
+    named, resumed = config, None if config.overwrite else config.output_dir
     if data.source or data.dataset:
-        resumed = None if config.overwrite else config.output_dir
         find = partial(language_found_in, corpus, accept=data.accept, resumed=resumed)
-        named, config = config, build.with_source_found(config, corpus.name, find)
-        if config is not named:  # words are counted by the language
-            corpus = read(lambda: build.languages(config))
+        config = build.with_source_found(config, corpus.name, find)
+    elif data.audio and not began_in(build.languages(config)[0], resumed):
+        config = build.with_spoken_language(config, corpus.name, corpus.sources)
+    if config is not named:  # words are counted by the language
+        corpus = read(lambda: build.languages(config))
     setup = build.setup_as_in(config.run, config)
     inputs = build.named_files(replace(config, run=None))
     job = Evaluation(config, corpus, setup, segmenter, policy, metrics, inputs)

@@ -15,6 +15,7 @@ from simulmask.cli import build
 from simulmask.cli.conf_folder import CONFIG_DIR, options
 from simulmask.config.commands import ServeConfig
 from simulmask.errors import InputError, require_extra
+from simulmask.media.audio import require_speech_extra
 from simulmask.serving.access import Access, is_loopback
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def make(config: ServeConfig) -> "uvicorn.Server":
     translating = Translating(Hub(translator), config.limits, segmenter, offer)
     listening = None
     with suppress(InputError):
-        require_extra("speech", "soxr")
+        require_speech_extra()
         if config.limits.listeners:
             recogniser = partial(build.recogniser, config, setup)
             listening = Listening(recogniser, setup.task.source, config.limits)

@@ -21,6 +21,7 @@ from simulmask.errors import InputError
 from simulmask.files import read_text, split_lines, suffix_of
 from simulmask.media.audio import Samples, audio_blocks, check_recording
 from simulmask.media.live import Inbox, decoded_blocks, fragments
+from simulmask.media.sound_track import STANDARD_INPUT
 from simulmask.media.subtitles.cue import Cue
 from simulmask.media.subtitles.passages import passages_of, pieces_of
 from simulmask.media.subtitles.reading import is_subtitle_file, parse_cues, starts_like_subtitles
@@ -45,14 +46,16 @@ def run(config: TranslateConfig) -> None:
 
     blocks = decoded_blocks(sys.stdin.fileno()) if text is None else _lines(text)
     cues: list[Cue] = []
-    if not audio and (name or not sys.stdin.isatty()):
+    path = str(Path(audio or "").expanduser())
+    if audio and _is_file(path):
+        config = build.with_spoken_language(config, path, [path])
+    elif not audio and (name or not sys.stdin.isatty()):
         config, blocks, cues = _looked_at(config, blocks, text)
     setup = build.setup(config, config.cache)
     source = setup.task.source
     if is_subtitle_file(config.output or "") and not (audio or cues):
         raise InputError("subtitles need a source with times: a subtitle file, or data.audio")
     segmenter = build.segmenter(config, is_timed=bool(audio or cues))
-    path = str(Path(audio or "").expanduser())
     listener = build.recogniser(config, setup).listener(Recording(source, path)) if audio else None
     talk = Talk(build.translator(config, setup), segmenter)
 
@@ -96,6 +99,11 @@ def _check_files(config: TranslateConfig) -> None:
         check_output_file(Path(config.output).expanduser(), inputs, overwrite=config.overwrite)
 
 
+def _is_file(name: str) -> bool:
+    """Unlike a pipe, it is all there, and can be read twice."""
+    return stat.S_ISREG(os.stat(sys.stdin.fileno() if name == STANDARD_INPUT else name).st_mode)
+
+
 def _source_text(path: Path) -> str:
     return "\n".join(read_lines(path)) if is_markup(path) else read_text(path)
 
@@ -124,7 +132,7 @@ def _looked_at(
 ) -> tuple[TranslateConfig, Iterator[str], list[Cue]]:
     """The settings with the input's language, the input again, and its cues if it has any."""
     name = config.data.source or "the input"
-    is_pipe = text is None and not stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+    is_pipe = text is None and not _is_file(STANDARD_INPUT)
     if is_pipe:
         build.setup(config, config.cache)  # what is wrong should not wait for the first line
     start = _first_lines(blocks)

@@ -1,7 +1,6 @@
 """What `eval` reads: sentences, whole talks, subtitles or recordings."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from simulmask.corpora.corpus import Corpus, Misaligned, read_lines
 from simulmask.corpora.documents import join_lines, read_subtitle_source, with_loose_references
@@ -83,11 +82,8 @@ class EvaluationData(DataOptions):
         return corpus.head(self.limit, self.start)
 
     def _recordings(self, times: SegmentTimes | None) -> Corpus:
-        """A folder stands for those in it that the segments name."""
         names = listed(self.audio)
-        if times and len(names) == 1 and (folder := Path(names[0]).expanduser()).is_dir():
-            names = [str(folder / name) for name in times.recordings]
-        return Corpus(", ".join(listed(self.audio)), list_recordings(names), is_speech=True)
+        return Corpus(", ".join(names), list_recordings(names, times), is_speech=True)
 
     def _unaligned_text(self, languages: Languages, error: Misaligned) -> Corpus:
         """All one document, or with ids, a document per line."""

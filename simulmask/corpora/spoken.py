@@ -9,6 +9,7 @@ from simulmask.corpora.corpus import Corpus, Misaligned, read_lines
 from simulmask.corpora.documents import document_lines, join_lines
 from simulmask.corpora.segment_times import SegmentTimes
 from simulmask.errors import InputError
+from simulmask.files import RECORDING_SUFFIXES
 from simulmask.media.audio import check_recording
 from simulmask.text.languages import Language
 from simulmask.text.segmenter import LONGEST_WORD
@@ -71,11 +72,13 @@ def spoken_talks(lines: Corpus, source: Language, target: Language) -> Corpus:
     return replace(talks, timestamps=stamps)
 
 
-def list_recordings(names: list[str]) -> list[str]:
-    """A text file stands for the recordings that it lists, a path per line, as in SimulEval."""
+def list_recordings(names: list[str], times: SegmentTimes | None = None) -> list[str]:
+    """A folder stands for those in it; a text file for a path per line, as in SimulEval."""
     paths = []
     for path in (Path(name).expanduser() for name in names):
-        if path.suffix.lower() in _LISTS:
+        if path.is_dir():
+            paths += _in_folder(path, times if len(names) == 1 else None)
+        elif path.suffix.lower() in _LISTS:
             filled = filter(None, read_lines(path, tidy=str.strip))
             lines = [Path(line.strip('"')).expanduser() for line in filled]
             paths += [line if line.exists() else path.parent / line for line in lines]
@@ -84,3 +87,19 @@ def list_recordings(names: list[str]) -> list[str]:
     for path in paths:
         check_recording(str(path))
     return list(map(str, paths))
+
+
+def _in_folder(folder: Path, times: SegmentTimes | None) -> list[Path]:
+    """All, or those that the segments name, though perhaps in another format."""
+    files = (path for path in sorted(folder.iterdir()) if not path.name.startswith("."))
+    found = [path for path in files if path.suffix.lower() in RECORDING_SUFFIXES]
+    if times:
+        by_stem = {path.stem: path for path in found}
+        named = (folder / name for name in times.recordings)
+        return [
+            path if path.exists() else by_stem.get(path.name) or by_stem.get(path.stem, path)
+            for path in named
+        ]
+    if not found:
+        raise InputError(f"{folder} holds no recordings")
+    return found

@@ -21,11 +21,15 @@ def language_found_in(
     assumed, target = pair
     if corpus.is_speech or {Doubt.SWAPPED, Doubt.IDENTICAL} & {*accept}:
         return None
-    record = RunFolder(Path(resumed).expanduser()).record() if resumed else {}
-    if record.get("source_lang") == assumed.code:
+    if began_in(assumed, resumed):
         return None
     rows = zip(corpus.sources, corpus.languages or [("", "")] * len(corpus.sources), strict=True)
     found = another_language((text for text, (own, _) in rows if not own), assumed)
     if found and found.base_code == target.base_code:
         check_sides(corpus, assumed, target, accept)  # which can name the likelier cause
     return found
+
+
+def began_in(language: Language, run: str | Path | None) -> bool:
+    record = RunFolder(Path(run).expanduser()).record() if run else {}
+    return bool(record.get("source_lang") == language.code)

@@ -1,43 +1,66 @@
-"""Recordings, as blocks of mono samples at the rate that Whisper takes."""
+"""Recordings, as blocks of mono samples at the rate that recognisers take."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simulmask.errors import InputError, require_extra
+from simulmask.media.sound_track import STANDARD_INPUT, Piece, sound_track
+from simulmask.media.sound_track import Samples as Samples
 from simulmask.text.timed import Moment
 
-Samples = NDArray[np.float32]
 RATE = 16_000
-STANDARD_INPUT = "-"
 _OPPOSED = -0.5  # a correlation
 
 
+def require_speech_extra() -> None:
+    require_extra("speech", "av", "silero_vad")
+
+
 def check_recording(name: str) -> None:
-    require_extra("speech", "soundfile", "soxr")
+    require_speech_extra()
     if name != STANDARD_INPUT:
-        with _opened(name) as file:
-            if not len(file.read(1)):
-                raise InputError(f"{name} holds no sound")
+        next(audio_blocks(name, 0.1))
 
 
 def audio_blocks(name: str, seconds: float, clip: Moment | None = None) -> Iterator[Samples]:
-    with _opened(name) as file:
-        resample, rate = Resampler(file.samplerate), file.samplerate
-        frames, left = max(round(seconds * rate), 1), sys.maxsize
-        if clip:
-            if (first := round(clip.start * rate)) >= file.frames:
-                raise InputError(f"{name} ends before {clip.start:g} s")
-            file.seek(first)
-            left = round(clip.end * rate) - first
-        while left and len(block := file.read(min(frames, left), "float32", always_2d=True)):
-            left -= len(block)
-            yield resample(_mono(np.nan_to_num(block, posinf=0, neginf=0)))
-        yield resample(np.zeros(0, np.float32), last=True)
+    """A file that breaks off gives all that it has, and then an `InputError`."""
+    with sound_track(name) as track:
+        pieces = _within(track.pieces(clip.start), clip) if clip else track.pieces()
+        rate = 0
+        for (rate, _), alike in groupby(pieces, lambda one: (one.rate, one.samples.shape[1])):
+            resample = Resampler(rate)
+            for block in _blocks(alike, max(round(seconds * rate), 1)):
+                yield resample(_mono(np.nan_to_num(block, posinf=0, neginf=0)))
+            yield resample(np.zeros(0, np.float32), last=True)
+    if track.fault:
+        raise track.fault
+    if not rate:
+        lack = f"ends before {clip.start:g} s" if clip else "holds no sound"
+        raise InputError(f"{name} {lack}")
+
+
+def _within(pieces: Iterable[Piece], clip: Moment) -> Iterator[Piece]:
+    for start, rate, samples in pieces:
+        first, after = (max(round(time * rate) - round(start * rate), 0) for time in clip)
+        if first < len(samples):
+            yield Piece(start + first / rate, rate, samples[first:after])
+        if after < len(samples):
+            return
+
+
+def _blocks(pieces: Iterable[Piece], frames: int) -> Iterator[Samples]:
+    held: list[Samples] = []
+    count = 0
+    for piece in pieces:
+        held.append(piece.samples)
+        if (count := count + len(piece.samples)) >= frames:
+            *whole, rest = np.split(np.concatenate(held), range(frames, count + 1, frames))
+            yield from whole
+            held, count = [rest], len(rest)
+    if count:
+        yield np.concatenate(held)
 
 
 def _mono(block: Samples) -> Samples:
@@ -50,32 +73,21 @@ def _mono(block: Samples) -> Samples:
 
 
 class Resampler:
-    def __init__(self, rate: int) -> None:
-        import soxr
+    """Takes mono sound at `rate`, block by block, to `RATE`."""
 
-        self._stream = soxr.ResampleStream(rate, RATE, num_channels=1)
+    def __init__(self, rate: int) -> None:
+        import av
+
+        self._rate, self._stream = rate, av.AudioResampler(rate=RATE, threads=1)
 
     def __call__(self, samples: Samples, *, last: bool = False) -> Samples:
-        return self._stream.resample_chunk(samples, last=last)
+        import av
 
-
-@contextmanager
-def _opened(name: str) -> Iterator[Any]:
-    import soundfile
-
-    class OnePass(soundfile.SoundFile):
-        def seekable(self) -> bool:
-            return False  # or it seeks after each block, which garbles MP3
-
-    is_piped = name == STANDARD_INPUT
-    try:
-        with (
-            open(sys.stdin.fileno() if is_piped else name, "rb", closefd=not is_piped) as raw,
-            OnePass(raw.fileno(), closefd=False) as file,
-        ):
-            yield file
-    except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}") from error
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.rstrip(".")
-        raise InputError(f"cannot read {name} as WAV, FLAC, MP3 or Ogg: {cause}") from error
+        frames = []
+        if len(samples):
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], "flt", "mono")
+            frame.rate = self._rate
+            frames += self._stream.resample(frame)
+        if last:
+            frames += filter(None, self._stream.resample(None))
+        return np.concatenate([samples[:0], *(frame.to_ndarray()[0] for frame in frames)])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from simulmask.corpora.doubts import likeliest_language
 from simulmask.errors import InputError
-from simulmask.files import stream_lines
+from simulmask.files import RECORDING_SUFFIXES, stream_lines
 from simulmask.runs.log_doubts import check_indices
 from simulmask.runs.simulstream_log import is_simulstream_log, read_simulstream_log
 from simulmask.scoring.instances import Instance, read_instances
@@ -18,7 +18,6 @@ from simulmask.text.languages import Language
 from simulmask.text.units import Unit, count_units
 from simulmask.warning import Doubt
 
-_AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
 # Systems may count an end marker as read, or pad the last segment of sound.
 _SLACK_SHARE, _SLACK_WORDS, _SLACK_MS = 0.1, 1, 2000
 _SAMPLED_LINES = 200
@@ -73,7 +72,7 @@ def holds_speech(instances: Sequence[Instance]) -> bool:
     logged = (line.source for line in instances)
     sources = (source if isinstance(source, list) else [source] for source in logged)
     return all(
-        "".join(map(str, source[:1])).lower().endswith(_AUDIO_SUFFIXES)
+        "".join(map(str, source[:1])).lower().endswith(RECORDING_SUFFIXES)
         or "samplerate" in str(source[1:])
         for source in sources
     )

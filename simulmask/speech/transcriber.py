@@ -9,20 +9,22 @@ from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from simulmask.config.speech import MAX_STEP, Commit, SpeechOptions
 from simulmask.media.audio import RATE, Samples
-from simulmask.speech.loudness import Loudness
 from simulmask.speech.recogniser import Listener
+from simulmask.speech.voice import Voice
 from simulmask.speech.whisper import Whisper, Word
 from simulmask.text.timed import Moment, TimedText
 
 # In seconds.
 _LONGEST_WINDOW = 25.0  # a step more still fits Whisper's 30
-_LEAD_IN = 0.2  # of quiet, kept before the first sound
-_LEAST_SOUND = 0.15  # anything shorter is a click
+_LEAD_IN = 0.2  # kept before the first speech
+_LEAST_SPEECH = 0.15  # anything shorter is a click
 _NOISE_KEPT = 3.0  # of a window in which no word was heard
 _STAMP_ERROR = 0.3
+_VALLEY, _HOP = 0.1, 0.02  # the quiet around a cut, and from one place that is tried to the next
 
 
 class Transcriber(Listener):
@@ -37,6 +39,7 @@ class Transcriber(Listener):
 
     def _reset(self) -> None:
         self._audio: Samples = np.zeros(0, np.float32)
+        self._voice = Voice()
         self._offset = self._unheard = 0  # in samples
         self._committed: list[Word] = []  # those whose sound is in the window
         self._tentative: list[Word] = []
@@ -49,6 +52,7 @@ class Transcriber(Listener):
         for start in range(0, len(samples), most):
             block = samples[start : start + most]
             self._audio = np.concatenate([self._audio, block])
+            self._voice.feed(block)
             self._unheard += len(block)
             if self._unheard >= _samples(0.9 * self.options.step):  # resampled blocks vary a little
                 self._unheard = 0
@@ -75,8 +79,8 @@ class Transcriber(Listener):
             start = end - _samples(2 * self.options.step)
             if self.options.commit == Commit.ATTENTION:
                 start = max(start, _samples(self._spoken_until) - self._offset)
-            self._commit_up_to(Loudness(self._audio).quietest(start, end))
-        elif Loudness(self._audio).seconds_of_sound >= _LEAST_SOUND:
+            self._commit_up_to(_quietest(self._audio, start, end))
+        elif self._has_speech(len(self._audio)):
             self._commit_sure(self.whisper.hear(self._audio, self._committed, self._prompt).words)
             if self.window_seconds > self.options.window:
                 self._trim()
@@ -84,10 +88,13 @@ class Transcriber(Listener):
     def _cut_at_pauses(self) -> None:
         while True:
             if not self._committed:
-                self._drop(max(Loudness(self._audio).first_sound - _samples(_LEAD_IN), 0))
-            if (pause := Loudness(self._audio).first_pause(self.options.pause)) is None:
+                self._drop(max(self._voice.onset - self._offset - _samples(_LEAD_IN), 0))
+            if (pause := self._voice.first_pause(self.options.pause)) is None:
                 return
-            self._commit_up_to(pause)
+            self._commit_up_to(pause - self._offset)
+
+    def _has_speech(self, end: int) -> bool:
+        return self._voice.seconds_before(self._offset + end) >= _LEAST_SPEECH
 
     def _commit_sure(self, words: list[Word]) -> None:
         """Never the last word: its ending and punctuation depend on what follows."""
@@ -102,7 +109,7 @@ class Transcriber(Listener):
 
     def _commit_up_to(self, end: int) -> None:
         """Take whatever is heard before `end`, and start a new window there."""
-        while Loudness(self._audio[:end]).seconds_of_sound >= _LEAST_SOUND:
+        while self._has_speech(end):
             words, resume_at = self.whisper.hear(self._audio[:end], self._committed, self._prompt)
             self._commit(words)
             self._committed = []
@@ -124,7 +131,7 @@ class Transcriber(Listener):
         stamps = kept[0].stamps
         around = _samples(stamps[0] - _STAMP_ERROR), _samples(stamps[-1] + _STAMP_ERROR)
         if around[1] < len(self._audio):
-            cut = max(Loudness(self._audio).quietest(*around), 0)
+            cut = max(_quietest(self._audio, *around), 0)
             self._drop(cut)
             shifted = [
                 replace(word, stamps=tuple(max(stamp - cut / RATE, 0) for stamp in word.stamps))
@@ -144,6 +151,16 @@ class Transcriber(Listener):
     def _drop(self, samples: int) -> None:
         self._audio = self._audio[samples:]
         self._offset += samples
+        self._voice.forget(self._offset)
+
+
+def _quietest(audio: Samples, start: int, end: int) -> int:
+    """A place between two words. The voice detector does not see so short a gap."""
+    hop, valley, first = _samples(_HOP), _samples(_VALLEY), max(start, 0)
+    if len(stretch := audio[first:end]) < valley:
+        return (start + end) // 2
+    levels = sliding_window_view(stretch, valley)[::hop].std(axis=1)
+    return first + hop * int(levels.argmin()) + valley // 2
 
 
 def _samples(seconds: float) -> int:

@@ -15,8 +15,8 @@ needs_espeak = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs e
 
 
 @cache
-def spoken(text):
-    command = ["espeak-ng", "-v", "en-us", "-s", "150", "--stdout", text]
+def spoken(text, voice="en-us"):
+    command = ["espeak-ng", "-v", voice, "-s", "150", "--stdout", text]
     sound, rate = soundfile.read(BytesIO(subprocess.check_output(command)), dtype="float32")
     assert rate == RATE
     return sound
