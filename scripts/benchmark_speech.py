@@ -12,6 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jiwer
 import numpy as np
 import transformers
 
@@ -19,15 +20,6 @@ from simulmask import load_run
 from simulmask.cli.overrides import quoted
 from simulmask.config.speech import Commit, SpeechOptions
 from simulmask.media.audio import RATE, audio_blocks
-
-
-def word_error_rate(spoken: list[str], heard: list[str]) -> float:
-    row = list(range(len(heard) + 1))
-    for count, word in enumerate(spoken, start=1):
-        above, row = row, [count]
-        for place, other in enumerate(heard):
-            row.append(min(above[place] + (word != other), above[place + 1] + 1, row[-1] + 1))
-    return 100 * row[-1] / len(spoken)
 
 
 def heard_offline(name: str, processor: transformers.WhisperProcessor, audio: str) -> str:
@@ -52,7 +44,7 @@ def main() -> None:
 
     def errors(heard: str) -> str:
         texts = Path(args.transcript).read_text("utf-8"), heard
-        rate = word_error_rate(*(processor.tokenizer.normalize(one).split() for one in texts))
+        rate = 100 * jiwer.wer(*map(processor.tokenizer.normalize, texts))
         return f"word error rate {rate:.1f}"
 
     for commit in args.commit:

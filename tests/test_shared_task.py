@@ -204,6 +204,27 @@ def test_a_recogniser_of_ones_own(simulmask, heard, small):
     assert read_instances(Path("run/instances.log"))[0].transcript == "196800 English"
 
 
+@pytest.mark.parametrize(
+    ("settings", "lags"),
+    [
+        # Words settle 500, 1000, 2000 and 1000, 2000, 4000 ms into segments of 2 and 4 seconds.
+        (SCORE, {"recogniser_LongYAAL": pytest.approx((500 + 2500 / 3) / 2, abs=1)}),
+        ((*SCORE, "segment=lines"), {"recogniser_LAAL": pytest.approx((500 + 1000) / 2, abs=1)}),
+        ((), {}),
+    ],
+)
+def test_a_transcript_scores_the_recogniser(simulmask, heard, settings, lags):
+    Path("en").write_text("good day all\nHere they are!\n")
+    run = "eval", *heard, *settings, "data.audio=a.wav", "speech.step=0.5", "output_dir=run"
+    assert "16.7   % word errors" in simulmask(*run, "data.transcript=en").out
+    stored = json.loads(Path("run/scores.json").read_text())
+    for scores in stored, load_run("run").scores:
+        own = {name: scores[name] for name in scores if name.startswith("recogniser_")}
+        assert own == {"recogniser_WER": pytest.approx(100 / 6), **lags}
+    Path("en").write_text("Good day, all.\nHere we are.\n")
+    assert "the transcript" in simulmask(*run, "data.transcript=en").err
+
+
 @pytest.mark.parametrize("source", ["data.audio=.", "data.source=en"])
 def test_segment_by_segment_with_context_resumes_to_the_same_result(simulmask, heard, source):
     Path("en").write_text("Good day, all.\nHere we are.\n")

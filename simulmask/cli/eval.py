@@ -12,6 +12,7 @@ from simulmask.config.commands import EvalConfig
 from simulmask.corpora.corpus import Corpus
 from simulmask.errors import InputError
 from simulmask.files import require_writable_folder
+from simulmask.hashing import digest
 from simulmask.speech.recogniser import Recording
 from simulmask.text.languages import Language
 from simulmask.warning import warn
@@ -48,12 +49,16 @@ def run(config: EvalConfig) -> None:
         corpus = read(lambda: build.languages(config))
     setup = build.setup_as_in(config.run, config)
     inputs = build.named_files(replace(config, run=None))
-    job = Evaluation(config, corpus, setup, segmenter, policy, metrics, inputs)
+    said = data.transcripts(setup.task.source, by_line=segmenter.keeps_lines)
+    digests = (
+        {"the transcript": digest(map(str, said.segments or said.references or ()))} if said else {}
+    )
+    job = Evaluation(config, corpus, setup, segmenter, policy, metrics, inputs, digests)
     if config.data.audio:
         recogniser = build.recogniser(config, setup)
         for path in dict.fromkeys(corpus.sources):  # it may refuse one, before any model loads
             recogniser.listener(Recording(setup.task.source, path))
-        job.translate = Recordings(recogniser, segmenter, config.speech.step).translate
+        job.translate = Recordings(recogniser, segmenter, config.speech.step, said).translate
     finished = job.run(partial(build.translator, config))
     if ranks.leads:
         pair = f"{setup.task.source.code} to {setup.task.target.code}"

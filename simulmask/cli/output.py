@@ -24,6 +24,11 @@ _TOTALS = {
     "ms_per_word_p50": "ms per {unit}, median, at {streams} stream(s)",
     "ms_per_word_p95": "ms per {unit}, 95th percentile",
 }
+_RECOGNISER = {
+    "recogniser_WER": "% word errors of the recogniser",
+    "recogniser_LongYAAL": "ms of lag of the recogniser, as LongYAAL",
+    "recogniser_LAAL": "ms of lag of the recogniser, as LAAL",
+}
 
 
 def complain(message: str) -> None:
@@ -56,6 +61,9 @@ def print_scores(scores: "Scores") -> None:
         if total := scores.totals[key]:
             text = label.format(unit=unit, streams=scores.totals["streams"])
             print(f"  {round(total, 1):>15,}   {text}")
+    for key, label in _RECOGNISER.items():
+        if (total := scores.totals.get(key)) is not None:
+            print(f"  {total:>15,.1f}   {label}")
     for name, acts in scores.protections.items():
         if acts:
             print(f"  {acts:>15,}   times the protection '{name}' acted")

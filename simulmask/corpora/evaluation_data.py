@@ -17,6 +17,7 @@ from simulmask.corpora.spoken import (
 from simulmask.declaring import OneOrMore, setting
 from simulmask.errors import InputError
 from simulmask.media.subtitles.reading import is_subtitle_file
+from simulmask.text.languages import Language
 from simulmask.warning import Doubt
 
 
@@ -25,12 +26,15 @@ class EvaluationData(DataOptions):
     docids: str | None = setting(None, "a line per sentence, which names its document")
     segments: str | None = setting(None, "MuST-C's YAML: when each line was spoken, and where")
     audio: OneOrMore = setting(None, "recordings, a folder, or a list in a file")
+    transcript: str | None = setting(None, "what is said in them, laid out as a reference is")
 
     def __post_init__(self) -> None:
         if self.audio and (self.is_given or self.timestamps):
             raise InputError("data.audio takes the place of data.source, and needs no timestamps")
         if self.segments and (self.timestamps or self.docids or self._is_subtitles):
             raise InputError("data.segments takes the place of timestamps, docids and subtitles")
+        if self.transcript and not self.audio:
+            raise InputError("data.transcript needs a data.audio")
         super().__post_init__()
 
     @property
@@ -80,6 +84,16 @@ class EvaluationData(DataOptions):
         if references:
             corpus = with_loose_references(corpus, references, self.docids, target)
         return corpus.head(self.limit, self.start)
+
+    def transcripts(self, language: Language, *, by_line: bool) -> Corpus | None:
+        """The same recordings, with what is said in them as their references."""
+        if not self.transcript:
+            return None
+        said = replace(self, reference=self.transcript)
+        corpus = (said.sentences if by_line else said.documents)(lambda: (language, language))
+        if not any(corpus.references or ()):
+            raise InputError(f"{self.transcript} holds no text")
+        return corpus
 
     def _recordings(self, times: SegmentTimes | None) -> Corpus:
         names = listed(self.audio)

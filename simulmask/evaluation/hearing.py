@@ -14,11 +14,14 @@ class Hearing:
 
     def __init__(self, listener: Listener, talk: Talk) -> None:
         self.captions = Captions(talk.setup.task.target.unit)
+        self.words: list[str] = []  # those that the latest block settled
         self._listener, self._talk = listener, talk
 
     def hear(self, block: Samples | None) -> Iterator[Event]:
         """All that follows from more sound. None ends the recording."""
-        for word in self._listener.close() if block is None else self._listener.feed(block):
+        settled = self._listener.close() if block is None else self._listener.feed(block)
+        self.words = [word.text for word in settled]
+        for word in settled:
             self._talk.feed(*word)
         if block is None:
             self._talk.end_sentence()

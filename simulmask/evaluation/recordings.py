@@ -10,14 +10,14 @@ from simulmask.errors import InputError
 from simulmask.evaluation.corpus import as_instance, lines_to_translate
 from simulmask.evaluation.hearing import Hearing
 from simulmask.media.audio import RATE, Samples, audio_blocks
-from simulmask.scoring.instances import HeardSentence, Instance
+from simulmask.scoring.instances import HeardSentence, Instance, Recognition
 from simulmask.speech.recogniser import Recogniser, Recording
 from simulmask.talks.documents import join_sentences
 from simulmask.talks.talk import Talk
 from simulmask.text.revisions import Revision, last_changes
 from simulmask.text.segmenter import Segmenter
 from simulmask.text.timed import Moment
-from simulmask.text.units import unit_chunks
+from simulmask.text.units import Unit, unit_chunks
 from simulmask.translator import Translator
 
 
@@ -26,6 +26,7 @@ class Recordings:
     recogniser: Recogniser
     segmenter: Segmenter
     step: float  # seconds of sound at a time
+    said: Corpus | None = None  # its references are the true transcripts
 
     def translate(
         self, translator: Translator, corpus: Corpus, indices: Iterable[int], ranks: int
@@ -69,6 +70,20 @@ class Recordings:
             delays=[delay for delay, _ in times],
             elapsed=[elapsed for _, elapsed in times],
             revisions=playback.revisions,
+            recognition=self._recognition(playback.words, index, task.source.unit),
+        )
+
+    def _recognition(
+        self, words: list[tuple[str, float]], index: int, unit: Unit
+    ) -> Recognition | None:
+        if not (self.said and self.said.references):
+            return None
+        texts = [text for text, _ in words]
+        return Recognition(
+            heard="".join(texts).strip(),
+            delays=[words[last][1] for _, last in unit_chunks(texts, unit)],
+            said=self.said.references[index],
+            segments=self.said.segments[index] if self.said.segments else None,
         )
 
 
@@ -86,6 +101,7 @@ class _Playback:
         self.sentences: list[Finished] = []
         self.times: list[tuple[float, float]] = []  # per chunk: the sound heard, and the clock
         self.revisions: list[Revision] = []
+        self.words: list[tuple[str, float]] = []  # the recogniser's, with the sound heard
         self.heard = self._clock = 0.0
         self._hearing = hearing
 
@@ -108,6 +124,7 @@ class _Playback:
                 self.times.append((self.heard, round(start + 1000 * perf_counter(), 2)))
             elif isinstance(event, Finished):
                 self.sentences.append(event)
+        self.words += ((word, self.heard) for word in self._hearing.words)
         self._clock = start + 1000 * perf_counter()
         if revision := self._hearing.captions.refresh(self.heard, round(self._clock, 2)):
             self.revisions.append(revision)

@@ -28,6 +28,7 @@ _TAKEN = re.compile(
             r"(empty|capped|failed)_outputs|unwritable_tokens|\w+ed_tokens_per_sentence",
             *("flags", *(flag.total for flag in Flag)),
             r"words_per_second|ms_per_word_p\d+|latency|timing|segments|decoding",
+            "recogniser_(WER|LongYAAL|LAAL)",
         ]
     ),
     re.IGNORECASE,

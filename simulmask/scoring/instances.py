@@ -24,6 +24,15 @@ class HeardSentence(TypedDict):
     written: int
 
 
+class Recognition(TypedDict):
+    """What a recogniser gave, beside the true transcript."""
+
+    heard: str
+    delays: list[float]  # per unit of that: the milliseconds of sound after which it was settled
+    said: str
+    segments: list[Segment] | None  # the lines of that, if it is a whole document
+
+
 @dataclass(frozen=True)
 class Instance:
     index: int
@@ -50,6 +59,7 @@ class Instance:
     transcript: str | None = None  # of a recording
     # Per sentence that was heard in it: its words, when each ended, and the words written for it.
     heard: list[HeardSentence] | None = None
+    recognition: Recognition | None = None  # if what was said is known
     elapsed: list[float] | None = field(default=None, compare=False)  # its delays, with computing
     source_ms: list[float] | None = None  # when each source word arrived, if that was given
     # The sentence's computing time so far, at each read and at each word written.

@@ -16,6 +16,7 @@ from simulmask.scoring.instances import Instance
 from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS, Timeline
 from simulmask.scoring.metrics import Metric, Output, name_of
 from simulmask.scoring.quality import QUALITY_METRICS, Quality
+from simulmask.scoring.recognition import recogniser_totals
 from simulmask.scoring.resegmentation import Document, cut_documents
 from simulmask.scoring.statistics import RESAMPLES, SEED, Statistic
 from simulmask.scoring.timing import TIMED_METRICS, arrival_times, timed_traces, word_times
@@ -177,6 +178,7 @@ def score(
         scores.flags += flag_lines(document.lines, own_source, own_target, is_speech=is_speech)
     scores.totals = _totals(instances, scores.lines)
     scores.totals |= {flag.total: sum(flag in own for own in scores.flags) for flag in Flag}
+    scores.totals |= recogniser_totals(instances, source, cutter(resegment))
     if is_protected:
         acts = sum((Counter(line.protections) for line in instances), Counter[str]())
         scores.protections = dict.fromkeys(map(str, Protection), 0) | acts
