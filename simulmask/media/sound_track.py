@@ -72,7 +72,8 @@ class SoundTrack:
                 frames = round(rate * (gap if gap < 2 else 1))
                 yield (piece := Piece(now, rate, np.zeros((frames, channels), np.float32)))
                 now = piece.end
-            yield (piece := Piece(now, rate, frame.to_ndarray().reshape(-1, channels)))
+            samples = np.asarray(frame.to_ndarray(), np.float32).reshape(-1, channels)
+            yield (piece := Piece(now, rate, samples))
             now = piece.end
 
     def _frames(self) -> Iterator["AudioFrame"]:

@@ -83,7 +83,7 @@ def _mean(runs: Sequence[Run], fixed: dict[str, Any]) -> Run:
 
 
 def _mean_total(name: str, every: Sequence[Scores]) -> float | None:
-    values = [value for member in every if (value := member.totals[name]) is not None]
+    values = [value for member in every if (value := member.totals.get(name)) is not None]
     return (values[0] if len(set(values)) == 1 else fmean(values)) if values else None
 
 
