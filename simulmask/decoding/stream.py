@@ -197,8 +197,8 @@ class Stream:
     @property
     def _progress(self) -> Progress:
         """Of the sentence, and so all of the source that the policy gets."""
-        counts = len(self._words), len(self._supposer.path)
-        return Progress(*counts, self._words, self._trunk.written.lstrip(), *self._about)
+        words, chunks, target = self._words, len(self._supposer.path), self._trunk.written.lstrip()
+        return Progress(len(words), chunks, words, target, *self._about)
 
     @property
     def _tokens_left(self) -> float:
