@@ -129,6 +129,7 @@ def test_a_line_with_nothing_to_translate_is_copied(t5, line):
     [
         "The children don't want to leave the garden before dinner.",
         "On Monday the BBC and NASA showed the film in London, and the US paid for it.",
+        "If a man is late, he waits for the 10th train.",
         "I think that John's car is in the street and that he will come back soon with his dog.",
         "Help!",
     ],

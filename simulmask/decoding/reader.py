@@ -1,6 +1,7 @@
 """A line's words, as the model is to get them: sentence by sentence, and in ordinary case."""
 
 from collections import Counter, deque
+from functools import partial
 
 from simulmask.models.setup import Setup
 from simulmask.text.capitals import Capitals
@@ -59,9 +60,9 @@ class ProtectingReader(Reader):
 
     def __init__(self, source: Source, setup: Setup, *, reads_all_first: bool) -> None:
         super().__init__(source, reads_all_first=reads_all_first)
-        self._vocabulary = setup.vocabulary
+        self._new_capitals = partial(Capitals, setup.vocabulary, setup.task.source)
         self._sentences = SentenceFinder(setup.task.source, finds_clauses=True)
-        self._capitals = Capitals(self._vocabulary)
+        self._capitals = self._new_capitals()
         self._last_end: End | None = None  # until a word follows it
 
     def _settled(self, word: str | None) -> list[Item]:
@@ -70,7 +71,7 @@ class ProtectingReader(Reader):
             if isinstance(item, End):
                 items += *self._capitals.flush(), item
                 self.acts[Protection.CAPITALS] += self._capitals.has_acted
-                self._capitals, self._last_end = Capitals(self._vocabulary), item
+                self._capitals, self._last_end = self._new_capitals(), item
                 continue
             if end := self._last_end:
                 self.acts[Protection.CLAUSES if end.is_guessed else Protection.SENTENCES] += 1

@@ -6,9 +6,12 @@ among equals the earliest. So it tells `THE` from `NASA` and `MONDAY`, in any la
 
 import regex
 
+from simulmask.text.languages import Language
 from simulmask.text.vocabulary import Vocabulary
 
 _LETTERS = regex.compile(r"(?<![\w.])\p{Lu}[\p{Lu}\p{M}]*(?:['’]\p{Lu}+)?(?!\w|\.\p{L})")
+_AFTER_A_NUMBER = regex.compile(r"(?<=\d)(?:ST|ND|RD|TH|S)\b")
+_LONGEST_ACRONYM = 4  # letters, unless it is known well enough to be one token
 _SHOUTED = 3  # among words in lower case, so many in a row are no acronyms
 _NAMES_AFTER_THE = frozenset({"US", "UN", "WHO"})
 
@@ -16,9 +19,9 @@ _NAMES_AFTER_THE = frozenset({"US", "UN", "WHO"})
 class Capitals:
     """For one sentence. Its first word may be an acronym, so that waits for the next."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, language: Language) -> None:
         self.has_acted = False
-        self._vocabulary = vocabulary
+        self._vocabulary, self._language = vocabulary, language
         self._held: list[str] = []
         self._last = ""  # the latest word with letters
         self._run = 0  # words in capitals, up to that
@@ -56,15 +59,23 @@ class Capitals:
             if text in _NAMES_AFTER_THE and self._last.strip() == "THE":
                 return text
             stem, mark, ending = regex.split("(['’]|$)", text, maxsplit=1)
-            form = min((stem.lower(), stem.capitalize(), stem), key=self._rarity)
-            if mark and len(ending) > 2:  # L'ÉCOLE, O'BRIEN
-                ending = min((ending.lower(), ending.capitalize()), key=self._rarity)
-            form += mark + (ending if len(ending) > 2 else ending.lower())
+            is_a_word = len(ending) > 2  # as in L'ÉCOLE or O'BRIEN, but not in WE'LL
+            form = self._usual(stem) + mark + (self._usual(ending) if is_a_word else ending.lower())
             is_first = not (self._last or any(map(str.isalpha, word[: match.start()])))
             return form[0].upper() + form[1:] if is_first else form
 
-        return str(_LETTERS.sub(usual, word))
+        return str(_AFTER_A_NUMBER.sub(lambda match: match[0].lower(), _LETTERS.sub(usual, word)))
 
-    def _rarity(self, spelling: str) -> tuple[int, int]:
+    def _usual(self, capitals: str) -> str:
+        if capitals == "I" and self._language.base_code == "en":
+            return capitals
+        forms = capitals.lower(), capitals.capitalize(), capitals
+        ids = {form: self._lettered_ids(form) for form in forms}
+        if len(capitals) > _LONGEST_ACRONYM and len(ids[capitals]) > 1:
+            del ids[capitals]
+        return min(ids, key=lambda form: (len(ids[form]), sum(ids[form])))
+
+    def _lettered_ids(self, spelling: str) -> list[int]:
+        """A space may be a token of its own, also before the commonest words."""
         ids = self._vocabulary.encode_word(f" {spelling}")
-        return len(ids), sum(ids)
+        return [token for token in ids if self._vocabulary.decode([token]).strip()]
