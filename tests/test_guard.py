@@ -140,8 +140,9 @@ def test_a_loop_is_what_the_source_does_not_repeat(source, target, is_loop):
     assert has_loop(source, target) == is_loop
 
 
-def test_a_word_with_a_hole_that_nothing_fills_is_chosen_again(t5_words):
-    result = scripted(t5_words, "It is a fish.", "un Xqãzk ici", "un poisson ici")
+@pytest.mark.parametrize("holes", ["un Xqãzk ici", "un ¤ ¤ ¤ ici"])
+def test_a_word_with_a_hole_that_nothing_fills_is_chosen_again(t5_words, holes):
+    result = scripted(t5_words, "It is a fish.", holes, "un poisson ici")
     assert (result.text, result.protections) == ("un poisson ici", {"spelling": 1})
     assert result.unwritable_tokens == 0
 
@@ -162,6 +163,8 @@ def test_a_word_with_a_hole_that_nothing_fills_is_chosen_again(t5_words):
         ("One 🙂 two three 🙂", "un deux trois", "un 🙂 deux trois 🙂"),
         ("Good job👍 my friend", "bon travail mon ami", "bon travail 👍 mon ami"),
         ("It is 68℉.", "il fait 68 °F", "il fait 68 °F"),
+        ("We try.", "nous ¤ essayons", "nous essayons"),
+        ("Thanks.", "¤ Merci", "Merci"),
         ("¿Really?", "vraiment", "vraiment"),
     ],
 )

@@ -14,6 +14,7 @@ from simulmask.text.units import Unit, count_units, units_per_word
 from simulmask.text.vocabulary import HOLE
 
 _WORD_WITH_HOLE = regex.compile(rf"[\p{{L}}\p{{M}}]*{HOLE}[\p{{L}}\p{{M}}{HOLE}]*")
+_AT_A_START = regex.compile(r"(^|[.!?«“\"(])\s*$")  # of a sentence, where `À` may stand
 
 
 class Verdict(NamedTuple):
@@ -40,11 +41,12 @@ class Guard:
         text = self._carrier.restored(chunk, words, target)
         acts = {Protection.CHARACTERS} if text != chunk else set()
         while word := _WORD_WITH_HOLE.search(text):
-            before = target + text[: word.start()]
-            if not (filled := self._filled(word[0], words, before)).text:
-                return filled
-            text = text[: word.start()] + filled.text + text[word.end() :]
-            acts.update(filled.acts)
+            before, after = text[: word.start()], text[word.end() :]
+            filled, act = self._filled(word[0], words, target + before, after)
+            if filled is None:
+                return Verdict(None, (act,))
+            text = before + filled + after if filled else before + after.lstrip()
+            acts.add(act)
         is_echo, loop_start = ending("".join(words), target + text)
         if loop_start is not None:
             return Verdict(None, (Protection.LOOPS,), loop_start=loop_start)
@@ -66,13 +68,19 @@ class Guard:
             return ["".join(words).strip()]
         return self._carrier.owed(words, target)
 
-    def _filled(self, word: str, words: Sequence[str], target: str) -> Verdict:
-        if copied := self._carrier.copied(word, words, target, loosely=False):
-            return Verdict(copied, (Protection.CHARACTERS,))
-        if spelt := completed(word, self._target, self._vocabulary):
-            return Verdict(spelt, (Protection.SPELLING,))
-        copied = self._carrier.copied(word, words, target, loosely=True)
-        return Verdict(copied, (Protection.CHARACTERS if copied else Protection.SPELLING,))
+    def _filled(
+        self, word: str, words: Sequence[str], before: str, after: str
+    ) -> tuple[str | None, Protection]:
+        """A hole that stands alone before a word, and for nothing, is left out."""
+        if copied := self._carrier.copied(word, words, before, loosely=False):
+            return copied, Protection.CHARACTERS
+        may_be_a_word = word != HOLE or (_AT_A_START.search(before) and after[:2].islower())
+        if may_be_a_word and (spelt := completed(word, self._target, self._vocabulary)):
+            return spelt, Protection.SPELLING
+        if copied := self._carrier.copied(word, words, before, loosely=True):
+            return copied, Protection.CHARACTERS
+        is_stray = word == HOLE and after[:1].isspace() and HOLE not in after[:2]
+        return "" if is_stray else None, Protection.SPELLING
 
     def _source_words_for(self, target: str, words: Sequence[str]) -> float:
         """About how far into the source a target has come."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from simulmask.declaring import check
 from simulmask.text.units import Unit
-from simulmask.text.vocabulary import PARTIAL_CHARACTER, Vocabulary
+from simulmask.text.vocabulary import HOLE, PARTIAL_CHARACTER, Vocabulary
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,7 +22,8 @@ class Stop(NamedTuple):
 
 
 def has_text(decoded: str) -> bool:
-    return bool(decoded.replace(PARTIAL_CHARACTER, "").strip())
+    """A hole alone is none: the word after it tells what it is."""
+    return decoded.replace(PARTIAL_CHARACTER, "").strip() not in ("", HOLE)
 
 
 class StopTokenCriteria:
