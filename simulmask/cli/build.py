@@ -23,6 +23,7 @@ from simulmask.runs.folder import RunFolder
 from simulmask.runs.own_metrics import check_names
 from simulmask.scoring.metrics import Metric, as_metrics
 from simulmask.speech.recogniser import Recogniser
+from simulmask.speech.stepping import SteppedRecogniser
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
 from simulmask.text.segmenter import Auto, Lines, Segmenter
@@ -97,15 +98,19 @@ def segmenter(config: DecodingConfig, *, is_timed: bool = False) -> Segmenter:
 
 
 def recogniser(config: DecodingConfig, setup: "Setup") -> Recogniser:
-    if config.recogniser is not None:
-        if replace(config.speech, step=SpeechOptions.step) != SpeechOptions():
-            warn("of the speech settings, only speech.step holds for another recogniser")
-        return component("recogniser", config.recogniser, Recogniser)
-    from simulmask.speech.streaming_whisper import StreamingWhisper
-
     task, glossary = setup.task, config.logits.glossary
-    terms = read_glossary(glossary, task.source, task.target) if glossary else []
-    return StreamingWhisper(config.speech, config.device, [term for term, _ in terms])
+    pairs = read_glossary(glossary, task.source, task.target) if glossary else []
+    terms = [term for term, _ in pairs]
+    if config.recogniser is None:
+        from simulmask.speech.streaming_whisper import StreamingWhisper
+
+        return StreamingWhisper(config.speech, config.device, terms)
+    if replace(config.speech, step=SpeechOptions.step) != SpeechOptions():
+        warn("of the speech settings, only speech.step holds for another recogniser")
+    built = component("recogniser", config.recogniser, Recogniser)
+    if isinstance(built, SteppedRecogniser):
+        return replace(built, step=config.speech.step, device=config.device, terms=terms)
+    return built
 
 
 # The last card and weights loaded, by what they were loaded from, for a sweep's settings to share.

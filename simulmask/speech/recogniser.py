@@ -1,8 +1,9 @@
 """What a speech recogniser is told, and what it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from simulmask.media.audio import Samples
 from simulmask.text.languages import Language
@@ -45,9 +46,15 @@ class Listener(ABC):
 class Recogniser(ABC):
     """The base of all speech recognisers. A subclass makes a `Listener` for each recording."""
 
+    is_batched: ClassVar[bool] = False  # if so, the server gives `feed_all` all its microphones
+
     def load(self, language: Language) -> None:  # noqa: B027
         """A chance to read weights before any clock runs. It may come twice, or never."""
 
     @abstractmethod
     def listener(self, recording: Recording) -> Listener:
         """It should be quick: `eval` first makes one for every recording, as a check."""
+
+    def feed_all(self, blocks: Sequence[tuple[Listener, Samples]]) -> list[list[TimedText]]:
+        """Give several of its listeners more sound. Returns what each one's `feed` would."""
+        return [listener.feed(samples) for listener, samples in blocks]

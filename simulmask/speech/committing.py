@@ -1,0 +1,91 @@
+"""Which words of a recogniser's changing hypothesis are final. No model is known here."""
+
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from math import inf
+from typing import NamedTuple
+
+from simulmask.text.timed import Moment, TimedText
+
+LONGEST_MARGIN = 4.0
+_DRIFT = 0.3  # seconds by which a word may move between two steps
+_LIKENESS = 0.6  # of two spellings of a word
+_WAIT_FOR_PUNCTUATION = 0.5  # seconds more, for a word that nothing follows
+
+
+class Hypothesis(NamedTuple):
+    """The latest words of a recording. The first of them may have been committed already."""
+
+    words: list[TimedText]
+    heard: float  # seconds of sound so far; infinite once it has ended
+
+
+@dataclass(frozen=True)
+class Margin:
+    """A word is sure once this many seconds of sound have followed it."""
+
+    seconds: float
+
+    def sure(self, now: Hypothesis, before: list[TimedText]) -> int:
+        """How many words are. Neither `now` nor `before`, the last step's, has committed ones."""
+        count = sum(word.moment.end <= now.heard - self.seconds for word in now.words)
+        if count and count == len(now.words) and (last := now.words[-1]).text[-1].isalnum():
+            return count - (last.moment.end > now.heard - self.seconds - _WAIT_FOR_PUNCTUATION)
+        return count
+
+
+class Agreement(Margin):
+    """It is sure sooner if the step before had it too, and it is not the last."""
+
+    def sure(self, now: Hypothesis, before: list[TimedText]) -> int:
+        count = super().sure(now, before)
+        while count < len(now.words) - 1 and _find(now.words[count], before) is not None:
+            count += 1
+        return count
+
+
+RULES = {"margin": Margin, "agreement": Agreement}
+
+
+class Committer:
+    """Gives each word of one recording once, though later steps may move or respell it."""
+
+    def __init__(self, rule: Margin) -> None:
+        self._rule = rule
+        self._last = TimedText("", Moment(-inf, -inf))  # as the model timed it
+        self._tentative: list[TimedText] = []
+        self._spoken_until = 0.0
+
+    def commit(self, hypothesis: Hypothesis) -> list[TimedText]:
+        words = self._uncommitted(hypothesis.words)
+        count = self._rule.sure(Hypothesis(words, hypothesis.heard), self._tentative)
+        self._tentative = words[count:]
+        if count:
+            self._last = words[count - 1]
+        return list(map(self._in_order, words[:count]))
+
+    def _uncommitted(self, words: list[TimedText]) -> list[TimedText]:
+        if (place := _find(self._last, words)) is not None:
+            return words[place + 1 :]
+        return [word for word in words if sum(word.moment) / 2 > self._last.moment.end]
+
+    def _in_order(self, word: TimedText) -> TimedText:
+        start = max(word.moment.start, self._spoken_until)
+        self._spoken_until = max(start, word.moment.end)
+        return TimedText(word.text, Moment(start, self._spoken_until))
+
+
+def _find(word: TimedText, words: list[TimedText]) -> int | None:
+    """The place of the nearest one that is spelt much the same, at much the same time."""
+    matches = [
+        (drift, -likeness, place)
+        for place, other in enumerate(words)
+        if (drift := abs(other.moment.start - word.moment.start)) <= _DRIFT
+        and (likeness := SequenceMatcher(None, _bare(word), _bare(other)).ratio()) >= _LIKENESS
+    ]
+    return min(matches)[-1] if matches else None
+
+
+def _bare(word: TimedText) -> str:
+    return re.sub(r"\W", "", word.text).lower()
