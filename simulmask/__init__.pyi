@@ -43,6 +43,8 @@ from .runs.run import Run
 from .scoring.metrics import Metric, Output, metric
 from .scoring.scores import Scores
 from .scoring.word_rates import AnticipationRate, HallucinationRate
+from .speech.ctc_window import CtcWindow
+from .speech.parakeet import Parakeet
 from .speech.recogniser import Listener, Recogniser, Recording
 from .speech.timed_words import TimedWords
 from .talks.talk import Talk

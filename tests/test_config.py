@@ -70,13 +70,15 @@ def test_a_users_own_fields_are_left_alone():
         Mine(k=0)
 
 
-@pytest.mark.parametrize("group", ["policy", "search", "segment", "schedule", "aligner"])
+@pytest.mark.parametrize(
+    "group", ["policy", "search", "segment", "schedule", "aligner", "recogniser"]
+)
 def test_a_yaml_has_the_defaults_of_its_class(group):
     for path in (CONFIG_DIR / group).glob("*.yaml"):
         values = yaml.safe_load(path.read_text())
         if (target := values.pop("_target_", "???")) != "???":
             declared = inspect.signature(resolve_name(target)).parameters
-            for key in values.keys() - {"language_model"}:
+            for key in values.keys() - {"language_model", "file"}:
                 default = declared[key].default
                 assert values[key] == (list(default) if type(default) is tuple else default), path
 

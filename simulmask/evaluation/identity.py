@@ -26,6 +26,7 @@ from simulmask.runs import older
 from simulmask.runs.checkpoint import read_training
 from simulmask.runs.code import code_digests
 from simulmask.runs.identity import CODE, RECORDINGS, Identity
+from simulmask.speech.pretrained import chosen_weights
 from simulmask.text.prompt import Wording
 from simulmask.text.segmenter import Segmenter
 from simulmask.translator import Translator
@@ -36,6 +37,7 @@ _RESOLVED = (
     *("segment", "speech", "recogniser", "tail"),
 )
 _WEIGHTS = "the weights"  # of a model that no files stand for
+_HEARING = "*.safetensors", "*model*.bin", "*config.json", "tokenizer.json", "vocab.*"
 
 
 def memory_digests(translator: Translator) -> dict[str, str]:
@@ -78,7 +80,10 @@ def run_identity(
         recordings = {path: file_hash(path) for path in dict.fromkeys(corpus.sources)}
         digests[RECORDINGS] = digest(recordings.values())
         corpus = replace(corpus, sources=list(map(recordings.__getitem__, corpus.sources)))
-        digests["the speech model"] = fingerprint(config["speech"]["model"])
+        if own := _own_recogniser(config):
+            digests["the speech model"] = fingerprint(os.path.expanduser(own["model"]), _HEARING)
+        else:
+            digests["the speech model"] = fingerprint(config["speech"]["model"])
     if (edition := task.edition) > 1:
         digests["the prompt"] = digest([str(edition), str(setup.layout.prompt_text)])
     if names := task.wording.field_names:
@@ -118,7 +123,17 @@ def _hearing(config: Mapping[str, Any]) -> dict[str, Any]:
         path = Path(settings[key]).expanduser()
         files = sorted(path.glob("*.txt")) if path.is_dir() else [path]
         settings[key] = digest(map(file_hash, files))
+    if own := _own_recogniser(config):
+        settings["recogniser.weights"] = chosen_weights(
+            own.get("weights", "auto"), config["device"]
+        )
     return settings
+
+
+def _own_recogniser(config: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """Its settings, if it is one of ours with weights. In a user's, `model` may mean anything."""
+    named = config["recogniser"] or {}
+    return named if "model" in named and named["_target_"].startswith("simulmask.") else None
 
 
 def training_of(name: str) -> dict[str, Any] | None:
