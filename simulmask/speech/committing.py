@@ -1,15 +1,18 @@
 """Which words of a recogniser's changing hypothesis are final. No model is known here."""
 
 import re
+from collections import deque
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from math import inf
+from itertools import takewhile
 from typing import NamedTuple
 
 from simulmask.text.timed import Moment, TimedText
 
 LONGEST_MARGIN = 4.0
-_DRIFT = 0.3  # seconds by which a word may move between two steps
+_DRIFT = 0.3  # seconds by which a word may move between two steps that agree
+_FARTHEST_DRIFT = 0.8  # a transducer gives the last words of its sound early
+_ANCHORS = 4  # committed words by which their end is found in a hypothesis
 _LIKENESS = 0.6  # of two spellings of a word
 _WAIT_FOR_PUNCTUATION = 0.5  # seconds more, for a word that nothing follows
 
@@ -40,7 +43,9 @@ class Agreement(Margin):
 
     def sure(self, now: Hypothesis, before: list[TimedText]) -> int:
         count = super().sure(now, before)
-        while count < len(now.words) - 1 and _find(now.words[count], before) is not None:
+        for word in now.words[count:-1]:
+            if not any(_is_same(word, other, _DRIFT) for other in before):
+                break
             count += 1
         return count
 
@@ -53,7 +58,7 @@ class Committer:
 
     def __init__(self, rule: Margin) -> None:
         self._rule = rule
-        self._last = TimedText("", Moment(-inf, -inf))  # as the model timed it
+        self._latest: deque[TimedText] = deque(maxlen=_ANCHORS)  # as the model timed them
         self._tentative: list[TimedText] = []
         self._spoken_until = 0.0
 
@@ -61,14 +66,21 @@ class Committer:
         words = self._uncommitted(hypothesis.words)
         count = self._rule.sure(Hypothesis(words, hypothesis.heard), self._tentative)
         self._tentative = words[count:]
-        if count:
-            self._last = words[count - 1]
+        self._latest += words[:count]
         return list(map(self._in_order, words[:count]))
 
     def _uncommitted(self, words: list[TimedText]) -> list[TimedText]:
-        if (place := _find(self._last, words)) is not None:
-            return words[place + 1 :]
-        return [word for word in words if sum(word.moment) / 2 > self._last.moment.end]
+        """Those after the longest match with the last committed ones, or else after their time."""
+        if not self._latest:
+            return words
+        last, matches = self._latest[-1].moment, []
+        for place, word in enumerate(words):
+            pairs = zip(reversed(self._latest), words[place::-1], strict=False)
+            if same := list(takewhile(lambda pair: _is_same(*pair, _FARTHEST_DRIFT), pairs)):
+                matches.append((-len(same), abs(word.moment.start - last.start), place))
+        if matches:
+            return words[min(matches)[-1] + 1 :]
+        return [word for word in words if sum(word.moment) / 2 > last.end]
 
     def _in_order(self, word: TimedText) -> TimedText:
         start = max(word.moment.start, self._spoken_until)
@@ -76,15 +88,11 @@ class Committer:
         return TimedText(word.text, Moment(start, self._spoken_until))
 
 
-def _find(word: TimedText, words: list[TimedText]) -> int | None:
-    """The place of the nearest one that is spelt much the same, at much the same time."""
-    matches = [
-        (drift, -likeness, place)
-        for place, other in enumerate(words)
-        if (drift := abs(other.moment.start - word.moment.start)) <= _DRIFT
-        and (likeness := SequenceMatcher(None, _bare(word), _bare(other)).ratio()) >= _LIKENESS
-    ]
-    return min(matches)[-1] if matches else None
+def _is_same(word: TimedText, other: TimedText, drift: float) -> bool:
+    """Spelt much the same, at much the same time."""
+    if abs(other.moment.start - word.moment.start) > drift:
+        return False
+    return SequenceMatcher(None, _bare(word), _bare(other)).ratio() >= _LIKENESS
 
 
 def _bare(word: TimedText) -> str:

@@ -14,7 +14,7 @@ from simulmask.speech.spelling import Token
 from simulmask.speech.terms import Begun, TermBias
 
 _SENTENCE_ENDS = ".", "?", "!"
-_PAUSE = 4  # frames
+_PAUSE = 1  # in frames without a token
 
 
 def ctc_tokens(ids: Sequence[int], texts: Sequence[str], first: int = 0) -> list[Token]:
