@@ -15,6 +15,7 @@ from simulmask.decoding.logits.controls import Controls, Pipeline
 from simulmask.decoding.settings import Settings
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup
+from simulmask.text.sentence_ends import sentence_starters
 from simulmask.text.stop_criteria import StopTokenCriteria
 
 _REMEMBERED = 64  # kinds of settings
@@ -32,7 +33,9 @@ class OutputRules:
         except InputError as error:
             raise InputError(f"stop_tokens: {error}") from None
         self.guard = Guard(setup) if settings.protect else None
-        vocabulary = vocabulary.showing_holes if self.guard else vocabulary
+        if self.guard:
+            vocabulary = vocabulary.showing_holes
+            sentence_starters(setup.task.source)  # loads the word lists, or a first word would wait
         unit, logits = setup.task.target.unit, settings.logits or Logits()
         self.criteria = StopTokenCriteria(
             settings.max_chunk_tokens, vocabulary, unit=unit, stop=setup.layout.prompt_text.stop
