@@ -192,7 +192,7 @@ def test_a_drafts_probability_is_the_models_own(search, controls):
 
     model = tiny("llama").wordy
     options = {"search": search, "logits": Logits(**controls), "max_chunk_tokens": 1}
-    translator = model.translator(cache="recompute", policy=Watching(), **options)
+    translator = model.translator(cache="recompute", policy=Watching(min_lag=1), **options)
     translator.translate(ENGLISH[:1])
     words = oracles.word_ids(translator, ENGLISH[0])[:1]
     stock = oracles.fresh_pass(model.stock, translator.setup.layout.prompt, words, []).softmax(-1)

@@ -247,7 +247,8 @@ def test_a_loss_a_schedule_a_method_and_a_processor_by_their_targets(
     assert doubled == pytest.approx(2 * plain, rel=1e-3)
     token = tiny("llama").tokenizer.convert_tokens_to_ids("e")
     processor = f"logits.processors=[{{_target_:my_training.no_e,token:{token}}}]"
-    assert simulmask("translate", *small, processor, stdin=b"Hi\n").out.strip() == "e" * 16
+    outcome = simulmask("translate", *small, processor, "protect=false", stdin=b"Hi\n")
+    assert outcome.out.strip() == "e" * 16
 
 
 class Falling(Schedule):
