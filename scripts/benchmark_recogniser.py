@@ -11,10 +11,10 @@ from pathlib import Path
 from time import process_time
 from typing import Any
 
+import jiwer
 import numpy as np
 import torch
 import transformers
-from benchmark_speech import word_error_rate
 from transformers.models.whisper.english_normalizer import (
     BasicTextNormalizer,
     EnglishTextNormalizer,
@@ -83,7 +83,7 @@ def main() -> None:
             texts, figures = offline(recogniser, sounds)
         else:
             texts, figures = live(recogniser, sounds, args.language)
-        errors = word_error_rate(spoken, normal(" ".join(texts)).split())
+        errors = 100 * jiwer.wer(" ".join(spoken), normal(" ".join(texts)))
         summary = f"{row or 'default'}: {errors:.1f}% errors in {len(spoken)} words, {figures}"
         print(summary, *texts * args.show, sep="\n", flush=True)
 
