@@ -5,4 +5,4 @@ defaults:
   - search: greedy
   - _self_
   - segment: null  # lines | auto; null: lines for text, auto for subtitles, speech and the server
-  - recogniser: null  # timed_words | custom; null: Whisper, by the speech settings
+  - recogniser: null  # parakeet | ctc | timed_words | custom; null: see speech.model

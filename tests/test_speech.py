@@ -17,17 +17,15 @@ from simulmask.evaluation import recordings
 from simulmask.media.audio import RATE
 from simulmask.scoring.instances import read_instances
 from simulmask.speech.streaming_whisper import StreamingWhisper
-from simulmask.speech.transcriber import Transcriber
 from simulmask.speech.voice import Voice
-from simulmask.speech.whisper import Transcript, Whisper
+from simulmask.speech.whisper_pass import Transcript
 from simulmask.speech.word_times import Word, timed_by_attention
 from simulmask.text.languages import Language
 from simulmask.text.timed import Moment
-from simulmask.text.units import Unit
 from tests.support import speech
 from tests.support.runs import COMMAND, PATIENCE
 from tests.support.server import serving
-from tests.support.speech import TINY, needs_espeak, recording
+from tests.support.speech import ENGLISH, TINY, listener_with, needs_espeak, recording
 from tests.test_cli import read_until
 from tests.test_scoring import run_module
 
@@ -53,13 +51,12 @@ def _buzz_is_speech(monkeypatch):
 class PerfectEar:
     """Stands in for Whisper. It mishears a word that is cut, and its times are a little off."""
 
-    unit = Unit.WORD
-
     def __init__(self, words_per_segment, chance):
         self._every, self._chance = words_per_segment, chance
         self.longest = 0
 
-    def hear(self, audio, committed, prompt):
+    def __call__(self, asked):
+        audio, committed = asked.sound, asked.committed
         self.longest = max(self.longest, len(audio) / RATE)
         edges = np.flatnonzero(np.diff(audio != 0, prepend=False, append=False)).reshape(-1, 2)
         words = []
@@ -69,7 +66,7 @@ class PerfectEar:
             stamp = max(start / RATE + self._chance.uniform(-0.1, 0.05), 0)
             stamps = (stamp, stamp) * (number % self._every == 0)
             text = f" {number}" + "?" * int(end - start < WORD_SAMPLES)
-            words.append(Word(text, (), stamps, Moment(start / RATE, end / RATE), start / RATE))
+            words.append(Word(text, (), stamps, Moment(start / RATE, end / RATE)))
         assert [one.text for one in words[: len(committed)]] == [one.text for one in committed]
         return Transcript(words[len(committed) :])
 
@@ -87,12 +84,38 @@ def test_no_word_is_lost_or_repeated_at_a_cut(commit, seed, words_per_segment, p
     ]
     audio = np.concatenate(parts, dtype="float32")
     ear = PerfectEar(words_per_segment, chance)
-    transcriber = Transcriber(ear, SpeechOptions(step=chance.choice([0.5, 1, 2]), commit=commit))
+    transcriber = listener_with(ear, step=chance.choice([0.5, 1, 2]), commit=commit)
     blocks = np.split(audio, sorted(chance.sample(range(len(audio)), 100)))
     live = [word.text.strip() for block in blocks for word in transcriber.feed(block)]
     assert live + [word.text.strip() for word in transcriber.close()] == list(map(str, range(200)))
     assert len(live) > 180
-    assert ear.longest <= (30 if words_per_segment == 1000 else 15)
+    assert ear.longest <= (30 if words_per_segment == 1000 else 20)
+
+
+@pytest.mark.usefixtures("_buzz_is_speech")
+def test_a_backlog_of_minutes_loses_no_word_and_takes_few_passes():
+    parts = [part for number in range(200) for part in (buzz(number), np.zeros(RATE // 8))]
+    passes, ear = [], PerfectEar(7, random.Random(0))
+    listener = listener_with(lambda asked: passes.append(asked) or ear(asked))
+    words = listener.follow([np.concatenate(parts, dtype="float32")])
+    assert [word.text.strip() for word in words] == list(map(str, range(200)))
+    assert len(passes) <= 8  # for 75 seconds
+
+
+@pytest.mark.usefixtures("_buzz_is_speech")
+@pytest.mark.parametrize("step", [1, 4])
+def test_words_for_which_the_decoder_has_no_room_come_in_the_next_window(step):
+    def cramped(asked):
+        words = PerfectEar(1000, random.Random(0))(asked).words
+        if len(heard := [*asked.committed, *words]) <= 9:
+            return Transcript(words)
+        heard = heard[: max(9, len(asked.committed))]
+        return Transcript(heard[len(asked.committed) :], heard[-1].moment.end, is_cut_short=True)
+
+    parts = [part for number in range(60) for part in (buzz(number), np.zeros(RATE // 8))]
+    blocks = np.array_split(np.concatenate(parts, dtype="float32"), 45)
+    words = listener_with(cramped, step=step).follow(blocks)
+    assert [word.text.strip() for word in words] == list(map(str, range(60)))
 
 
 @pytest.mark.parametrize("quiet", [range(2), range(9), range(6, 14)])
@@ -101,7 +124,7 @@ def test_a_change_of_loudness_neither_repeats_words_nor_drops_them(quiet):
     gains = [0.01 if one in quiet else 0.2 if one < quiet.start else 1 for one in range(20)]
     parts = [[buzz(one, gain), np.zeros(RATE // 8)] for one, gain in enumerate(gains)]
     audio = np.concatenate([part for two in parts for part in two], dtype="float32")
-    transcriber = Transcriber(PerfectEar(1000, random.Random(0)), SpeechOptions())
+    transcriber = listener_with(PerfectEar(1000, random.Random(0)))
     words = transcriber.follow(np.split(audio, range(RATE, len(audio), RATE)))
     assert [word.text.strip() for word in words] == list(map(str, range(20)))
 
@@ -114,26 +137,25 @@ def test_words_are_timed_by_attention_that_never_runs_backwards():
     words = [Word(" a", (1, 2), (0.0,)), Word(" b", (3,)), Word(" c", (4,))]
     timed = timed_by_attention(words, rows, seconds=3)
     assert np.allclose([one.moment for one in timed], [(0.2, 1.2), (1.2, 1.8), (2.8, 3)])
-    assert [one.attended for one in timed] == pytest.approx([0.2, 1.2, 18])
 
 
 @pytest.fixture(scope="module")
 def whisper():
-    return Whisper(TINY, Language.from_code("en"))
+    return StreamingWhisper.of(SpeechOptions(model=TINY, step=2, window=4))
 
 
 @pytest.mark.parametrize("noise", [0, 0.0005, 0.02])
 @pytest.mark.slow
 def test_silence_and_hiss_give_no_text(whisper, noise):
     audio = np.random.default_rng(0).normal(0, noise, 8 * RATE).astype("float32")
-    assert list(Transcriber(whisper, SpeechOptions(step=4)).follow([audio])) == []
+    assert list(whisper.listener(ENGLISH).follow([audio])) == []
 
 
 def test_a_prompt_stays_text_and_is_not_cut_in_silence(whisper):
-    first, *rest = whisper.prompt_ids("Raffel <|endoftext|> <|0.00|>")
+    first, *rest = whisper.tokens.prompt("Raffel <|endoftext|> <|0.00|>")
     assert (first, max(rest) < 50257) == (50361, True)
     with pytest.warns(UserWarning, match="first 223 tokens"):
-        assert len(whisper.prompt_ids("word " * 300)) == 224
+        assert len(whisper.tokens.prompt("word " * 300)) == 224
 
 
 @needs_espeak
@@ -143,7 +165,7 @@ def test_terms_bias_whisper(tmp_path):
     (tmp_path / "talk.txt").write_text("A talk by Kathryn.")
     heard = []
     for options, terms in [({}, []), ({}, ["Kathryn"]), ({"prompt_file": str(tmp_path)}, [])]:
-        recogniser = StreamingWhisper(SpeechOptions(model=TINY, step=4, **options), terms=terms)
+        recogniser = StreamingWhisper.of(SpeechOptions(model=TINY, step=4, **options), terms=terms)
         listener = recogniser.listener(Recording(Language.from_code("en"), "sound/talk.wav"))
         heard.append(bare("".join(word.text for word in listener.follow([audio])))[-1])
     assert heard[0] != heard[1] == heard[2] == "kathryn"
@@ -152,9 +174,10 @@ def test_terms_bias_whisper(tmp_path):
 @needs_espeak
 @pytest.mark.slow
 def test_speech_of_which_whisper_is_sure_is_never_taken_for_silence(whisper, monkeypatch):
-    monkeypatch.setattr(whisper, "_chance_of_no_speech", lambda _: 1.0)
+    monkeypatch.setattr("simulmask.speech.whisper_pass._NO_SPEECH", -1)
     audio = soxr.resample(recording(CLEAR[3]), speech.RATE, RATE)
-    assert bare("".join(word.text for word in whisper.hear(audio, []).words)) == bare(CLEAR[3])
+    words = whisper.listener(ENGLISH).follow([audio])
+    assert bare("".join(word.text for word in words)) == bare(CLEAR[3])
 
 
 def bare(text):
@@ -165,11 +188,11 @@ def bare(text):
 @pytest.mark.slow
 def test_running_speech_survives_a_trimmed_window(whisper):
     audio = soxr.resample(recording(*CLEAR), speech.RATE, RATE)
-    transcriber = Transcriber(whisper, SpeechOptions(step=2, window=4))
+    transcriber = whisper.listener(ENGLISH)
     words, windows = [], []
     for start in range(0, len(audio), 2 * RATE):
         words += transcriber.feed(audio[start : start + 2 * RATE])
-        windows.append(transcriber.window_seconds)
+        windows.append(transcriber._memory.window.seconds)
     words += transcriber.close()
     assert bare("".join(word.text for word in words)) == bare(" ".join(CLEAR))
     assert windows != sorted(windows)

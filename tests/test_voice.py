@@ -9,16 +9,14 @@ import pytest
 import soundfile
 
 from simulmask import InputError
-from simulmask.config.speech import SpeechOptions
 from simulmask.media.audio import RATE, Resampler
 from simulmask.speech import spoken_language
 from simulmask.speech.spoken_language import another_spoken_language
-from simulmask.speech.transcriber import Transcriber
 from simulmask.speech.voice import Voice
-from simulmask.speech.whisper import Transcript
+from simulmask.speech.whisper_pass import Transcript
 from simulmask.text.languages import Language
 from tests.support import speech
-from tests.support.speech import TINY, needs_espeak, spoken
+from tests.support.speech import TINY, listener_with, needs_espeak, spoken
 
 pytestmark = needs_espeak
 ENGLISH = "We would like to thank everyone who took part in this project."
@@ -35,20 +33,16 @@ def chords(seconds):
     return (0.2 * tones * np.exp(-3 * (times % 1))).astype("float32")
 
 
-class Ear:
-    """Stands in for Whisper, and keeps what it is shown."""
+def shown_of(*sounds):
+    """What Whisper would be given."""
+    shown = []
 
-    def __init__(self):
-        self.shown = []
-
-    def hear(self, audio, committed, prompt):
-        self.shown.append(audio)
+    def ear(asked):
+        shown.append(asked.sound)
         return Transcript([])
 
-
-def shown_of(*sounds):
-    list(Transcriber(ear := Ear(), SpeechOptions(step=4, window=24)).follow(sounds))
-    return ear.shown
+    list(listener_with(ear, step=4, window=24).follow(sounds))
+    return shown
 
 
 @pytest.mark.parametrize("block", [333, RATE])

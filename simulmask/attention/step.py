@@ -1,6 +1,6 @@
 """A step's attention, and the function through which stock models reach it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -39,12 +39,13 @@ class StepAttention:
         tile_attention: Callable[[Tile], TileAttention],
         store: Store | None = None,
         watched_layers: Collection[int] = (),
+        watched_heads: Mapping[int, list[int]] | None = None,  # by layer, where not all count
     ) -> None:
         self.weights: dict[int, Tensor] = {}  # per watched layer: [wanted rows, keys]
         self._packing, self._tile_attention, self._store = packing, tile_attention, store
         self._placed: dict[torch.device, tuple[Packing, list[TileAttention]]] = {}
         self._calls = count()  # a layer may attend twice, or be run again
-        self._watched_layers = watched_layers
+        self._watched_layers, self._watched_heads = watched_layers, watched_heads or {}
         self._widest = packing.widest
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layer: LayerOptions) -> Tensor:
@@ -56,7 +57,8 @@ class StepAttention:
         if self._store:
             key, value = self._store(packing.blocks, next(self._calls), key, value)
         if layer.index in self._watched_layers:
-            weights = [tile.mean_weights(query, key, layer).flatten(0, 1) for tile in tiles]
+            heads = self._watched_heads.get(layer.index)
+            weights = [tile.mean_weights(query, key, layer, heads).flatten(0, 1) for tile in tiles]
             width = max(part.shape[1] for part in weights)
             cells = torch.cat([pad(part, (0, width - part.shape[1])) for part in weights])
             self.weights[layer.index] = cells[packing.cells[packing.wanted]]

@@ -128,6 +128,11 @@ class Tape(ABC):
         return len(self.word_ends) == self.context_words
 
     @property
+    def words_per_read(self) -> float:
+        """It is more than 1 where a read takes a stretch of sound."""
+        return 1
+
+    @property
     def backlog(self) -> int:
         """How many tokens the next step has to compute."""
         return len(self.ids) - self.cached
@@ -240,11 +245,8 @@ class DecoderTape(Tape):
         # character at a time. SentencePiece opens every text with a space.
         self._source += word
         source = self.vocabulary.encode(f" {self._source.lstrip()}")
-        self._new_tokens += len(source) - self._source_length
-        self.word_ends = [*self.word_ends, len(source)]
         self.encoder_ids = [*self.prompt.prefix, *source, *self.prompt.source_end]
-        self.is_encoded = False
-        self.cached = min(self.cached, self._make_way())
+        self._reread(len(source))
 
     @property
     def backlog(self) -> int:
@@ -276,6 +278,12 @@ class DecoderTape(Tape):
     def mark_cached(self) -> None:
         super().mark_cached()
         self.is_encoded = self._is_cached
+
+    def _reread(self, source_length: int) -> None:
+        self._new_tokens += source_length - self._source_length
+        self.word_ends = [*self.word_ends, source_length]
+        self.is_encoded = False
+        self.cached = min(self.cached, self._make_way())
 
     def _make_way(self) -> int:
         return len(self.ids) - self._backtrack if self._keep else 0

@@ -90,11 +90,14 @@ class TileAttention:
             )
         return output.reshape(streams, heads, queries, -1).transpose(1, 2)
 
-    def mean_weights(self, query: Tensor, key: Tensor, layer: LayerOptions) -> Tensor:
-        """Attention weights, averaged over the heads: [streams, queries, keys]."""
+    def mean_weights(
+        self, query: Tensor, key: Tensor, layer: LayerOptions, heads: list[int] | None = None
+    ) -> Tensor:
+        """Attention weights, averaged over some heads or all: [streams, queries, keys]."""
         query = _take(query, self._tile.rows)
         weights = self._weights(query, self._gather(key), layer)
-        return weights.reshape(len(query), query.shape[2], query.shape[1], -1).mean(1)
+        by_head = weights.reshape(len(query), query.shape[2], query.shape[1], -1)
+        return (by_head[:, heads] if heads else by_head).mean(1)
 
     def _gather(self, stored: Tensor) -> Tensor:
         """-> [streams, kv_heads, keys, dim], in one copy"""

@@ -8,15 +8,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import yaml
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
+from simulmask.cli.conf_folder import CONFIG_DIR
 from simulmask.config.decoding import DecodingConfig, OutputOptions
-from simulmask.config.speech import SpeechOptions
 from simulmask.config.task import ModelConfig, PresetConfig, PromptConfig, TaskConfig
 from simulmask.corpora.glossary import read_glossary
 from simulmask.corpora.options import listed
 from simulmask.errors import InputError, summary, users_traceback
+from simulmask.media.sound_blocks import NEEDS_SOUND
 from simulmask.nested import leaves
 from simulmask.policies import Policy
 from simulmask.runs.folder import RunFolder
@@ -97,20 +99,44 @@ def segmenter(config: DecodingConfig, *, is_timed: bool = False) -> Segmenter:
     return component("segment", config.segment, Segmenter)
 
 
+def with_recogniser(config: Decoding, setup: "Setup") -> Decoding:
+    """With the default named: Parakeet, unless the language or a setting calls for Whisper."""
+    from simulmask.speech.parakeet import Parakeet
+
+    if config.recogniser is not None or setup.family.hears:
+        return config
+    if config.speech.differ_beyond("step") or not Parakeet().knows(setup.task.source):
+        return replace(config, speech=replace(config.speech, model=config.speech.whisper))
+    shipped = yaml.safe_load((CONFIG_DIR / "recogniser" / "parakeet.yaml").read_bytes())
+    return replace(config, recogniser=shipped)
+
+
 def recogniser(config: DecodingConfig, setup: "Setup") -> Recogniser:
-    task, glossary = setup.task, config.logits.glossary
+    from simulmask.speech.streaming_whisper import StreamingWhisper
+
+    if setup.family.hears:
+        return _utterances(config)
+    config, task, glossary = with_recogniser(config, setup), setup.task, config.logits.glossary
     pairs = read_glossary(glossary, task.source, task.target) if glossary else []
     terms = [term for term, _ in pairs]
     if config.recogniser is None:
-        from simulmask.speech.streaming_whisper import StreamingWhisper
-
-        return StreamingWhisper(config.speech, config.device, terms)
-    if replace(config.speech, step=SpeechOptions.step) != SpeechOptions():
+        return StreamingWhisper.of(config.speech, config.device, terms)
+    if config.speech.differ_beyond("step"):
         warn("of the speech settings, only speech.step holds for another recogniser")
     built = component("recogniser", config.recogniser, Recogniser)
     if isinstance(built, SteppedRecogniser):
         return replace(built, step=config.speech.step, device=config.device, terms=terms)
     return built
+
+
+def _utterances(config: DecodingConfig) -> Recogniser:
+    from simulmask.speech.utterances import Utterances
+
+    if config.recogniser or config.segment or config.logits.glossary:
+        raise InputError("a model that hears takes no recogniser, segment or glossary")
+    if config.speech.differ_beyond("step", "pause", "window"):
+        raise InputError("a model that hears takes only speech.step, .pause and .window")
+    return Utterances(config.speech)
 
 
 # The last card and weights loaded, by what they were loaded from, for a sweep's settings to share.
@@ -172,7 +198,9 @@ def with_spoken_language(config: Decoding, name: str, recordings: Sequence[str])
     from simulmask.speech.spoken_language import another_spoken_language
 
     def find(pair: tuple[Language, Language]) -> Language | None:
-        return another_spoken_language(recordings, pair[0], config.speech.model, config.device)
+        hears = card(config.model).admission.family.hears
+        judge = config.model.path if hears else config.speech.whisper
+        return another_spoken_language(recordings, pair[0], judge, config.device)
 
     return with_source_found(config, name, find, is_speech=True)
 
@@ -210,9 +238,12 @@ def _with_line_breaks(text: str) -> str:
     return text.replace("\\n", "\n")
 
 
-def setup(config: TaskConfig, cache: str) -> "Setup":
+def setup(config: TaskConfig, cache: str, *, has_sound: bool = False) -> "Setup":
     from simulmask.models.setup import Setup
 
+    has_sound = has_sound or bool(getattr(getattr(config, "data", None), "audio", None))
+    if card(config.model).admission.family.hears and not has_sound:
+        raise InputError(NEEDS_SOUND)
     asked, preset = task(config), _preset(config.model)
     if cache == "auto":
         cache = preset.cache or cache

@@ -48,6 +48,10 @@ def run(config: EvalConfig) -> None:
     if config is not named:  # words are counted by the language
         corpus = read(lambda: build.languages(config))
     setup = build.setup_as_in(config.run, config)
+    if data.audio:
+        config = build.with_recogniser(config, setup)
+    if data.transcript and setup.family.hears:
+        raise InputError("data.transcript judges a recogniser, and a model that hears has none")
     inputs = build.named_files(replace(config, run=None))
     said = data.transcripts(setup.task.source, by_line=segmenter.keeps_lines)
     digests = (

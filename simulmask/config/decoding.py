@@ -30,5 +30,5 @@ class DecodingConfig(EngineOptions, OutputOptions, TaskConfig):
     search: Any = setting(REQUIRED)
     logits: Logits = setting(Logits)
     segment: Any = setting(None, "null: lines for text; auto for subtitles, speech and the server")
-    recogniser: Any = setting(None, "null: Whisper, by the speech settings")
+    recogniser: Any = setting(None, "null: Parakeet or Whisper; see speech.model")
     speech: SpeechOptions = setting(SpeechOptions)

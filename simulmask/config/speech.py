@@ -5,6 +5,8 @@ from enum import StrEnum
 from simulmask.declaring import Config, setting
 
 MAX_STEP = 4.0
+WHISPER = "openai/whisper-base"
+WEIGHTS = "auto", "int8", "packed", "stock"
 
 
 class Commit(StrEnum):
@@ -13,7 +15,8 @@ class Commit(StrEnum):
 
 
 class SpeechOptions(Config, prefix="speech."):
-    model: str = setting("openai/whisper-base", "a Whisper model")
+    model: str | None = setting(None, "a Whisper; null: Parakeet where it can, else whisper-base")
+    weights: str = setting("auto", "Whisper's; auto: int8 on an x86 CPU, else stock", among=WEIGHTS)
     step: float = setting(1.0, "seconds of new sound between passes", least=0.2, most=MAX_STEP)
     pause: float = setting(0.8, "a silence this long commits all before it", least=0.2)
     window: float = setting(10.0, "a longer one is trimmed at a committed word", least=0, most=24)
@@ -21,3 +24,11 @@ class SpeechOptions(Config, prefix="speech."):
     margin: float = setting(0.5, "seconds that attention must stay behind", least=0, most=MAX_STEP)
     prompt: str | None = setting(None, "text with the names and terms to expect")
     prompt_file: str | None = setting(None, "more of it; or a folder with NAME.txt per recording")
+
+    @property
+    def whisper(self) -> str:
+        return self.model or WHISPER
+
+    def differ_beyond(self, *names: str) -> bool:
+        """True if any other setting is not at its default."""
+        return self != SpeechOptions(**{name: getattr(self, name) for name in names})

@@ -323,7 +323,8 @@ class Branch:
         criteria = self.chunker.criteria
         # Blank tokens never finish a chunk, so they count by the chunkful.
         spent = self._chunks_written + len(self.draft) + len(self._open) // criteria.max_new_tokens
-        allowed = SPARE_CHUNKS + CHUNKS_PER_WORD[criteria.unit] * self.words_read
+        words = self.words_read * self.tape.words_per_read
+        allowed = SPARE_CHUNKS + CHUNKS_PER_WORD[criteria.unit] * words
         return spent >= allowed or self.tape.written >= self._max_tokens
 
 

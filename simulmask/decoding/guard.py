@@ -7,7 +7,7 @@ import regex
 
 from simulmask.models.setup import Setup
 from simulmask.text.characters import Carrier
-from simulmask.text.loops import ending
+from simulmask.text.loops import ending, runaway_start
 from simulmask.text.protections import Protection
 from simulmask.text.spelling import completed
 from simulmask.text.units import Unit, count_units, units_per_word
@@ -31,7 +31,10 @@ class Guard:
         self._source, self._target = setup.task.source, setup.task.target
         self._vocabulary = setup.vocabulary.target_side
         self._carrier = Carrier(setup.vocabulary, self._source)
-        self.shown = self._carrier.shown
+
+    def shown(self, word: str) -> str:
+        """What the model gets of a source word."""
+        return self._carrier.shown(word)
 
     def has_text(self, words: Sequence[str]) -> bool:
         """False while there is nothing to translate, from which a model would invent."""
@@ -88,3 +91,24 @@ class Guard:
         if Unit.CHARACTER not in (self._source.unit, self._target.unit):
             return units
         return units * units_per_word("".join(words)) / units_per_word(target)
+
+
+class LoopGuard(Guard):
+    """For a source of sound, of which no text is known: it only keeps the model out of loops."""
+
+    def shown(self, word: str) -> str:
+        return word
+
+    def has_text(self, words: Sequence[str]) -> bool:
+        return True
+
+    def judge(self, chunk: str, words: Sequence[str], target: str) -> Verdict:
+        if (start := runaway_start(target + chunk)) is None:
+            return Verdict(chunk)
+        return Verdict(None, (Protection.LOOPS,), loop_start=start)
+
+    def is_long_enough(self, words: Sequence[str], target: str) -> bool:
+        return False
+
+    def rest(self, words: Sequence[str], target: str) -> list[str]:
+        return []

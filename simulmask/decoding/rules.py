@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from simulmask.config.logits import Logits
-from simulmask.decoding.guard import Guard
+from simulmask.decoding.guard import Guard, LoopGuard
 from simulmask.decoding.logits.controls import Controls, Pipeline
 from simulmask.decoding.settings import Settings
 from simulmask.errors import InputError
@@ -32,8 +32,10 @@ class OutputRules:
             vocabulary = setup.vocabulary.target_side.ending_at(settings.stop_tokens)
         except InputError as error:
             raise InputError(f"stop_tokens: {error}") from None
-        self.guard = Guard(setup) if settings.protect else None
-        if self.guard:
+        hears = setup.family.hears
+        self.guard = (LoopGuard if hears else Guard)(setup) if settings.protect else None
+        self.protects_source = settings.protect and not hears
+        if self.protects_source:
             vocabulary = vocabulary.showing_holes
             sentence_starters(setup.task.source)  # loads the word lists, or a first word would wait
         unit, logits = setup.task.target.unit, settings.logits or Logits()

@@ -100,7 +100,7 @@ class Stream:
         mask = settings.tail_mask
         self._tail = None if mask is None else Tail(mask, task.target.unit)
         is_offline = self._policy.reads_whole_lines and not self._tail
-        reader = partial(ProtectingReader, setup=setup) if rules.guard else Reader
+        reader = partial(ProtectingReader, setup=setup) if rules.protects_source else Reader
         self.reader: Reader = reader(self.source, reads_all_first=is_offline)
         self._ledger = Ledger(number, task.target.unit, self.reader, self._tail, self._tell)
         self.counters = self._ledger.counters
@@ -198,7 +198,8 @@ class Stream:
     def _progress(self) -> Progress:
         """Of the sentence, and so all of the source that the policy gets."""
         words, chunks, target = self._words, len(self._supposer.path), self._trunk.written.lstrip()
-        return Progress(len(words), chunks, words, target, *self._about)
+        pace = self._trunk.tape.words_per_read
+        return Progress(len(words), chunks, words, target, *self._about, words_per_read=pace)
 
     @property
     def _tokens_left(self) -> float:

@@ -82,8 +82,8 @@ def run_identity(
         corpus = replace(corpus, sources=list(map(recordings.__getitem__, corpus.sources)))
         if own := _own_recogniser(config):
             digests["the speech model"] = fingerprint(os.path.expanduser(own["model"]), _HEARING)
-        else:
-            digests["the speech model"] = fingerprint(config["speech"]["model"])
+        elif whisper := config["speech"]["model"]:
+            digests["the speech model"] = fingerprint(whisper)
     if (edition := task.edition) > 1:
         digests["the prompt"] = digest([str(edition), str(setup.layout.prompt_text)])
     if names := task.wording.field_names:
@@ -118,6 +118,9 @@ def _hearing(config: Mapping[str, Any]) -> dict[str, Any]:
     speech = {key: value for key, value in config["speech"].items() if value is not None}
     if speech["commit"] == Commit.AGREEMENT:
         del speech["commit"], speech["margin"]
+    weights = chosen_weights(speech.pop("weights"), config["device"])
+    if "model" in speech and not config["recogniser"] and weights == Weights.INT8:
+        speech["weights"] = weights
     settings = flatten({"speech": speech, "recogniser": config["recogniser"] or {}})
     for key in settings.keys() & {"speech.prompt_file", "recogniser.file"}:
         path = Path(settings[key]).expanduser()

@@ -59,14 +59,14 @@ class Recordings:
                 (change["delay"], change["clock"])
                 for change in last_changes(playback.revisions, unit)
             ]
+        words = (word for sentence in playback.sentences for word in sentence.words)
+        has_words = not talk.setup.family.hears
         return replace(
             as_instance(corpus, index, result, (perf_counter() - started) / ranks),
             source=[path],
             source_length=playback.heard,
-            transcript="".join(
-                word for sentence in playback.sentences for word in sentence.words
-            ).strip(),
-            heard=None if clip else list(map(_heard, playback.sentences)),
+            transcript="".join(words).strip() if has_words else None,
+            heard=None if clip or not has_words else list(map(_heard, playback.sentences)),
             delays=[delay for delay, _ in times],
             elapsed=[elapsed for _, elapsed in times],
             revisions=playback.revisions,

@@ -30,6 +30,7 @@ from simulmask.models.runner import Runner, StepInput, TokenPlace
 from simulmask.models.stock import StockPass, StockRunner, stock_logits
 from simulmask.models.t5 import T5
 from simulmask.models.weights import PackedLinear, Weights, pack_weights
+from simulmask.models.whisper import Whisper
 from simulmask.native.compiler import is_wanted
 from simulmask.text.prompt import Prompt, PromptText
 from simulmask.text.vocabulary import Vocabulary
@@ -39,6 +40,7 @@ SPECIAL_FAMILIES: dict[str, Family] = {
     "bloom": Bloom(),
     "falcon": Falcon(),
     "marian": Marian(),
+    "whisper": Whisper(),
     **dict.fromkeys(("m2m_100", "nllb-moe", "mbart"), M2M()),
     **dict.fromkeys(("t5", "mt5", "umt5", "longt5", "switch_transformers"), T5()),
 }
@@ -76,7 +78,7 @@ class Admission:
     def _with_packed_weights(self) -> Family | None:
         """The fastest way to run it that gives the stock logits."""
         if not self.new_trial:
-            return None
+            return self.family if self.family.hears else None
         with _quietly():
             return self.new_trial().fastest_packed(self.family, self.schemes)
 
@@ -131,6 +133,8 @@ def _examine(config: PreTrainedConfig, kind: type[PreTrainedModel] | None) -> Ad
     family = SPECIAL_FAMILIES.get(config.model_type, usual)
     if not config.is_encoder_decoder and isinstance(family, EncoderDecoder):
         family = usual  # the decoder alone
+    if family.hears:  # a trial has only text; the tests hold it to its stock pass
+        return Admission(family, (STOCK_SCHEME,))
     new_trial = partial(_Trial, config, kind, family.stock_attention)
     try:
         trial = new_trial()

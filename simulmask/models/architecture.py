@@ -35,6 +35,8 @@ _CAPS = {
 
 def auto_class(config: PreTrainedConfig) -> Any:
     """The one that loads this model for writing text."""
+    if config.model_type == "whisper":
+        return transformers.AutoModelForSpeechSeq2Seq
     kinds = {"Seq2SeqLM": transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING}
     if not config.is_encoder_decoder:
         kinds = {

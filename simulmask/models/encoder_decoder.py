@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -101,6 +101,7 @@ class EncoderDecoderRunner(Runner):
     def __init__(self, model: PreTrainedModel, family: EncoderDecoder) -> None:
         super().__init__(model)
         self._family, self._takeover, self._device = family, Takeover(model), input_device(model)
+        self.watched_heads: dict[int, list[int]] = {}  # by layer, where not all follow the source
 
     def step(self, asked: StepInput) -> StepOutput:
         with self.mode(), self._takeover():
@@ -128,26 +129,32 @@ class EncoderDecoderRunner(Runner):
             return store(blocks, layer, key, value)
 
         source_attention = StepAttention(
-            cross, _towards_source, store_source, asked.attention_layers
+            cross, _towards_source, store_source, asked.attention_layers, self.watched_heads
         )
-        with self._positioned(decoder, packing):
-            output = decoder(
-                input_ids=packing.ids[:, None],
-                encoder_hidden_states=encoded,
-                use_cache=False,
-                output_hidden_states=bool(asked.hidden_layers),
-                step_attention=StepAttention(packing, own, store),
-                replaced=_REPLACED,
-                source_attention=source_attention,
-            )
+        output = self._decoder_output(
+            packing,
+            encoded,
+            use_cache=False,
+            output_hidden_states=bool(asked.hidden_layers),
+            step_attention=StepAttention(packing, own, store),
+            source_attention=source_attention,
+        )
+
+        def wanted(states: Tensor) -> Tensor:
+            return states.flatten(0, 1)[packing.wanted]
+
         return StepOutput(
-            self._family.logits(self.model, output.last_hidden_state[packing.wanted, 0]),
-            {
-                layer: output.hidden_states[layer][packing.wanted, 0]
-                for layer in asked.hidden_layers
-            },
+            self._family.logits(self.model, wanted(output.last_hidden_state)),
+            {layer: wanted(output.hidden_states[layer]) for layer in asked.hidden_layers},
             source_attention.weights,
         )
+
+    def _decoder_output(self, packing: Packing, encoded: Tensor, **options: Any) -> Any:
+        decoder, ids = self.model.get_decoder(), packing.ids[:, None]
+        with self._positioned(decoder, packing):
+            return decoder(
+                input_ids=ids, encoder_hidden_states=encoded, replaced=_REPLACED, **options
+            )
 
     def _encode(self, tapes: Sequence[DecoderTape]) -> tuple[Tensor, Tensor | None]:
         """-> the encoder's output [tokens, 1, width], and the blocks for its keys"""
@@ -155,6 +162,10 @@ class EncoderDecoderRunner(Runner):
             # The stock decoder skips cross-attention unless it is handed some states.
             size = 1, 1, self.model.config.hidden_size
             return torch.zeros(size, dtype=self.model.dtype, device=self._device), None
+        blocks = np.concatenate([tape.source_blocks for tape in tapes])
+        return self._encoder_states(tapes), torch.from_numpy(blocks).to(self._device)
+
+    def _encoder_states(self, tapes: Sequence[DecoderTape]) -> Tensor:
         spans = spans_in_a_row([(tape.encoder_ids, _as_source(tape.encoder_ids)) for tape in tapes])
         packing, encoder = Packing.of(spans, self._device), self.model.get_encoder()
         tiles = partial(_towards_source, bias=self._family.position_bias(encoder))
@@ -164,8 +175,7 @@ class EncoderDecoderRunner(Runner):
                 step_attention=StepAttention(packing, tiles),
                 replaced=_REPLACED,
             )
-        blocks = np.concatenate([tape.source_blocks for tape in tapes])
-        return output.last_hidden_state, torch.from_numpy(blocks).to(self._device)
+        return output.last_hidden_state
 
     @contextmanager
     def _positioned(self, stack: nn.Module, packing: Packing) -> Iterator[None]:

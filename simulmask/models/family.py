@@ -1,7 +1,7 @@
 """What the engine needs to know about a kind of model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
@@ -63,6 +63,7 @@ class Family(ABC):
     """How a kind of model is prompted, and how it takes packed steps."""
 
     stock_attention = "eager"  # the implementation that ours is checked against
+    hears = False  # true if its source is sound
 
     def stock_caveat(self, config: PreTrainedConfig) -> str | None:
         """Why, at full size, the stock logits are not quite the right ones."""
@@ -73,6 +74,10 @@ class Family(ABC):
 
     def context_length(self, config: PreTrainedConfig) -> int:
         return int(getattr(text_config(config), "max_position_embeddings", None) or USUAL_CONTEXT)
+
+    def banned_ids(self, config: PreTrainedConfig) -> Sequence[int]:
+        """Tokens that are never to be written."""
+        return ()
 
     def check_weights(self, model: PreTrainedModel) -> None:  # noqa: B027
         """Raises InputError if transformers has loaded them wrongly."""

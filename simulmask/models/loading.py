@@ -156,7 +156,8 @@ class ModelCard:
     def banned_ids(self) -> set[int]:
         """Tokens that the model's makers rule out, such as Marian's padding."""
         singles = (word[0] for word in self.generation.bad_words_ids or () if len(word) == 1)
-        return {*singles, *(self.generation.suppress_tokens or ())} - self.end_ids
+        own = self.admission.family.banned_ids(self.config)
+        return {*singles, *(self.generation.suppress_tokens or ()), *own} - self.end_ids
 
 
 def load_weights(

@@ -7,6 +7,7 @@ from typing import Any
 from simulmask.attention.positions import STOCK_SCHEME
 from simulmask.declaring import check
 from simulmask.errors import InputError
+from simulmask.media.sound_blocks import NEEDS_SOUND
 from simulmask.models.capabilities import Capability
 from simulmask.models.family import Cache, Task
 from simulmask.models.loading import ModelCard
@@ -181,6 +182,8 @@ class Setup:
 
     def whole_source(self, sentence: str, label: str) -> Source:
         """A source that has all arrived. If it is too long, the error starts with `label`."""
+        if self.family.hears:
+            raise InputError(NEEDS_SOUND)
         source = self.new_source()
         source.is_simulated = True
         try:

@@ -29,6 +29,7 @@ class Progress:
         source_lang, target_lang: codes.
         fields: the sentence's own, such as the other columns of its row.
         answers: in `select`, one for each of the policy's `questions`.
+        words_per_read: 1 for text. A read of sound is worth a word for each 300 ms.
 
     Example:
         >>> Progress(words_read=5, chunks_written=2).lag
@@ -43,10 +44,16 @@ class Progress:
     target_lang: str = field(default="", compare=False)
     fields: Mapping[str, str] = field(default_factory=dict, compare=False)
     answers: Sequence[Answer] = field(default=(), compare=False, repr=False)
+    words_per_read: float = field(default=1, compare=False, repr=False)
+
+    @property
+    def words_heard(self) -> int:
+        """`words_read`, or for sound the words that those reads are worth."""
+        return int(round(self.words_read * self.words_per_read, 6))
 
     @property
     def lag(self) -> int:
-        return self.words_read - self.chunks_written
+        return self.words_heard - self.chunks_written
 
     def after(self, chunks: int, text: str = "") -> "Progress":
         """As it would be once so many more chunks, with that text, are written."""

@@ -1,7 +1,7 @@
 """Local agreement."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from simulmask.declaring import setting
 from simulmask.policies.adaptive import Adaptive
@@ -27,7 +27,7 @@ class LocalAgreement(Adaptive):
 
     def horizon(self, progress: Progress) -> int:
         """A draft is compared for n - 1 more reads, and has to cover what they will allow."""
-        return self.allowed(Progress(progress.words_read + self.n - 1, progress.chunks_written))
+        return self.allowed(replace(progress, words_read=progress.words_read + self.n - 1))
 
     def trusted(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
         read = progress.words_read

@@ -20,4 +20,4 @@ class ReadWrite(Checked, Policy):
 
     def decide(self, progress: Progress) -> Action:
         due = self.n * (progress.chunks_written // self.m + 1)
-        return Action.READ if progress.words_read < due else Action.WRITE
+        return Action.READ if progress.words_heard < due else Action.WRITE

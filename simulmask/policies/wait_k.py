@@ -28,4 +28,4 @@ class WaitK(Checked, Policy):
     def decide(self, progress: Progress) -> Action:
         written = progress.chunks_written // self.stride * self.stride
         saved = floor(round(self.catch_up * written, 9))  # 0.29 * 100 falls short of 29
-        return Action.READ if progress.words_read < self.k + written - saved else Action.WRITE
+        return Action.READ if progress.words_heard < self.k + written - saved else Action.WRITE

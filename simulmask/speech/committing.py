@@ -12,7 +12,7 @@ from simulmask.text.timed import Moment, TimedText
 LONGEST_MARGIN = 4.0
 _DRIFT = 0.3  # seconds by which a word may move between two steps that agree
 _FARTHEST_DRIFT = 0.8  # a transducer gives the last words of its sound early
-_ANCHORS = 4  # committed words by which their end is found in a hypothesis
+ANCHORS = 4  # committed words by which their end is found in a hypothesis
 _LIKENESS = 0.6  # of two spellings of a word
 _WAIT_FOR_PUNCTUATION = 0.5  # seconds more, for a word that nothing follows
 
@@ -22,6 +22,7 @@ class Hypothesis(NamedTuple):
 
     words: list[TimedText]
     heard: float  # seconds of sound so far; infinite once it has ended
+    open_words: int | None = None  # if only so many of the last can still change
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,16 @@ class Committer:
 
     def __init__(self, rule: Margin) -> None:
         self._rule = rule
-        self._latest: deque[TimedText] = deque(maxlen=_ANCHORS)  # as the model timed them
-        self._tentative: list[TimedText] = []
+        self._latest: deque[TimedText] = deque(maxlen=ANCHORS)  # as the model timed them
+        self.tentative: list[TimedText] = []
         self._spoken_until = 0.0
 
     def commit(self, hypothesis: Hypothesis) -> list[TimedText]:
         words = self._uncommitted(hypothesis.words)
-        count = self._rule.sure(Hypothesis(words, hypothesis.heard), self._tentative)
-        self._tentative = words[count:]
+        count = self._rule.sure(Hypothesis(words, hypothesis.heard), self.tentative)
+        if hypothesis.open_words is not None:
+            count = max(count, len(words) - hypothesis.open_words)
+        self.tentative = words[count:]
         self._latest += words[:count]
         return list(map(self._in_order, words[:count]))
 

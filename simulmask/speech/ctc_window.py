@@ -15,6 +15,7 @@ from simulmask.media.audio import RATE, Samples
 from simulmask.models.loading import explained
 from simulmask.speech.heads import ctc_tokens
 from simulmask.speech.pretrained import PretrainedRecogniser
+from simulmask.speech.recogniser import Recording
 from simulmask.speech.spelling import timed_words
 from simulmask.speech.stepping import NewSound
 from simulmask.text.languages import Language
@@ -45,8 +46,8 @@ class CtcWindow(PretrainedRecogniser[_Window]):
             raise InputError(f"{self.model} takes sound at {rate} Hz, and only {RATE} will do")
         super().check(language)
 
-    def new_memory(self, language: Language) -> _Window:
-        self.check(language)
+    def new_memory(self, recording: Recording) -> _Window:
+        self.check(recording.language)
         return _Window()
 
     def hear(self, sounds: Sequence[NewSound[_Window]]) -> list[list[TimedText]]:

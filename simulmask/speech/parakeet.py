@@ -18,6 +18,7 @@ from simulmask.speech.conformer import CachedConformer, ConformerCache, Piece
 from simulmask.speech.heads import CtcHead, TransducerHead
 from simulmask.speech.mel import MelStream
 from simulmask.speech.pretrained import PretrainedRecogniser
+from simulmask.speech.recogniser import Recording
 from simulmask.speech.spelling import Token, by_word, timed_words
 from simulmask.speech.stepping import LONGEST_PASS, NewSound
 from simulmask.speech.terms import TermBias
@@ -58,8 +59,8 @@ class Parakeet(PretrainedRecogniser[_Memory]):
             raise InputError(f"recogniser.model must be a Parakeet model, not {kind}")
         super().check(language)
 
-    def new_memory(self, language: Language) -> _Memory:
-        self.check(language)
+    def new_memory(self, recording: Recording) -> _Memory:
+        self.check(recording.language)
         return _Memory(MelStream(self._mel_settings))
 
     def hear(self, sounds: Sequence[NewSound[_Memory]]) -> list[list[TimedText]]:

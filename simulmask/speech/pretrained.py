@@ -10,6 +10,7 @@ import torch
 from huggingface_hub import metadata_load
 from transformers import AutoConfig, AutoTokenizer
 
+from simulmask.config.speech import WEIGHTS
 from simulmask.corpora.options import listed
 from simulmask.declaring import setting
 from simulmask.errors import InputError
@@ -21,13 +22,11 @@ from simulmask.speech.spelling import token_texts
 from simulmask.speech.stepping import Memory, SteppedRecogniser
 from simulmask.text.languages import Language
 
-_WEIGHTS = "auto", *map(str, (Weights.INT8, Weights.PACKED, Weights.STOCK))
-
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainedRecogniser(SteppedRecogniser[Memory]):
     model: str = setting("", "a hub id or a folder")
-    weights: str = setting("auto", "auto: int8 on an x86 CPU, else stock", among=_WEIGHTS)
+    weights: str = setting("auto", "auto: int8 on an x86 CPU, else stock", among=WEIGHTS)
 
     @property
     def path(self) -> str:
@@ -65,9 +64,12 @@ class PretrainedRecogniser(SteppedRecogniser[Memory]):
     def check(self, language: Language) -> None:
         """All that can be refused before the weights load."""
         chosen_weights(self.weights, self.device)
-        if self.texts and self._languages and not language.match(self._languages):
+        if self.texts and not self.knows(language):
             known = ", ".join(sorted(self._languages))
             raise InputError(f"{self.model} does not know {language.name}, only {known}")
+
+    def knows(self, language: Language) -> bool:
+        return not self._languages or bool(language.match(self._languages))
 
     def read_weights(self, auto_class: Any) -> Any:
         with explained(self.path):
@@ -94,5 +96,5 @@ class PretrainedRecogniser(SteppedRecogniser[Memory]):
 def chosen_weights(asked: str, device: str) -> str:
     asked, has_int8 = asked.lower(), is_x86_float32(choose_device(device), torch.float32)
     if asked == Weights.INT8 and not has_int8:
-        raise InputError("recogniser.weights=int8 needs an x86 CPU")
+        raise InputError("a recogniser's weights=int8 needs an x86 CPU")
     return str(Weights.INT8 if has_int8 else Weights.STOCK) if asked == "auto" else asked

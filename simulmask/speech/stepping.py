@@ -13,7 +13,6 @@ from simulmask.declaring import Checked, setting
 from simulmask.media.audio import RATE, Samples
 from simulmask.speech.committing import LONGEST_MARGIN, RULES, Committer, Hypothesis
 from simulmask.speech.recogniser import Listener, Recogniser, Recording
-from simulmask.text.languages import Language
 from simulmask.text.timed import TimedText
 
 LONGEST_PASS = 30.0  # seconds of new sound; it bounds a step's memory
@@ -40,15 +39,22 @@ class SteppedRecogniser(Checked, Recogniser, Generic[Memory]):
     terms: Sequence[str] = setting((), "names and words to expect")
 
     @abstractmethod
-    def new_memory(self, language: Language) -> Memory:
+    def new_memory(self, recording: Recording) -> Memory:
         """For a new recording. It refuses a language that the model lacks, and loads no weights."""
 
     @abstractmethod
     def hear(self, sounds: Sequence[NewSound[Memory]]) -> list[list[TimedText]]:
         """One step: for each recording its latest words, reaching back further than the margin."""
 
+    def open_words(self, memory: Memory) -> int | None:
+        """How many of the words last heard can still change, if the others cannot."""
+        return None
+
+    def take_committed(self, memory: Memory, left: int) -> None:
+        """Learn that all but the last `left` of those words are now final."""
+
     def listener(self, recording: Recording) -> Listener:
-        return _Live(self, recording.language)
+        return _Live(self, recording)
 
     def feed_all(self, blocks: Sequence[tuple[Listener, Samples]]) -> list[list[TimedText]]:
         ours = [listener for listener, _ in blocks if isinstance(listener, _Live)]
@@ -60,10 +66,10 @@ class SteppedRecogniser(Checked, Recogniser, Generic[Memory]):
 
 
 class _Live(Listener):
-    def __init__(self, recogniser: SteppedRecogniser[Any], language: Language) -> None:
+    def __init__(self, recogniser: SteppedRecogniser[Any], recording: Recording) -> None:
         self._unheard: Samples = np.zeros(0, np.float32)
-        self._recogniser, self._gap = recogniser, language.unit.gap
-        self._memory = recogniser.new_memory(language)
+        self._recogniser, self._gap = recogniser, recording.language.unit.gap
+        self._memory = recogniser.new_memory(recording)
         self._committer = Committer(RULES[recogniser.commit](recogniser.margin))
         self._heard = 0.0
 
@@ -89,7 +95,11 @@ class _Live(Listener):
         return NewSound(self._memory, samples)
 
     def commit(self, words: list[TimedText]) -> list[TimedText]:
-        final = self._committer.commit(Hypothesis(words, self._heard))
+        recogniser, committer = self._recogniser, self._committer
+        final = committer.commit(
+            Hypothesis(words, self._heard, recogniser.open_words(self._memory))
+        )
+        recogniser.take_committed(self._memory, len(committer.tentative))
         return [TimedText(text + self._gap, moment) for text, moment in final]
 
 

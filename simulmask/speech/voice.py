@@ -45,12 +45,13 @@ class Voice:
         """Of speech."""
         return sum(len(range(one.start, min(one.stop, end))) for one in self._spoken) / RATE
 
-    def first_pause(self, seconds: float) -> int | None:
+    def first_pause(self, seconds: float, after: int = 0) -> int | None:
         """The middle of the first `seconds` without a voice that follow some speech."""
         length = round(seconds * RATE)
         resumed = [*(one.start for one in self._spoken[1:]), self._judged]
         pairs = zip(self._spoken, resumed, strict=False)
-        return next((one.stop + length // 2 for one, at in pairs if at - one.stop >= length), None)
+        middles = (one.stop + length // 2 for one, at in pairs if at - one.stop >= length)
+        return next((middle for middle in middles if middle >= after), None)
 
     @torch.no_grad()
     def _chance(self, frame: Samples) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from simulmask.text.timed import Moment, spread
+from simulmask.text.timed import Moment
 
 TICK = 0.02  # seconds per timestamp token, and per frame of the encoder
 _LONGEST_TOKEN = 0.6
@@ -17,21 +17,11 @@ class Word:
     ids: tuple[int, ...]
     stamps: tuple[float, ...] = ()  # the timestamps just before it
     moment: Moment = Moment()  # noqa: RUF009
-    attended: float = 0.0  # the latest time on which one of its tokens' attention rested
 
-
-def timed_by_stamps(words: list[Word], closing: tuple[float, ...], seconds: float) -> list[Word]:
-    """Whisper times only its segments, so their words share that time."""
-    timed: list[Word] = []
-    starts = [index for index, word in enumerate(words) if word.stamps or not index]
-    for first, after in zip(starts, [*starts[1:], len(words)], strict=False):
-        segment = words[first:after]
-        following = words[after].stamps if after < len(words) else closing
-        end = min((*following, seconds)[0], seconds)
-        span = Moment(min((0.0, *segment[0].stamps)[-1], end), end)
-        moments = spread([word.text for word in segment], span)
-        timed += (replace(word, moment=own) for word, own in zip(segment, moments, strict=True))
-    return timed
+    def earlier(self, seconds: float) -> "Word":
+        """Once so much has been cut from the window's start."""
+        stamps = tuple(max(stamp - seconds, 0) for stamp in self.stamps)
+        return replace(self, stamps=stamps, moment=Moment(*(at - seconds for at in self.moment)))
 
 
 def timed_by_attention(words: list[Word], rows: NDArray[np.float32], seconds: float) -> list[Word]:
@@ -46,8 +36,7 @@ def timed_by_attention(words: list[Word], rows: NDArray[np.float32], seconds: fl
         after = first + len(word.ids)
         latest = times[first] + _LONGEST_TOKEN * len(word.ids)  # or it would fill a pause
         moment = Moment(times[first], min(times[after], latest))
-        attended = TICK * int(spoken[first:after].argmax(1).max())
-        timed.append(replace(word, moment=moment, attended=attended))
+        timed.append(replace(word, moment=moment))
         first = after
     return timed
 

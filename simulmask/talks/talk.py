@@ -11,6 +11,7 @@ from simulmask.decoding.settings import takes_settings
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
 from simulmask.media.live import Inbox
+from simulmask.media.sound_blocks import UtteranceCutter
 from simulmask.text.protections import Protection
 from simulmask.text.segmenter import Auto, End, Item, Segmenter
 from simulmask.text.timed import UNTIMED, Moment, TimedText
@@ -61,7 +62,8 @@ class Talk:
         self.setup = translator.rules(**settings).setup
         self._segmenter = segmenter = segmenter or Auto()
         self._at_once = 1 if segmenter.context else at_once
-        self._cutter = segmenter.cutter(self.setup.task.source)
+        hears = self.setup.family.hears
+        self._cutter = UtteranceCutter() if hears else segmenter.cutter(self.setup.task.source)
         if translator.settings.override(**settings).protect:
             self._cutter.protect()
         self._waiting: deque[tuple[Item, Moment]] = deque()
@@ -198,7 +200,8 @@ class Talk:
 
     def _retire(self, sentence: _Sentence) -> list[Event]:
         source, result = sentence.stream.source, sentence.stream.result()
-        done = Finished(self._sentences, source.words, source.moments, result, sentence.told)
+        words = list(map(str, source.words))  # which lets go of any sound
+        done = Finished(self._sentences, words, source.moments, result, sentence.told)
         if not (done.words or done.translation.error or self._segmenter.keeps_lines):
             return []
         self._sentences += 1

@@ -16,6 +16,7 @@ _WORD = regex.compile(
 # Within a word, as in `hahahahahaha` or `!!!!!!`. Only a number may be full of zeros.
 _STUTTER = regex.compile(r"([^\s0]\S{0,9}?)\1{5,}|(0)0{19,}")
 _LONGEST_STUTTER = 1000  # characters
+_PHRASE_CHARACTERS, _LONGEST_REPEAT = 16, 160
 _PHRASE = 3  # words. Anything shorter may stand twice in a row, as `nous nous` does.
 _LONG_PHRASE = 8  # words. So many are not said twice by chance.
 _GROWTH = 3  # a phrase may have so many times the words in translation
@@ -55,6 +56,20 @@ def has_loop(source: str, target: str) -> bool:
         return True
     words = _WORD.findall(target.casefold())
     return any(_excess(*last, source) for last in zip(words, _echoes(words), strict=True))
+
+
+def runaway_start(text: str) -> int | None:
+    """Without a source text to go by: where the copies begin, if it ends by saying one thing often.
+
+    That is six times over, or four times for a phrase.
+    """
+    for length in range(2, _LONGEST_REPEAT):
+        unit, copies = text[-length:], 4 if length >= _PHRASE_CHARACTERS else 6
+        if text.endswith(unit * copies) and any(map(str.isalpha, unit)):
+            while text.endswith(unit * (copies + 1)):
+                copies += 1
+            return len(text) - length * (copies - 1)
+    return None
 
 
 def _is_more(stutter: regex.Match, source: str) -> bool:

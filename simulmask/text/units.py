@@ -11,7 +11,7 @@ import regex
 
 _IDEOGRAPHIC = r"\p{Han}\p{Hiragana}\p{Katakana}"
 UNSPACED = rf"{_IDEOGRAPHIC}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}"  # for `regex`
-_UNSPACED_LETTER = regex.compile(rf"([{_IDEOGRAPHIC}])|[{UNSPACED}]")
+UNSPACED_CHARACTER = regex.compile(rf"([{_IDEOGRAPHIC}])|[{UNSPACED}]")
 
 
 class Unit(StrEnum):
@@ -46,7 +46,7 @@ def count_units(text: str, unit: Unit) -> int:
 
 def units_per_word(text: str) -> int:
     """Roughly, by its script. Chinese and Japanese need fewer characters than alphabets do."""
-    letter = _UNSPACED_LETTER.search(text)
+    letter = UNSPACED_CHARACTER.search(text)
     return (2 if letter[1] else 5) if letter else 1
 
 
