@@ -111,7 +111,8 @@ class Translator:
         model, device = config.model, choose_device(config.device)
         _check_graphs(config, setup, device)
         asked = DEFAULTS.override(**settings)
-        checked_needs(asked, RulesCache(setup, device)[asked].setup)
+        own = RulesCache(setup, device)[asked].setup
+        checked_needs(asked, own.amended(about=asked.about) if asked.about else own)
         how = {key: getattr(model, key) for key in ("dtype", "weights", "device_map")}
         loaded = weights(model.path, setup.card, device=config.device, **how)
         return cls(loaded, setup, config, **settings)
@@ -125,7 +126,7 @@ class Translator:
         """What a sentence with these `Settings` is decoded by. Bad ones raise InputError."""
         own = self.settings.override(**settings)
         checked_needs(own, self.setup)
-        return self._rules[own].with_fields(own.fields)
+        return self._rules[own].with_texts(own)
 
     @takes_settings
     def open(
@@ -156,7 +157,7 @@ class Translator:
             [Chunk(text='Bonjour', delay=1)]
         """
         own = self.settings.override(**settings)
-        rules = self._rules[own].with_fields(own.fields)
+        rules = self._rules[own].with_texts(own)
         offered = self.engine.backend.capabilities
         stream = Stream(next(self._numbers), own, rules, offered, source, tape, on_event, on_draft)
         self.engine.streams.append(stream)

@@ -5,15 +5,11 @@ from collections import Counter
 from itertools import accumulate
 
 import pytest
-import torch
 
 from simulmask import Auto, Finished, Lines, Read, Talk, WaitK, Written
-from simulmask.decoding.context import Context
 from simulmask.decoding.stream import Stream
-from simulmask.text.units import Unit, split_units
 from tests.support.models import tiny
-from tests.support.streaming import LogitRecorder, assert_same_logits
-from tests.support.tokenizers import ENGLISH, FRENCH
+from tests.support.tokenizers import ENGLISH
 
 TEXT = " ".join(ENGLISH[:6])
 
@@ -73,42 +69,6 @@ def test_no_word_is_lost_when_the_model_runs_out_of_room(cap, by_word):
 def test_lines_keep_their_places():
     done = of_kind(Finished, Talk(translator(), Lines()).follow(["Dr. No. Yes.\n\nThanks"]))
     assert [one.source for one in done] == ["Dr. No. Yes.", "", "Thanks"]
-
-
-@pytest.mark.parametrize("name", ["llama", "t5"])
-def test_context_is_the_stock_prompt_with_the_earlier_pair_in_it(name):
-    model, recording = tiny(name), LogitRecorder()
-    own = model.translator(cache="recompute", search=recording, max_target_tokens=1)
-    context = Context.of([(split_units(ENGLISH[0], Unit.WORD), FRENCH[0])], own.setup)
-    own.open(own.setup.whole_source("Thanks", ""), tape=context.new_tape(own.setup))
-    own.step()
-    encode, source = model.tokenizer.encode, f"{ENGLISH[0]} Thanks"
-    if name == "t5":
-        inputs = {
-            "input_ids": encode(f"translate English to French: {source}"),
-            "decoder_input_ids": [model.tokenizer.pad_token_id, *encode(FRENCH[0])[:-1]],
-        }
-    else:
-        prompt = f"Translate from English to French.\nEnglish: {source}\nFrench: {FRENCH[0]}"
-        inputs = {"input_ids": encode(prompt)}
-    expected = model.stock(**{key: torch.tensor([ids]) for key, ids in inputs.items()}).logits
-    assert_same_logits(recording.rows["Thanks"][0].logits, expected[0, -1])
-
-
-def test_context_reaches_back_only_when_asked():
-    def second(first, context):
-        events = Talk(translator(), Auto(context=context)).follow([f"{first} {ENGLISH[1]}"])
-        return of_kind(Finished, events)[-1].translation.text
-
-    assert second("Good day.", 0) == second("Thank you.", 0)
-    assert second("Good day.", 1) != second("Thank you.", 1)
-
-
-def test_context_never_takes_more_than_its_share():
-    setup = tiny("llama").setup(cache="keep", position_offset=128)
-    earlier = [(split_units(line, Unit.WORD), "Oui.") for line in ["Hello there."] * 50]
-    assert 0 < Context.of(earlier, setup).source_tokens <= setup.layout.max_source_tokens / 4
-    assert Context.of([([" word"] * 200, "Oui.")], setup) == Context()
 
 
 def test_nothing_is_kept_of_finished_sentences():

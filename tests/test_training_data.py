@@ -11,9 +11,9 @@ import torch
 from simulmask import InputError, ModelCard, Setup, Translator, UnevenSchedule, WaitK, WaitKSchedule
 from simulmask.config.training import TrainOptions
 from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
-from simulmask.decoding.context import Context
-from simulmask.text.units import Unit, split_units
-from simulmask.training.examples import Examples, RunDataset, blank_tape, replay
+from simulmask.models.family import History
+from simulmask.training.examples import Examples, RunDataset
+from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.methods import METHODS, SimulMask, training_setup
 from simulmask.training.pairs import Pairs
 from simulmask.training.verification import verify
@@ -39,7 +39,7 @@ def test_one_model_learns_two_pairs_and_names_them(train, simulmask):
     assert "2 pairs used (1 en to fr, 1 en to de)" in outcome.out
     assert history("ck", "validation_chrF") == [100]
     record = json.loads(Path("ck/simulmask.json").read_text())
-    assert (record["format_version"], record["language_pairs"]) == (2, [["en", "fr"], ["en", "de"]])
+    assert (record["format_version"], record["language_pairs"]) == (3, [["en", "fr"], ["en", "de"]])
 
     assert simulmask("translate", "model.name=ck", stdin=b"Good day").out == "Bonjour\n"
     german = simulmask("translate", "model.name=ck", "target_lang=German", stdin=b"Good day")
@@ -94,33 +94,48 @@ def setup_for(method, **asked):
     return training_setup(card, METHODS[method](), target_lang="fr", **asked)
 
 
+def examples_for(method, corpus, context, history=History.KEPT, max_length=None):
+    pairs = Pairs(corpus, setup_for(method).amended(history=history), max_length)
+    return Examples(pairs, METHODS[method](), WaitKSchedule(2), context)
+
+
+@pytest.mark.parametrize("history", [History.KEPT, History.JOINED])
 @pytest.mark.parametrize("method", ["simulmask", "conversational", "offline"])
-def test_context_is_on_the_tape_as_in_decoding_and_carries_no_loss(method):
-    setup = setup_for(method)
-    pair = Pairs(Corpus("", ENGLISH[:3], FRENCH[:3]), setup).with_context(2, 1)
-    assert pair.context == Context.of([(split_units(ENGLISH[1], Unit.WORD), FRENCH[1])], setup)
-    reads = METHODS[method]().reads(pair, WaitKSchedule(2), Random())
-    example = replay(blank_tape(setup, pair), pair, reads)
+def test_context_is_on_the_tape_as_in_decoding(method, history):
+    examples = examples_for(method, Corpus("", ENGLISH[:3], FRENCH[:3]), 2, history)
+    pair = (example := examples.draw(2, "", earlier=2)).pair
+    assert [turn.text for turn in pair.context] in (FRENCH[:2], FRENCH[1:2])  # as there is room
     assert sorted(set(example.predicted)) == list(range(len(pair.target_ids)))
-    assert (example.words_read[0], example.words_read[-1]) == (reads[0], len(pair.words))
-    if method != "conversational":
-        text = setup.vocabulary.decode([*pair.context.target, *pair.target_ids])
-        assert text.strip() == " ".join(FRENCH[1:3])
-    found = verify(tiny("llama").stock, setup, WaitK(2), [pair])
+    first = len(pair.words) if method == "offline" else 2
+    assert (example.words_read[0], example.words_read[-1]) == (first, len(pair.words))
+    found = verify(tiny("llama").stock, examples.pairs.setup, WaitK(2), [pair])
     assert max(found.mismatch, found.leak) < 1e-4
 
 
-def test_context_stays_within_a_document_and_the_length():
-    corpus = Corpus("", list("abcdef"), [*"ABC", "", *"EF"], docids=["1", "2", "", "", "", ""])
-    pairs = Pairs(corpus, setup := setup_for("simulmask"))
-    contexts = ["".join(pairs.with_context(index, 9).context.words) for index in range(5)]
-    assert contexts == ["", "", " b", "", " e"]
-    tight = Pairs(corpus, setup, max(pairs.lengths))
-    assert not any(tight.with_context(index, 9).context.words for index in range(5))
-    examples = Examples(
-        Pairs(Corpus("", [*"abc"], [*"ABC"]), setup), SimulMask(), WaitKSchedule(), 2
-    )
-    assert {len(examples.draw(2, str(seed)).pair.context.words) for seed in range(30)} == {0, 1, 2}
+@pytest.mark.parametrize("method", list(METHODS))
+def test_a_passage_has_a_loss_on_each_sentence_and_costs_its_tokens(method):
+    examples = examples_for(method, Corpus("", ENGLISH[:3], FRENCH[:3]), 2)
+    batch = [examples.draw(index, "", earlier=index) for index in range(3)]
+    model, computed = tiny("llama").stock, []
+    masked = MaskedPass(model, examples.pairs.setup)
+    apart = torch.cat([masked.logits([example]) for example in batch])
+    with model.get_input_embeddings().register_forward_pre_hook(
+        lambda _, given: computed.append(given[0].numel())
+    ):
+        assert torch.allclose(masked.logits(batch), apart, atol=1e-4)
+    most = 2 if method == "prefix" else 1  # its cut sentences come again, whole
+    assert len(batch[-1].ids) <= computed[0] <= most * len(batch[-1].ids)
+
+
+def test_passages_stay_within_a_document_and_the_length():
+    corpus = Corpus("", list("abcdefg"), [*"ABC", "", *"EFG"], docids=["1", "2", *[""] * 5])
+    examples = examples_for("simulmask", corpus, 1)
+    cuts = {tuple(map(len, examples.passages(Random(seed)))) for seed in range(30)}
+    assert cuts == {(1, *one, *other) for one in [(1, 1), (2,)] for other in [(1, 2), (2, 1)]}
+    tight = examples_for("simulmask", corpus, 1, max_length=max(examples.pairs.lengths))
+    assert not tight.draw(2, "", earlier=1).pair.context
+    epoch = RunDataset(examples, 3, TrainOptions(epochs=1))
+    assert sorted(epoch[at].pair.words[0] for at in range(6)) == [f" {word}" for word in "abcefg"]
 
 
 @pytest.mark.slow

@@ -7,14 +7,14 @@ one of the span's own tokens or keys, so no value of one sentence ever meets ano
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from simulmask.attention.tape import Group, Indices
+from simulmask.attention.tape import NO_BLOCKS, Group, Indices
 
 _BUCKET = 64
 
@@ -115,18 +115,17 @@ class Packing:
 
 
 def spans_in_a_row(
-    sequences: Sequence[tuple[Sequence[int], Sequence[Group]]], shared: int = 0
+    sequences: Sequence[tuple[Sequence[int], Sequence[Group]]], shared: Sequence[int] = ()
 ) -> list[Span]:
     """Whole sequences of ids and groups, whose keys are the row's own.
 
-    The first brings the `shared` tokens that all begin with.
+    Each begins with so many `shared` tokens of the one before it.
     """
     spans: list[Span] = []
-    row = 0
-    for ids, groups in sequences:
-        start = shared if spans else 0
-        own = np.arange(row, row := row + len(ids) - start)
-        spans.append(Span(ids[start:], start, np.concatenate([np.arange(start), own]), groups))
+    row, blocks = 0, NO_BLOCKS
+    for (ids, groups), start in zip(sequences, shared or repeat(0), strict=False):
+        blocks = np.concatenate([blocks[:start], np.arange(row, row := row + len(ids) - start)])
+        spans.append(Span(ids[start:], start, blocks, groups))
     return spans
 
 

@@ -11,6 +11,7 @@ from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import takewhile
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -52,10 +53,12 @@ class Tape(ABC):
         self.blocks = NO_BLOCKS  # one for each of them; never changed in place, as forks share it
         self.written = 0
         self.is_closed = False
-        self.context_words = self.context_source_tokens = self.context_target_tokens = 0
+        self.opening = 0  # the place at which the sentence begins; all before it stays as it is
+        self.context_source_tokens = self.context_target_tokens = 0  # the room that context takes
+        self.context_words = self._continued = 0  # of sentences that are joined to this one
         self.word_ends: list[int] = []  # per word read, the source tokens up to its end
         self.work = Work()
-        self._is_cached = True
+        self.keeps_cache = True
         self._new_tokens = 0  # of the backlog, those that were never computed
         self._start()
 
@@ -73,14 +76,33 @@ class Tape(ABC):
         """Take in that the source is over. Called between chunks only; it adds no token."""
         self.is_closed = True
 
+    def follow(self, ids: Sequence[int], groups: Sequence[Group]) -> None:
+        """Put a finished sentence before this one, which has not begun."""
+        between, place = self.prompt.between, self.opening
+        self.ids[place:place] = *ids, *between
+        self.groups[place:place] = *groups, *[Group.PREFIX] * len(between)
+        self.opening += len(ids) + len(between)
+        target = sum(group >= Group.SEPARATOR for group in groups)
+        self.context_source_tokens += ceil((self.opening - place - target) / self.source_cost)
+        self.context_target_tokens += target
+        self._new_tokens = len(between) + len(self.prompt.separator)
+
     def recall(self, words: Sequence[str], target: Sequence[int]) -> None:
         """Begin with earlier sentences and their translation, which this one then continues."""
+        new_tokens = self._new_tokens
         for word in words:
             self.read(word)
         for token in target:
             self.write(token)
-        self.context_words, self.context_target_tokens, self.written = len(words), len(target), 0
+        self.context_words, self.written, self._new_tokens = len(words), 0, new_tokens
         self.context_source_tokens = sum(len(self.vocabulary.encode_word(word)) for word in words)
+        self.context_target_tokens = self._continued = len(target)
+
+    def reuse(self, other: "Tape") -> None:
+        """Share another tape's blocks for what stands before the sentence, as far as they agree."""
+        same = min(self._agreement(other), self.opening, len(other.blocks))
+        if same >= self.cached:
+            self.cached, self.blocks = same, other.blocks[:same]
 
     def rewind(self, written: int) -> None:
         """Keep the first `written` target tokens. The last token left is fed again."""
@@ -116,10 +138,7 @@ class Tape(ABC):
 
     def borrow(self, other: "Tape") -> None:
         """Share another tape's count of work, and its blocks as far as the two agree."""
-        pairs = zip(
-            self.ids[:-1], self.groups, other.ids[: other.cached], other.groups, strict=False
-        )
-        self.cached = max(len([*takewhile(lambda pair: pair[:2] == pair[2:], pairs)]), self.shared)
+        self.cached = max(min(self._agreement(other), len(self.ids) - 1), self.shared)
         self.blocks, self.work, self._new_tokens = other.blocks, other.work, 0
 
     @property
@@ -133,6 +152,11 @@ class Tape(ABC):
         return 1
 
     @property
+    def source_cost(self) -> int:
+        """The most places that a source token takes."""
+        return 1
+
+    @property
     def backlog(self) -> int:
         """How many tokens the next step has to compute."""
         return len(self.ids) - self.cached
@@ -140,7 +164,8 @@ class Tape(ABC):
     @property
     def source_places(self) -> Sequence[int]:
         """Where the source tokens are among the keys that the target attends to."""
-        return [place for place, group in enumerate(self.groups) if group is Group.SOURCE]
+        own = enumerate(self.groups[self.opening :], self.opening)
+        return [place for place, group in own if group is Group.SOURCE]
 
     @property
     def held(self) -> Indices:
@@ -158,7 +183,7 @@ class Tape(ABC):
     def uncached(self) -> Self:
         """Make it a tape that is computed whole at every step."""
         self._new_tokens += self.shared
-        self._is_cached, self.shared, self.cached = False, 0, 0
+        self.keeps_cache, self.shared, self.cached = False, 0, 0
         return self
 
     def prefix_alone(self) -> Self:
@@ -168,10 +193,24 @@ class Tape(ABC):
         twin.shared = twin.cached = 0
         return twin
 
+    def context_alone(self) -> Self:
+        """A tape that ends where the sentence begins. Once it is computed, `reuse` it."""
+        twin = copy(self)
+        twin.ids, twin.groups = self.ids[: self.opening], self.groups[: self.opening]
+        twin._new_tokens = 0
+        return twin
+
+    def as_prefix(self, places: Indices) -> Self:
+        """A tape of just these cached tokens, all counted as a prefix."""
+        twin, places = copy(self), places[places < len(self.blocks)]
+        twin.ids, twin.groups = [self.ids[at] for at in places], [Group.PREFIX] * len(places)
+        twin.cached, twin.blocks = len(places), self.blocks[places]
+        return twin
+
     def mark_cached(self) -> None:
         self.work.computed += self.backlog
-        self.work.reencoded += self.backlog - self._new_tokens
-        self.cached = len(self.ids) if self._is_cached else 0
+        self.work.reencoded += max(self.backlog - self._new_tokens, 0)
+        self.cached = len(self.ids) if self.keeps_cache else 0
         self._new_tokens = 0
 
     @abstractmethod
@@ -180,9 +219,14 @@ class Tape(ABC):
 
     def _start(self) -> None:
         self._insert(0, self.prompt.prefix, Group.PREFIX)
-        self.cached = self.shared = len(self.ids)
+        self.cached = self.shared = self.opening = len(self.ids)
         self._new_tokens = 0
         self._insert(len(self.ids), self.prompt.separator, Group.SEPARATOR)
+
+    def _agreement(self, other: "Tape") -> int:
+        """How many of the other's cached tokens stand here too."""
+        pairs = zip(self.ids, self.groups, other.ids[: other.cached], other.groups, strict=False)
+        return len([*takewhile(lambda pair: pair[:2] == pair[2:], pairs)])
 
     def _insert(self, place: int, ids: Sequence[int], group: Group) -> None:
         self.ids[place:place] = ids
@@ -196,12 +240,12 @@ class Tape(ABC):
 
     @property
     def _target_side(self) -> int:
-        return len(self.prompt.separator) + self.context_target_tokens + self.written
+        return len(self.prompt.separator) + self._continued + self.written
 
     @property
     def _backtrack(self) -> int:
         """Tokens to feed again so that the next chunk is chosen in sight of a new word."""
-        return 1 if self.written or self.context_target_tokens else self._target_side
+        return 1 if self.written or self._continued else self._target_side
 
 
 class KeptTape(Tape):
@@ -220,6 +264,11 @@ class RecomputedTape(Tape):
 
 class TurnTape(Tape):
     """A conversation. A word read after some output opens a new turn; nothing is taken back."""
+
+    @property
+    def source_cost(self) -> int:
+        """Each may have a turn to itself."""
+        return 1 + len(self.prompt.next_turn) + len(self.prompt.separator)
 
     def _make_way(self) -> int:
         if self.groups[-1] is Group.TARGET:
@@ -277,7 +326,7 @@ class DecoderTape(Tape):
 
     def mark_cached(self) -> None:
         super().mark_cached()
-        self.is_encoded = self._is_cached
+        self.is_encoded = self.keeps_cache
 
     def _reread(self, source_length: int) -> None:
         self._new_tokens += source_length - self._source_length

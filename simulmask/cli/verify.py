@@ -38,12 +38,14 @@ def run(config: VerifyConfig) -> None:
             Language.from_code("en"), Language.from_code("fr"), config.data.limit
         )
 
+    from simulmask.attention.positions import STOCK_SCHEME
+    from simulmask.models.family import Cache, History
     from simulmask.models.loading import load_weights
     from simulmask.training.examples import blank_tape, replay
     from simulmask.training.mask_picture import draw_mask, is_mask_picture
     from simulmask.training.pairs import Pairs
     from simulmask.training.schedules import reads_under
-    from simulmask.training.verification import verify, verify_decision
+    from simulmask.training.verification import verify, verify_context, verify_decision
 
     if picture:
         inputs = build.named_files(replace(config, picture=None))
@@ -75,6 +77,13 @@ def run(config: VerifyConfig) -> None:
         ("streaming against the stock model", found.from_stock, compared),
         ("effect of unread words", found.leak, f"{found.probed_tokens} tokens"),
     ]
+    if setup.layout.history is not History.JOINED:  # which keeps nothing between sentences
+        modes = {one_shot: setup}
+        if not (is_stock or setup.task.turns):
+            modes["stock"] = setup.amended(cache=Cache.RECOMPUTE, positions=STOCK_SCHEME)
+        for name_of_pass, own in modes.items():
+            mismatch, count = verify_context(model, own, policy, pairs)
+            figures.append((f"a talk, against {name_of_pass} passes", mismatch, f"{count} tokens"))
     if learned:
         mismatch, leak, count = verify_decision(model, setup, learned, pairs)
         if not is_stock:  # or no one pass holds them all

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from weakref import WeakSet
 
+from simulmask.attention.tape import Tape
 from simulmask.decoding.guesses import Guesser
 from simulmask.decoding.stream import Stream
 from simulmask.models.capabilities import Capabilities
@@ -18,6 +20,7 @@ class Backend(ABC):
         capabilities: what it can give. A sentence that needs more is refused as it opens.
         batch_size: the most streams that it serves at once.
         has_just_failed: true if its latest attempt at a step did.
+        kept: tapes that no stream has, and whose cache is worth keeping for a later one.
         guesser: if it computes tokens ahead.
     """
 
@@ -26,6 +29,7 @@ class Backend(ABC):
 
     def __init__(self, capabilities: Capabilities, batch_size: int) -> None:
         self.capabilities, self.batch_size = capabilities, batch_size
+        self.kept: WeakSet[Tape] = WeakSet()
 
     @abstractmethod
     def draft(self, waiting: Sequence[Stream], live: Sequence[Stream]) -> Sequence[Stream]:
@@ -38,6 +42,9 @@ class Backend(ABC):
         Returns:
             The streams for which the time counts.
         """
+
+    def prepare(self, live: Sequence[Stream]) -> None:  # noqa: B027
+        """A whole step has nothing to draft: do some of what later steps would have to."""
 
     def rest(self, live: Sequence[Stream]) -> None:  # noqa: B027
         """No round is running, and none may for long: free what `live` does not need."""

@@ -32,6 +32,8 @@ class Engine:
             seconds = perf_counter() - started
             for stream in served:
                 stream.counters.spend(seconds, len(served))
+        else:
+            self.backend.prepare(self.streams)
         if not (waiting and self._advance()):
             self.backend.rest(self.streams)
         return bool(waiting)

@@ -20,6 +20,7 @@ from simulmask.models.runner import Runner, StepInput, StepOutput, TokenPlace
 from simulmask.warning import warn
 
 _TRIES_ALONE = 3  # before a sentence for which there is no memory fails
+_WORTH_PREPARING = 32  # tokens
 _CALM_STEPS = 200  # without running out of memory, after which the batch doubles again
 
 
@@ -48,7 +49,7 @@ class LocalBackend(Backend):
         super().__init__(capabilities, batch_size)
         self.runner = runner
         self.cache = CacheManager(max_cache_tokens)
-        self.scheduler = Scheduler(self.cache)
+        self.scheduler = Scheduler(self.cache, self.kept)
         self.guesser = Guesser()
         self._limit = batch_size  # lower while memory is short
         self._calm_steps = 0
@@ -60,6 +61,18 @@ class LocalBackend(Backend):
         active, self.scheduler.live = waiting[: self._limit], live
         self._attempt(self.scheduler.schedule(active))
         return [] if self.has_just_failed else active
+
+    def prepare(self, live: Sequence[Stream]) -> None:
+        """Encode a window of context that has moved."""
+        self.scheduler.live = live
+        self.cache.recount(tapes := self.scheduler.tapes)
+        most = self.cache.budget - self.cache.held
+        due = (tape for tape in tapes if _WORTH_PREPARING < tape.opening - tape.cached < most)
+        if (tape := next(due, None)) and tape.keeps_cache:
+            with suppress(Exception):  # the step that needs it meets that again, and recovers
+                self.compute(StepInput([context := tape.context_alone()]))
+                context.mark_cached()
+                tape.reuse(context)
 
     def rest(self, live: Sequence[Stream]) -> None:
         self.scheduler.live = live

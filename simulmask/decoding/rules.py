@@ -1,7 +1,6 @@
 """What a sentence's settings come to for one model."""
 
 from collections import deque
-from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
@@ -19,6 +18,7 @@ from simulmask.text.sentence_ends import sentence_starters
 from simulmask.text.stop_criteria import StopTokenCriteria
 
 _REMEMBERED = 64  # kinds of settings
+_NOT_IN_RULES = "policy", "search", "seed", "fields", "about", "tail"
 
 
 class OutputRules:
@@ -45,10 +45,12 @@ class OutputRules:
         controls = Controls(logits, vocabulary, setup.task, self.max_target_tokens, device)
         self.pipeline = Pipeline(controls, setup.card.banned_ids)
 
-    def with_fields(self, fields: Mapping[str, Any] | None) -> "OutputRules":
-        """With a sentence's own prompt. The controls stay shared."""
+    def with_texts(self, settings: Settings) -> "OutputRules":
+        """With a sentence's own `fields` and `about` in its prompt. The controls stay shared."""
         twin = copy(self)
-        twin.setup = self.setup.varied(fields=fields or {})
+        twin.setup = self.setup.varied(fields=settings.fields or {})
+        if settings.about:
+            twin.setup = twin.setup.amended(about=settings.about)
         return twin
 
 
@@ -62,7 +64,8 @@ class RulesCache:
 
     def __getitem__(self, settings: Settings) -> OutputRules:
         """Raises InputError if the model cannot do what they ask."""
-        key = replace(settings, policy=None, search=None, seed=None, fields=None, tail=None)
+        unused: dict[str, Any] = dict.fromkeys(_NOT_IN_RULES)
+        key = replace(settings, **unused)
         if known := next((rules for seen, rules in self._recent if seen == key), None):
             return known
         # The caller may go on to change their lists.

@@ -1,6 +1,6 @@
 """Which streams go into the next step, within the budgets of tokens and of memory. No tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from simulmask.attention.cache import CacheManager
 from simulmask.attention.tape import Tape
@@ -13,13 +13,13 @@ MAX_STEP_TOKENS = 4096
 class Scheduler:
     """Makes batches for the local back end, oldest first."""
 
-    def __init__(self, cache: CacheManager) -> None:
-        self.cache = cache
+    def __init__(self, cache: CacheManager, kept: Iterable[Tape] = ()) -> None:
+        self.cache, self._kept = cache, kept
         self.live: Sequence[Stream] = ()  # all that may hold blocks
 
     @property
     def tapes(self) -> list[Tape]:
-        return [tape for stream in self.live for tape in stream.tapes]
+        return [*(tape for stream in self.live for tape in stream.tapes), *self._kept]
 
     def schedule(self, waiting: Sequence[Stream]) -> list[Stream]:
         """The oldest stream always runs. Others wait if they do not fit."""
@@ -45,14 +45,15 @@ class Scheduler:
         return sum(self.cache.needs(tape) for branch in stream.running for tape in branch.tapes)
 
     def _make_room_for(self, oldest: Stream) -> None:
-        """The youngest give up their blocks, and are encoded again when their turn comes."""
+        """Idle talks and the youngest streams give up their blocks, to be encoded again later."""
         victims = [
-            stream
+            stream.tapes
             for stream in self.live
             if stream is not oldest and any(len(tape.held) for tape in stream.tapes)
         ]
+        victims += ([tape] for tape in self._kept)
         self.cache.recount(self.tapes, spare_prefixes=0)
         while victims and self.cache.held + self._needs(oldest) > self.cache.budget:
-            for tape in victims.pop().tapes:
+            for tape in victims.pop():
                 tape.evict()
             self.cache.recount(self.tapes, spare_prefixes=0)

@@ -92,7 +92,11 @@ class Stream:
         self.error: Exception | None = None
         self._tell, self._on_draft = on_event or (lambda _: None), on_draft
         own = {name: str(text) for name, text in (settings.fields or {}).items()}
-        self._about = task.source.code, task.target.code, MappingProxyType({**task.fields, **own})
+        self._pair_and_fields = (
+            task.source.code,
+            task.target.code,
+            MappingProxyType({**task.fields, **own}),
+        )
         self.rounds: list[Round] = []  # under way: the draft's and one per question, or the tail's
         self._questions: Sequence[Question] = ()
         self._shown = 1  # chunks of this round's drafts that the policy gets to see
@@ -106,12 +110,19 @@ class Stream:
         self.counters = self._ledger.counters
         tapes = [tape, layout.new_tape()] if rules.pipeline.is_guided else [tape]
         self._blanks = [own.fork() for own in tapes]
+        for blank in self._blanks:
+            blank.evict()  # nobody counts its references
         self._earlier: list[Branch] = []  # the trunks of the sentences before this one
         self._begin_sentence(tapes)
 
     @property
     def chunks(self) -> list[Chunk]:
         return self._ledger.chunks
+
+    @property
+    def sentences(self) -> list[Branch]:
+        """What has been read and written of each one in the line."""
+        return [*self._earlier, self._trunk]
 
     @property
     def is_finished(self) -> bool:
@@ -192,14 +203,16 @@ class Stream:
 
     def result(self) -> Translation:
         """The translation so far."""
-        return self._ledger.result([*self._earlier, self._trunk], self.error)
+        return self._ledger.result(self.sentences, self.error)
 
     @property
     def _progress(self) -> Progress:
         """Of the sentence, and so all of the source that the policy gets."""
         words, chunks, target = self._words, len(self._supposer.path), self._trunk.written.lstrip()
         pace = self._trunk.tape.words_per_read
-        return Progress(len(words), chunks, words, target, *self._about, words_per_read=pace)
+        return Progress(
+            len(words), chunks, words, target, *self._pair_and_fields, words_per_read=pace
+        )
 
     @property
     def _tokens_left(self) -> float:
@@ -275,7 +288,9 @@ class Stream:
             return
         if self._is_between:
             self._earlier.append(self._trunk)
-            self._begin_sentence([blank.fork() for blank in self._blanks])
+            tapes = [blank.fork() for blank in self._blanks]
+            tapes[0].reuse(self._trunk.tape)
+            self._begin_sentence(tapes)
         self._trunk.read(item)
         self._words += (item.lstrip(),)
         self.phase = Phase.DECIDING

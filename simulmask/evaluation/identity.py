@@ -12,6 +12,7 @@ from simulmask.config.speech import Commit
 from simulmask.corpora.corpus import Corpus
 from simulmask.corpora.glossary import read_glossary
 from simulmask.hashing import digest, file_hash
+from simulmask.models.family import History
 from simulmask.models.fingerprints import (
     fingerprint,
     loaded_state,
@@ -149,7 +150,7 @@ def prompted_as_stored(setup: Setup, record: Mapping[str, Any] | None) -> Setup:
     """A run that began under an earlier edition of the default prompts goes on under it."""
     if setup.card.record or not (edition := older.prompt_edition(record or {})):
         return setup
-    setup = setup.amended(edition=edition, prompt=None)
+    setup = setup.amended(edition=edition, prompt=None, history=History.JOINED)
     is_chat = setup.vocabulary.tokenizer.chat_template and setup.task.wording.chat is not False
     text = older.chat_prompt(record or {}, setup.layout.prompt.describe(setup.vocabulary))
     return setup.amended(prompt=text) if is_chat and text else setup

@@ -16,13 +16,13 @@ from simulmask.attention.tape import KeptTape, RecomputedTape, Tape, TurnTape
 from simulmask.attention.tile import LayerOptions, Rotation, TileAttention
 from simulmask.errors import InputError
 from simulmask.models.architecture import is_remote, text_config
-from simulmask.models.family import Cache, Family, Layout, Task
+from simulmask.models.family import Cache, Family, History, Layout, Task
 from simulmask.models.graphs import GraphCache, Recorder
 from simulmask.models.hardware import input_device
 from simulmask.models.rotary import LoneToken, Ropes, find_ropes
 from simulmask.models.runner import Runner, StepInput, StepOutput, Takeover
 from simulmask.models.whole_step import LLAMA_LIKE, WholeStep
-from simulmask.text.prompt import Prompt
+from simulmask.text.prompt import ABOUT, Prompt
 from simulmask.text.vocabulary import Vocabulary
 
 DEFAULT_OFFSET = 1024
@@ -54,13 +54,15 @@ class Causal(Family):
         return replace(self, takes_whole_steps=True) if is_worth_a_try else None
 
     def layout(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Layout:
-        text = task.prompt or task.wording.render(
+        text = (None if task.about else task.prompt) or task.wording.render(
             *(vocabulary, task.source, task.target),
             turns=task.turns,
             edition=task.edition,
             is_tuned=task.is_tuned,
+            has_about=bool(task.about),
         )
-        prompt = Prompt.from_text(text, vocabulary, task.wording.values(task.fields))
+        values = task.wording.values(task.fields) | {ABOUT: task.about}
+        prompt = Prompt.from_text(text, vocabulary, values)
         if not prompt.separator:
             raise InputError("prompt.template needs text after {source}, such as '\\nFrench:'")
 
@@ -72,7 +74,7 @@ class Causal(Family):
         source_room = split - len(prompt.prefix)
         if task.turns:
             tape = TurnTape
-            source_room //= 1 + len(prompt.next_turn) + len(prompt.separator)  # a turn per token
+            source_room //= TurnTape(prompt, vocabulary).source_cost
         target_room = context - split - len(prompt.separator)
         if min(source_room, target_room) < 1:
             raise InputError(
@@ -80,6 +82,7 @@ class Causal(Family):
                 f"must fit below position {split}, and the target from there to {context}"
                 + ("; position_offset moves that border" if task.positions == "group" else "")
             )
+        is_stock = tape is not KeptTape
         return Layout(
             prompt=prompt,
             prompt_text=text,
@@ -88,6 +91,7 @@ class Causal(Family):
             max_source_tokens=min(source_room, MAX_SIDE_TOKENS),
             max_target_tokens=min(target_room, MAX_SIDE_TOKENS),
             source_sees_target=task.turns,
+            history=History.TURNS if is_stock and task.history is History.KEPT else task.history,
         )
 
     def _offset(self, config: PreTrainedConfig, edition: int) -> int:

@@ -47,6 +47,8 @@ class EncoderDecoder(Family):
         wording = task.wording
         if wording.chat or wording.system or wording.add_bos is not None:
             raise InputError(f"{config.model_type} models take no prompt.chat, .system or .add_bos")
+        if task.about:
+            raise InputError("about needs a decoder-only model: this one would translate it")
         template = wording.template or self.template(vocabulary, task)
         asking = replace(wording, template=template, answer=None)
         text = PromptText(asking.plain(task.source, task.target), stop=wording.stop or ())

@@ -25,6 +25,14 @@ class Cache(StrEnum):
     RECOMPUTE = "recompute"
 
 
+class History(StrEnum):
+    """How earlier sentences stand before a new one."""
+
+    TURNS = "turns"  # finished, as in a stock prompt
+    KEPT = "kept"  # as they were streamed, with the cache kept; a model has to learn this
+    JOINED = "joined"  # their sources as one text, and their targets as another
+
+
 @dataclass(frozen=True)
 class Task:
     """What the user asks of a model."""
@@ -40,6 +48,8 @@ class Task:
     edition: int = EDITION  # of the defaults for what `wording` leaves open
     is_tuned: bool = False  # it has learnt, or is to learn, how to answer and when to stop
     fields: Mapping[str, str] = field(default_factory=dict)
+    about: str = ""  # a standing text, such as a talk's abstract
+    history: History = History.TURNS
     source_is_assumed: bool = field(default=False, compare=False)  # nothing named its language
 
     def __post_init__(self) -> None:
@@ -57,6 +67,7 @@ class Layout:
     max_source_tokens: int
     max_target_tokens: int
     source_sees_target: bool = False
+    history: History = History.JOINED
 
 
 class Family(ABC):

@@ -9,7 +9,7 @@ from simulmask.declaring import check
 from simulmask.errors import InputError
 from simulmask.media.sound_blocks import NEEDS_SOUND
 from simulmask.models.capabilities import Capability
-from simulmask.models.family import Cache, Task
+from simulmask.models.family import Cache, History, Task
 from simulmask.models.loading import ModelCard
 from simulmask.runs.checkpoint import OVERRIDABLE, TrainingRecord
 from simulmask.text.prompt import EDITION, Wording
@@ -89,6 +89,7 @@ class Setup:
             edition=record.prompt_edition if record else EDITION,
             is_tuned=bool(record),
             fields=fields or {},
+            history=History(record.history) if record else History.TURNS,
             source_is_assumed=not (source_lang or card.names_its_source),
         )
         if record:
@@ -131,6 +132,7 @@ class Setup:
             ).amended(
                 edition=task.edition,
                 is_tuned=task.is_tuned,
+                history=task.history,
                 position_offset=task.position_offset,
                 source_is_assumed=task.source_is_assumed and not source_lang,
             )
@@ -174,6 +176,7 @@ class Setup:
             source_sees_target=layout.source_sees_target,
             load_in_4bit=load_in_4bit,
             prompt_edition=task.edition,
+            history=str(task.history),
         )
 
     def new_source(self, context_tokens: int = 0) -> Source:

@@ -35,8 +35,8 @@ class Whisper(EncoderDecoder):
     hears = True
 
     def layout(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Layout:
-        if task.wording != Wording():
-            raise InputError("Whisper takes no prompt settings")
+        if task.wording != Wording() or task.about:
+            raise InputError("Whisper takes no prompt settings, and no about")
         tokenizer = vocabulary.tokenizer
         start = start_tokens(config, tokenizer, task.source, task.target)
         prompt = Prompt((), (*start, control_token(tokenizer, "notimestamps")))

@@ -13,7 +13,7 @@ from simulmask.text.prompt import PromptText, Wording
 
 RECORD_FILE = "simulmask.json"
 RUN_FILE = "training.json"  # there from the start of a run; the record comes at its end
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 OVERRIDABLE = ("source_lang", "target_lang", "prompt", "positions", "position_offset")
 
 
@@ -36,6 +36,7 @@ class TrainingRecord:
     source_sees_target: bool
     load_in_4bit: bool
     prompt_edition: int
+    history: str  # how earlier sentences stand on its tape
     language_pairs: Sequence[tuple[str, str]] = ()  # all that it was trained on, if several
 
     def languages(self, source: str | None, target: str | None) -> tuple[str, str]:

@@ -214,9 +214,10 @@ def comet_had_sources(stored: Record, run: Run) -> bool:
 
 
 def checkpoint_fields(stored: Record) -> dict[str, Any]:
-    """Those of a simulmask.json, with what format 1 lacks."""
+    """Those of a simulmask.json, with what formats 1 and 2 lack."""
     prompt = {"stop": (), **stored["prompt"]}
-    return {"prompt_edition": 1, "language_pairs": (), **stored, "prompt": prompt}
+    lacking = {"prompt_edition": 1, "language_pairs": (), "history": "joined"}
+    return {**lacking, **stored, "prompt": prompt}
 
 
 def prompt_edition(record: Record) -> int | None:

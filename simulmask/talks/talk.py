@@ -1,12 +1,12 @@
 """A source that need never end."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from simulmask.decoding.context import Context
-from simulmask.decoding.results import Event, Finished, Written
+from simulmask.decoding.context import Context, Turn
+from simulmask.decoding.results import Event, Finished, Translation, Written
 from simulmask.decoding.settings import takes_settings
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
@@ -15,6 +15,7 @@ from simulmask.media.sound_blocks import UtteranceCutter
 from simulmask.text.protections import Protection
 from simulmask.text.segmenter import Auto, End, Item, Segmenter
 from simulmask.text.timed import UNTIMED, Moment, TimedText
+from simulmask.text.units import split_units
 from simulmask.translator import Translator
 
 MAX_OPEN_SENTENCES = 4096  # finished ones wait behind a slow one; this bounds them
@@ -39,6 +40,7 @@ class Talk:
         segmenter: finds the sentence ends; by default `Auto()`.
         at_once: the most waiting sentences that share the batch. With context they go one by one.
         simulated: text that is fed at once counts as arriving word by word, and each gets a tail.
+        earlier: sentences with their translations, which the context begins with.
         **settings: the `Settings` of its sentences.
 
     Example:
@@ -55,6 +57,7 @@ class Talk:
         *,
         at_once: int = MAX_OPEN_SENTENCES,
         simulated: bool = False,
+        earlier: Sequence[tuple[str, str]] = (),
         **settings: Any,
     ) -> None:
         self._translator, self._settings = translator, settings
@@ -68,7 +71,12 @@ class Talk:
             self._cutter.protect()
         self._waiting: deque[tuple[Item, Moment]] = deque()
         self._open: deque[_Sentence] = deque()
-        self._earlier: deque[tuple[list[str], str]] = deque(maxlen=segmenter.context)
+        unit, kept = self.setup.task.source.unit, translator.engine.backend.kept
+        turns = [
+            Turn.written(split_units(source, unit), target, self.setup)
+            for source, target in earlier[max(len(earlier) - segmenter.context, 0) :]
+        ]
+        self._context = Context(self.setup, segmenter.context, kept, turns)
         self._sentences = self._words = 0  # those that have been told
         self._moment = UNTIMED
 
@@ -152,6 +160,7 @@ class Talk:
             sentence.stream.cancel()
         self._open.clear()
         self._waiting.clear()
+        self._context.release()
 
     def _hand_over(self) -> None:
         while self._waiting:
@@ -175,11 +184,26 @@ class Talk:
                     self._waiting.appendleft((item, moment))
 
     def _new_sentence(self) -> _Sentence:
-        tape = Context.of(list(self._earlier), self.setup).new_tape(self.setup)
         untold = deque[Event]()
-        stream = self._translator.open(tape=tape, on_event=untold.append, **self._settings)
+
+        def listen(event: Event) -> None:
+            untold.append(event)
+            if isinstance(event, Finished):
+                self._remember(stream, event.translation)
+
+        stream = self._translator.open(tape=self._context.lend(), on_event=listen, **self._settings)
         stream.source.is_simulated = self._is_simulated
         return _Sentence(stream, untold, [])
+
+    def _remember(self, stream: Stream, result: Translation) -> None:
+        turns = [
+            Turn.of(own.tape, list(map(own.shown, own.words)), own.written.strip())
+            for own in stream.sentences
+            if own.tape.written
+        ]
+        if result.capped or result.error or not result.chunks:
+            self._context.turns, turns = (), []  # or the next sentence would carry on the trouble
+        self._context.add(turns, stream.sentences[-1].tape)
 
     def _tell(self, first: _Sentence) -> Iterator[Event]:
         """A stream's `Finished` is left out: the talk's own comes once all its words have."""
@@ -206,8 +230,4 @@ class Talk:
             return []
         self._sentences += 1
         self._words += len(done.words)
-        if done.translation.capped or done.translation.error or not done.chunks:
-            self._earlier.clear()  # or the next sentence would carry on the trouble
-        else:
-            self._earlier.append((done.words, done.translation.text))
         return [done]

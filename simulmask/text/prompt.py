@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -14,6 +15,7 @@ from simulmask.text.units import Unit, clean
 from simulmask.text.vocabulary import Vocabulary
 
 SOURCE = "{source}"
+ABOUT = "_about"
 PLAIN_TEMPLATE = (
     "Translate from {source_lang} to {target_lang}.\n{source_lang}: {source}\n{target_lang}:"
 )
@@ -23,7 +25,8 @@ CHAT_SYSTEM = "You are a translator. Reply with the {target_lang} translation on
 STEERING_TEMPLATE = "Translate from {source_lang} to {target_lang}.\n{source_lang}: {source}"
 STEERING_ANSWER = "{target_lang}:"
 # Of the defaults. What was stored under an earlier one goes on being prompted as it was then.
-# 2: the forced answer and the stop. 3: marks, system turns and offsets as each model was trained.
+# 2: the forced answer and the stop. 3: marks, system turns and offsets as each model was trained,
+# and earlier sentences as turns.
 EDITION = 3
 # Nothing in their files says that they were trained without a system turn, or with an empty one.
 _NO_SYSTEM, _EMPTY_SYSTEM = "towerinstruct", "eurollm"
@@ -39,6 +42,8 @@ class PromptText:
     opening: str  # with `{source}` in it
     next_turn: str = ""  # conversational models only: between target text and more source
     stop: Sequence[str] = ()
+    # From a finished sentence to the next one's source. It follows from the rest.
+    between: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class Prompt:
     # the decoder's.
     source_end: tuple[int, ...] = ()
     next_turn: tuple[int, ...] = ()
+    between: tuple[int, ...] = ()
 
     @classmethod
     def from_text(
@@ -72,7 +78,8 @@ class Prompt:
             return *ids, *rest
 
         before, after = text.opening.split(SOURCE)
-        return cls(encode(before, opens_text=True), encode(after), next_turn=encode(text.next_turn))
+        later = {"next_turn": encode(text.next_turn), "between": encode(text.between)}
+        return cls(encode(before, opens_text=True), encode(after), **later)
 
     def encode_target(self, text: str, vocabulary: Vocabulary, unit: Unit) -> tuple[int, ...]:
         """A whole target as the model should write it after the separator, end token included."""
@@ -86,7 +93,7 @@ class Prompt:
 
     def describe(self, vocabulary: Vocabulary) -> dict[str, str]:
         """Each part as text, for the record."""
-        parts = asdict(self).items()
+        parts = asdict(replace(self, between=())).items()
         return {
             name: cast(str, vocabulary.tokenizer.decode(list(ids))) for name, ids in parts if ids
         }
@@ -162,8 +169,9 @@ class Wording:
         turns: bool = False,
         edition: int = EDITION,
         is_tuned: bool = False,
+        has_about: bool = False,
     ) -> PromptText:
-        """The prompt of a decoder-only model."""
+        """The prompt of a decoder-only model. It may hold the placeholder `ABOUT`."""
         tokenizer, own = vocabulary.tokenizer, self
         if self.chat and not tokenizer.chat_template:
             raise InputError("this model has no chat template: set prompt.chat=false")
@@ -184,20 +192,24 @@ class Wording:
                 own = own.or_else(system="")
             if is_steered:
                 own = own.or_else(template=STEERING_TEMPLATE, answer=STEERING_ANSWER)
-            own = own.or_else(template=CHAT_TEMPLATE, system=CHAT_SYSTEM)
+            own = own.or_else(template=CHAT_TEMPLATE, system=CHAT_SYSTEM)._about(has_about)
             text = own._chat(chat, source, target, skips_thinking=edition > 1)
-            next_turn = chat.between_turns() if turns else ""
+            next_turn, between = chat.between_turns() if turns else "", "\n"
+            with suppress(InputError, IndexError):  # some templates take only one turn
+                between = chat.between_turns()
+            between += _label(fill(own.template or "", source, target))
         else:
             start = "".join(tokenizer.convert_ids_to_tokens(list(vocabulary.frame()[0])))
-            text = start + own.or_else(template=PLAIN_TEMPLATE).plain(source, target)
-            # Each further turn repeats the line on which the source stands.
-            label = text[len(start) :].split(SOURCE)[0].rpartition("\n")[2]
-            next_turn = f"\n{label}" if turns else ""
+            text = start + own.or_else(template=PLAIN_TEMPLATE)._about(has_about).plain(
+                source, target
+            )
+            between = f"\n{_label(text[len(start) :])}"
+            next_turn = between if turns else ""
         if self.add_bos is not None:
             if not (bos := tokenizer.bos_token or "") and self.add_bos:
                 raise InputError("this model has no BOS token: leave prompt.add_bos out")
             text = bos * self.add_bos + text.removeprefix(bos)
-        return PromptText(text, next_turn, own.stop or ())
+        return PromptText(text, next_turn, own.stop or (), between)
 
     def plain(self, source: Language, target: Language) -> str:
         """Without a chat template."""
@@ -211,6 +223,10 @@ class Wording:
         """With these in the place of what is None."""
         lacking = {key: value for key, value in defaults.items() if vars(self)[key] is None}
         return replace(self, **lacking)
+
+    def _about(self, has_about: bool) -> "Wording":
+        line = f"{self.system or ''}\nAbout this talk: {{{ABOUT}}}".lstrip()
+        return replace(self, system=line) if has_about else self
 
     def _chat(self, chat: Chat, source: Language, target: Language, skips_thinking: bool) -> str:
         system, asking, answer = (
@@ -240,6 +256,11 @@ def fill(template: str, source: Language, target: Language) -> str:
 def _filled(arguments: Mapping[str, Any] | None, *languages: Language) -> dict[str, Any]:
     given = (arguments or {}).items()
     return {key: fill(arg, *languages) if isinstance(arg, str) else arg for key, arg in given}
+
+
+def _label(template: str) -> str:
+    """What stands before the source on its line. Each further turn repeats it."""
+    return template.split(SOURCE)[0].rpartition("\n")[2]
 
 
 def _asked(template: str, placeholder: str) -> str:

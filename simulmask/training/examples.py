@@ -12,11 +12,13 @@ from itertools import accumulate, pairwise
 from math import ceil
 from numbers import Integral
 from random import Random
+from typing import TypeVar
 
 from torch.utils.data import Dataset
 
 from simulmask.attention.tape import Group, Tape
 from simulmask.config.training import TrainOptions
+from simulmask.decoding.context import Turn, tape_after
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup
 from simulmask.training.methods import Method
@@ -32,6 +34,7 @@ class Example:
     predicted: list[int]  # for each of them, an index into the pair's target
     pair: Pair
     word_ends: Sequence[int]  # as the tape has them, for the pair's own words
+    opening: int  # the place at which the pair begins
 
     @property
     def labels(self) -> list[int]:
@@ -47,13 +50,13 @@ class Example:
     @property
     def words_read(self) -> list[int]:
         """For each row."""
-        tokens = list(accumulate(group is Group.SOURCE for group in self.groups))
-        return [bisect_right(self.word_ends, tokens[place]) for place in self.rows]
+        tokens = list(accumulate(group is Group.SOURCE for group in self.groups[self.opening :]))
+        return [bisect_right(self.word_ends, tokens[place - self.opening]) for place in self.rows]
 
 
 def blank_tape(setup: Setup, pair: Pair) -> Tape:
     """With the pair's own prompt and context, as decoding would begin it."""
-    return pair.context.new_tape(in_languages(setup, *pair.languages).varied(fields=pair.fields))
+    return tape_after(pair.context, in_languages(setup, *pair.languages).varied(fields=pair.fields))
 
 
 def replay(tape: Tape, pair: Pair, reads: Sequence[int]) -> Example:
@@ -74,20 +77,22 @@ def replay(tape: Tape, pair: Pair, reads: Sequence[int]) -> Example:
             tape.read(word)
 
     rows, predicted = [], []
-    written, source_tokens = -len(pair.context.target), -pair.context.source_tokens
-    for place, (group, following) in enumerate(pairwise([*tape.groups, None])):
+    own, joined = tape.groups[tape.opening :], [0, *tape.word_ends][tape.context_words]
+    written, source_tokens = tape.written - own.count(Group.TARGET), -joined
+    for place, (group, following) in enumerate(pairwise([*own, None]), tape.opening):
         written += group is Group.TARGET
         source_tokens += group is Group.SOURCE
-        if pair.context.target and (written < 0 or source_tokens <= 0):
-            continue  # the context is given, not learnt
+        if joined and (written < 0 or source_tokens <= 0):
+            continue  # these belong to the sentences before it
         if group is Group.TARGET or (group is Group.SEPARATOR and following is not group):
             rows.append(place)
             predicted.append(written)
     word_ends = tape.word_ends[tape.context_words :]
-    return Example(tape.ids, tape.groups, rows, predicted, pair, word_ends)
+    return Example(tape.ids, tape.groups, rows, predicted, pair, word_ends, tape.opening)
 
 
 _BATCHES_SORTED_TOGETHER = 50
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -97,12 +102,31 @@ class Examples:
     schedule: Schedule
     context: int = 0  # the most earlier sentences in view
 
-    def draw(self, index: int, seed: str) -> Example:
-        earlier = Random(f"context {seed} {index}").randint(0, self.context)
-        pair = self.pairs.with_context(index, earlier)
-        reads = self.method.reads(pair, self.schedule, Random(f"{seed} {index}"))
-        _check_reads(reads, pair, self)
-        return replay(blank_tape(self.pairs.setup, pair), pair, reads)
+    def draw(self, index: int, seed: str, earlier: int = 0) -> Example:
+        """After so many pairs, which stand on its tape as in their own examples with this seed."""
+        turns: Sequence[Turn] = ()
+        for own in range(index - earlier, index + 1):
+            pair = self.pairs.after(turns, own)
+            reads = self.method.reads(pair, self.schedule, Random(f"{seed} {own}"))
+            _check_reads(reads, pair, self)
+            if own < index and len(reads) < len(pair.chunks):  # it has to be finished
+                reads = [len(pair.words)] * len(pair.chunks)
+            example = replay(tape := blank_tape(self.pairs.setup, pair), pair, reads)
+            text = "".join(chunk.text for chunk in pair.chunks).strip()
+            turns = *pair.context, Turn.of(tape, pair.words, text)
+        return example
+
+    def passages(self, random: Random) -> list[range]:
+        """The pairs, in runs that share a tape. A document's first is of any length."""
+        if not self.context:
+            return [range(index, index + 1) for index in range(len(self.pairs))]
+        starts, room = [], 0
+        for index in range(len(self.pairs)):
+            if not ((goes_on := self.pairs.goes_on(index)) and room):
+                starts.append(index)
+                room = 1 + (self.context if goes_on else random.randint(0, self.context))
+            room -= 1
+        return [range(*ends) for ends in pairwise([*starts, len(self.pairs)])]
 
 
 def _check_reads(reads: Sequence[int], pair: Pair, examples: Examples) -> None:
@@ -145,26 +169,30 @@ class RunDataset(Dataset[Example]):
 
     def __getitem__(self, position: int) -> Example:
         epoch, offset = divmod(self._skipped + position, self.steps_per_epoch * self._batch_size)
-        return self._examples.draw(self._order(epoch)[offset], f"{self._options.seed} {epoch}")
+        index, earlier = self._order(epoch)[offset]
+        return self._examples.draw(index, f"{self._options.seed} {epoch}", earlier)
 
-    def _shuffle(self, epoch: int) -> list[int]:
+    def _shuffle(self, epoch: int) -> list[tuple[int, int]]:
+        """Each pair, and how many before it are in its passage."""
         random = Random(f"{self._options.seed} {epoch}")
         pairs, size = self._examples.pairs, self._batch_size
-        shuffled = random.sample(range(len(pairs)), len(pairs))
+        passages = self._examples.passages(random)
+        shuffled = random.sample(range(len(passages)), len(passages))
         if weights := pairs.corpus.weights:
             shuffled = _resampled(
-                {index: weights[pairs.lines[index]] for index in shuffled}, random
+                {number: weights[pairs.lines[passages[number][0]]] for number in shuffled}, random
             )
-        order = [shuffled[i % len(pairs)] for i in range(self.steps_per_epoch * size)]
-        if not self._options.group_by_length:
+        drawn = [(index, at) for number in shuffled for at, index in enumerate(passages[number])]
+        order = [drawn[i % len(drawn)] for i in range(self.steps_per_epoch * size)]
+        if self._examples.context or not self._options.group_by_length:
             return order
         batches = [
             batch
             for pool in _slices(order, size * _BATCHES_SORTED_TOGETHER)
-            for batch in _slices(sorted(pool, key=pairs.lengths.__getitem__), size)
+            for batch in _slices(sorted(pool, key=lambda item: pairs.lengths[item[0]]), size)
         ]
         random.shuffle(batches)
-        return [index for batch in batches for index in batch]
+        return [item for batch in batches for item in batch]
 
 
 def _resampled(weights: Mapping[int, float], random: Random) -> list[int]:
@@ -178,5 +206,5 @@ def _resampled(weights: Mapping[int, float], random: Random) -> list[int]:
     )
 
 
-def _slices(items: list[int], size: int) -> list[list[int]]:
+def _slices(items: list[T], size: int) -> list[list[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]

@@ -17,6 +17,7 @@ from simulmask.decoding.needs import checked_needs
 from simulmask.decoding.settings import Settings
 from simulmask.errors import InputError
 from simulmask.hashing import digest
+from simulmask.models.family import History
 from simulmask.models.fingerprints import fingerprint, handed_files, part_fingerprints
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import ModelCard, load_weights, without_weights
@@ -168,9 +169,13 @@ class FineTuning:
     def _setup(self, state: Path | None) -> Setup:
         require_trainable(self.card.config)
         setup = training_setup(self.card, self.method, **{**self.task, **self._languages()})
+        if self.config.train.context:
+            setup = setup.amended(history=History.KEPT)
         if state:
             begun = TrainingRecord.read(state / RECORD_FILE)
-            setup = setup.amended(edition=begun.prompt_edition, prompt=begun.prompt)
+            setup = setup.amended(
+                edition=begun.prompt_edition, prompt=begun.prompt, history=History(begun.history)
+            )
         checked_needs(Settings(policy=self.policy), setup)  # or validation would, at the end
         depth = setup.family.decoder_layers(self.card.config)
         for layer in getattr(self.loss, "hidden_layers", ()):

@@ -1,8 +1,9 @@
-"""One pass over a batch of examples: packed, with the prefix in the row just once."""
+"""One pass over a batch of examples: packed, with what they share in the row just once."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, pairwise, takewhile
+from operator import eq
 from typing import cast
 
 import torch
@@ -10,9 +11,9 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from simulmask.attention.packing import Packing, spans_in_a_row
-from simulmask.attention.tape import Group
 from simulmask.errors import InputError
 from simulmask.models.causal import Causal, PackedModel
+from simulmask.models.family import Cache
 from simulmask.models.runner import StepOutput
 from simulmask.models.setup import Setup
 from simulmask.models.stock import StockPass
@@ -69,9 +70,15 @@ class MaskedPass:
     ) -> StepOutput:
         rows = [(n, place) for n, example in enumerate(examples) for place in example.rows]
         lines = [(example.ids, example.groups) for example in examples]
+        is_stock = self._setup.task.cache is Cache.RECOMPUTE or self._setup.task.turns
+        shared = [0, *(_shared(*two, is_stock=is_stock) for two in pairwise(examples))]
         if isinstance(self._model, StockPass):
+            holders = list(range(len(examples)))  # a later line may hold all of an earlier one
+            for n in reversed(holders[:-1]):
+                holders[n] = holders[n + 1] if shared[n + 1] == len(examples[n].ids) else n
+            rows = [(holders[n], place) for n, place in rows]
             return self._model.forward([ids for ids, _ in lines], rows, (), layers, through)
-        spans = spans_in_a_row(lines, _shared(examples))
+        spans = spans_in_a_row(lines, shared)
         packing = Packing.of(spans, self._model.device, rows)
         return self._model.forward(self._layout, packing, hidden_layers=layers, through=through)
 
@@ -82,8 +89,13 @@ class MaskedPass:
         return replace(whole, rows=[whole.rows[index] for index in example.predicted])
 
 
-def _shared(examples: Sequence[Example]) -> int:
-    """How far their prefixes are the same. A prompt's fields may make them differ."""
-    lines = (zip(example.ids, example.groups, strict=True) for example in examples)
-    columns = zip(*lines, strict=False)
-    return len(list(takewhile(lambda cells: {*cells} == {(cells[0][0], Group.PREFIX)}, columns)))
+def _shared(before: Example, example: Example, *, is_stock: bool) -> int:
+    """How much of its prompt and context the example before it holds too.
+
+    On a stock tape, a token's keys do not depend on its group.
+    """
+    cells = (
+        own.ids if is_stock else zip(own.ids, own.groups, strict=True) for own in (before, example)
+    )
+    same = takewhile(bool, map(eq, *cells))
+    return sum(islice(same, example.opening))

@@ -1,15 +1,16 @@
 """Sentence pairs, cut into the words and chunks that the decoder works in."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from simulmask.corpora.alignments import parse_links
 from simulmask.corpora.corpus import Corpus
 from simulmask.corpora.documents import document_lines
-from simulmask.decoding.context import NO_CONTEXT, Context
+from simulmask.decoding.context import Turn, tape_after, window_of
 from simulmask.errors import InputError
+from simulmask.models.family import History
 from simulmask.models.setup import Setup
 from simulmask.text.chunker import Piece, split_chunks
 from simulmask.text.source import MAX_CHARACTERS
@@ -28,7 +29,7 @@ class Pair:
     links: list[tuple[int, int]] | None = None
     fields: Mapping[str, str] = field(default_factory=dict)  # for the prompt
     languages: tuple[str, str] = ("", "")  # codes
-    context: Context = NO_CONTEXT  # earlier sentences, which it continues
+    context: Sequence[Turn] = ()  # earlier sentences, which it follows
 
     @property
     def target_ids(self) -> list[int]:
@@ -64,17 +65,26 @@ class Pairs:
         return len(self.lines)
 
     def __getitem__(self, index: int) -> Pair:
-        return self.with_context(index, 0)
+        return self.after((), index)
 
     @property
     def language_pairs(self) -> Counter[tuple[str, str]]:
         return Counter(map(self._languages, self.lines))
 
-    def with_context(self, index: int, sentences: int) -> Pair:
-        """After up to so many earlier sentences of its document, as far as there is room."""
+    def goes_on(self, index: int) -> bool:
+        """True if that pair comes next after the one before, in one document and language pair."""
+        line = self.lines[index]
+        is_next = index > 0 and self.lines[index - 1] == line - 1
+        is_apart = not is_next or line in self._document_starts
+        return not is_apart and self._setup(line - 1) is self._setup(line)
+
+    def after(self, earlier: Sequence[Turn], index: int) -> Pair:
+        """A pair with as many of those sentences before it as there is room for."""
         line = self.lines[index]
         setup, (source, target) = self._setup(line), self._texts(line)
-        task, context = setup.task, self._context(line, sentences)
+        task, context = setup.task, window_of(earlier, len(earlier), setup)
+        while context and not self._length(line, context):
+            context = context[(len(context) + 1) // 2 :]
         ids, unit = _target_ids(setup, target, context), task.target.unit
         criteria = StopTokenCriteria(DEFAULT_CHUNK_TOKENS, setup.vocabulary.target_side, unit=unit)
         chunks = split_chunks(ids, criteria)
@@ -106,32 +116,22 @@ class Pairs:
         own = self.corpus.fields_of(line, self.setup.task.wording.field_names)
         return {**self.setup.task.fields, **own}
 
-    def _context(self, line: int, sentences: int) -> Context:
-        setup = self._setup(line)
-        earlier: list[tuple[list[str], str]] = []
-        for other in reversed(range(max(line - sentences, 0), line)):
-            source, target = self._texts(other)
-            is_apart = other + 1 in self._document_starts
-            if is_apart or not (source and target) or self._setup(other) is not setup:
-                break
-            earlier.insert(0, (split_units(source, setup.task.source.unit), target))
-        contexts = (Context.of(earlier[first:], setup) for first in range(len(earlier)))
-        return next((context for context in contexts if self._length(line, context)), NO_CONTEXT)
-
-    def _length(self, line: int, context: Context = NO_CONTEXT) -> int | None:
+    def _length(self, line: int, context: Sequence[Turn] = ()) -> int | None:
         """None if it is too long, or a side is past what the decoder could take."""
         setup, (source, target) = self._setup(line), self._texts(line)
-        layout = setup.varied(fields=self._fields(line)).layout
+        setup = setup.varied(fields=self._fields(line))
         if max(len(source), len(target)) > MAX_CHARACTERS:
             return None
         words = split_units(source, setup.task.source.unit)
-        read = context.source_tokens + sum(
-            len(setup.vocabulary.encode_word(word)) for word in words
-        )
-        written = len(context.target) + len(_target_ids(setup, target, context))
-        if read > layout.max_source_tokens or written > layout.max_target_tokens:
+        read = sum(len(setup.vocabulary.encode_word(word)) for word in words)
+        written, layout = len(_target_ids(setup, target, context)), setup.layout
+        tape = tape_after(context, setup)
+        if (
+            tape.context_source_tokens + read > layout.max_source_tokens
+            or tape.context_target_tokens + written > layout.max_target_tokens
+        ):
             return None
-        length = len(layout.prompt.prefix) + read + len(layout.prompt.separator) + written
+        length = len(tape.ids) + read + written
         return length if length <= (self._max_length or length) else None
 
     def _links(self, line: int) -> list[tuple[int, int]] | None:
@@ -157,9 +157,10 @@ def in_languages(setup: Setup, source: str, target: str) -> Setup:
 _varied = lru_cache(4096)(Setup.varied)
 
 
-def _target_ids(setup: Setup, text: str, context: Context) -> tuple[int, ...]:
+def _target_ids(setup: Setup, text: str, context: Sequence[Turn]) -> tuple[int, ...]:
     unit = setup.task.target.unit
     ids = setup.layout.prompt.encode_target(text, setup.vocabulary, unit)
-    if context.target and not setup.task.turns:  # it follows a sentence, not the separator
+    if context and setup.layout.history is History.JOINED and not setup.task.turns:
+        # It follows a sentence, not the separator.
         return *setup.vocabulary.target_side.encode(unit.gap + text), ids[-1]
     return ids

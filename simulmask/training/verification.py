@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby, zip_longest
+from itertools import cycle, groupby, islice, zip_longest
 from math import inf, isnan
 from typing import Any, cast
 
@@ -14,6 +14,8 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from simulmask.decoding.branch import Branch
+from simulmask.decoding.context import Context, Turn
+from simulmask.decoding.results import Event, Finished
 from simulmask.decoding.search import Forced
 from simulmask.decoding.stream import Stream
 from simulmask.models.family import Cache
@@ -30,6 +32,7 @@ from simulmask.training.schedules import reads_under
 from simulmask.translator import Translator
 
 Pass = Callable[[Pair], Tensor]  # -> a row of logits per target token
+_WINDOW = 3  # sentences
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,44 @@ def verify(
                 leaks.append(_difference(run(changed)[:blind], before[:blind]))
             probed += blind
     return Differences(max(mismatches), max(from_stock), max(leaks, default=0.0), compared, probed)
+
+
+@torch.no_grad()
+def verify_context(
+    model: PreTrainedModel, setup: Setup, policy: Policy, pairs: Sequence[Pair]
+) -> tuple[float, int]:
+    """The invariant in a talk, whose cache goes from sentence to sentence while its window moves.
+
+    Returns the largest difference from a pass over each window afresh, and the tokens compared.
+    """
+    if setup.task.cache is Cache.KEEP:
+        one_shot: Pass = partial(_training_pass, MaskedPass(model, setup), setup, policy)
+    else:
+        one_shot = partial(_stock_passes, model.eval(), setup, policy)
+    first = pairs[0]
+    setup = in_languages(setup, *first.languages)
+    translator = Translator(model, setup, fields=first.fields, protect=False, policy=policy)
+    context = Context(translator.rules().setup, _WINDOW, translator.engine.backend.kept)
+    mismatches, compared = [], 0
+    for pair in islice(cycle(pairs), _WINDOW + 3):
+        pair = replace(pair, languages=first.languages, fields=first.fields, context=context.turns)
+        streamed = _stream_in(context, translator, pair)
+        mismatches.append(_difference(one_shot(pair), streamed))
+        compared += len(streamed)
+    return max(mismatches), compared
+
+
+def _stream_in(context: Context, translator: Translator, pair: Pair) -> Tensor:
+    def remember(event: Event) -> None:
+        if isinstance(event, Finished):
+            tape = live.sentences[-1].tape
+            context.add([Turn.of(tape, pair.words, event.translation.text)], tape)
+
+    recorder = _Recorder("".join(pair.words), pair.target_ids)
+    source = _whole_source(translator.setup, pair)
+    live = translator.open(source, tape=context.lend(), on_event=remember, search=recorder)
+    _finish(live, translator)
+    return torch.stack(list(recorder.rows.values()))
 
 
 def _words_seen(policy: Policy, pair: Pair) -> list[int]:
@@ -144,11 +185,19 @@ def _stream(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) ->
 
 def _run(model: PreTrainedModel, setup: Setup, pair: Pair, **settings: Any) -> Stream:
     setup = in_languages(setup, *pair.languages)
+    translator = Translator(model, setup, fields=pair.fields, protect=False, **settings)
+    live = translator.open(_whole_source(setup, pair), tape=blank_tape(setup, pair))
+    return _finish(live, translator)
+
+
+def _whole_source(setup: Setup, pair: Pair) -> Source:
     source = Source(setup.vocabulary, setup.task.source.unit, sys.maxsize)  # probes are longer
     source.add(pair.words)
     source.close()
-    translator = Translator(model, setup, fields=pair.fields, protect=False, **settings)
-    live = translator.open(source, tape=blank_tape(setup, pair))
+    return source
+
+
+def _finish(live: Stream, translator: Translator) -> Stream:
     while translator.step():
         pass
     if live.error:
