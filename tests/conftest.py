@@ -2,6 +2,7 @@ import gc
 import logging
 import sys
 import warnings
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,6 +38,12 @@ def root_logger():
     root.setLevel(level)
     for handler in [one for one in root.handlers if type(one) is logging.StreamHandler]:
         root.removeHandler(handler)
+
+
+@pytest.fixture(autouse=True)
+def fast_machine(monkeypatch):
+    """`eval` never falls behind its sound: each look at the clock takes 0.1 ms."""
+    monkeypatch.setattr("simulmask.evaluation.recordings.perf_counter", count(0, 1e-4).__next__)
 
 
 class Outcome(NamedTuple):

@@ -184,6 +184,7 @@ def test_translate_writes_while_the_sound_is_still_coming(tmp_path):
     soundfile.write(tmp_path / "a.wav", recording(CLEAR[2], 6, CLEAR[3]), speech.RATE)
     data = (tmp_path / "a.wav").read_bytes()
     settings = "data.audio=-", "target_lang=de", f"speech.model={TINY}", "speech.step=3"
+    settings += ("data.catch_up=false",)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen([*COMMAND, "translate", *settings], **pipes) as process:
         process.stdin.write(data[: len(data) * 2 // 3])

@@ -58,7 +58,8 @@ def run(config: EvalConfig) -> None:
         recogniser = build.recogniser(config, setup)
         for path in dict.fromkeys(corpus.sources):  # it may refuse one, before any model loads
             recogniser.listener(Recording(setup.task.source, path))
-        job.translate = Recordings(recogniser, segmenter, config.speech.step, said).translate
+        recordings = Recordings(recogniser, segmenter, config.speech.step, data.catch_up, said)
+        job.translate = recordings.translate
     finished = job.run(partial(build.translator, config))
     if ranks.leads:
         pair = f"{setup.task.source.code} to {setup.task.target.code}"

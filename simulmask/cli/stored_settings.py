@@ -52,6 +52,8 @@ def as_begun(config: EvalConfig) -> EvalConfig:
     overrides = OverridesParser.create().parse_overrides(list(HydraConfig.get().overrides.task))
     typed = flatten({override.key_or_group: override.value() for override in overrides})
     protect, fields = older.as_begun(record, config.protect, build.check_settings(config), typed)
+    if config.data.audio and config.data.catch_up and "data.catch_up" not in typed:
+        config = replace(config, data=replace(config.data, catch_up=older.catches_up(record)))
     return replace(config, protect=protect, policy={**config.policy, **fields})
 
 

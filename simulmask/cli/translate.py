@@ -19,7 +19,13 @@ from simulmask.corpora.corpus import read_lines
 from simulmask.corpora.markup import is_markup
 from simulmask.errors import InputError
 from simulmask.files import read_text, split_lines, suffix_of
-from simulmask.media.audio import Samples, audio_blocks, check_recording
+from simulmask.media.audio import (
+    Samples,
+    as_arrived,
+    audio_blocks,
+    check_recording,
+    require_speech_extra,
+)
 from simulmask.media.live import Inbox, decoded_blocks, fragments
 from simulmask.media.sound_track import STANDARD_INPUT
 from simulmask.media.subtitles.cue import Cue
@@ -63,7 +69,10 @@ def run(config: TranslateConfig) -> None:
     with ExitStack() as stack:
         display = _display(config, setup, stack)
         if listener:
-            events = talk.follow(listener.follow(_until_broken(path, config.speech.step, broken)))
+            sound = _until_broken(path, config.speech.step, broken)
+            if config.data.catch_up and not _is_file(path):
+                sound = as_arrived(sound, config.speech.step)
+            events = talk.follow(listener.follow(sound))
         else:
             if isinstance(display, TerminalDisplay) and not name and sys.stdin.isatty():
                 blocks = stack.enter_context(keyboard(blocks, source.unit, display))
@@ -90,8 +99,12 @@ def _check_files(config: TranslateConfig) -> None:
     audio, source = config.data.audio, config.data.source
     if audio and source:
         raise InputError("set data.source or data.audio, not both")
-    if audio:
-        check_recording(str(Path(audio).expanduser()))
+    if not (audio or config.data.catch_up):
+        raise InputError("data.catch_up needs a data.audio")
+    if (path := Path(audio or "").expanduser()).is_fifo():  # a look would use up its start
+        require_speech_extra()
+    elif audio:
+        check_recording(str(path))
     if config.output:
         if suffix_of(config.output) in (".ass", ".ssa"):
             raise InputError("subtitles are written as .srt or .vtt")

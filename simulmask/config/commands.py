@@ -35,6 +35,7 @@ class _Repeats(Config):
 class InputConfig(Config, prefix="data."):
     source: str | None = setting(None, "text or subtitles; null: standard input")
     audio: str | None = setting(None, "a recording")
+    catch_up: bool = setting(True, "sound that waits in a pipe is heard in one pass")
 
 
 class TranslateConfig(_Writes, DecodingConfig):

@@ -27,6 +27,7 @@ class EvaluationData(DataOptions):
     segments: str | None = setting(None, "MuST-C's YAML: when each line was spoken, and where")
     audio: OneOrMore = setting(None, "recordings, a folder, or a list in a file")
     transcript: str | None = setting(None, "what is said in them, laid out as a reference is")
+    catch_up: bool = setting(True, "if behind, hear all at once; false: the same on any machine")
 
     def __post_init__(self) -> None:
         if self.audio and (self.is_given or self.timestamps):
@@ -35,6 +36,8 @@ class EvaluationData(DataOptions):
             raise InputError("data.segments takes the place of timestamps, docids and subtitles")
         if self.transcript and not self.audio:
             raise InputError("data.transcript needs a data.audio")
+        if not (self.catch_up or self.audio):
+            raise InputError("data.catch_up needs a data.audio")
         super().__post_init__()
 
     @property

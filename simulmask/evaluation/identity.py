@@ -119,6 +119,7 @@ def _hearing(config: Mapping[str, Any]) -> dict[str, Any]:
     if speech["commit"] == Commit.AGREEMENT:
         del speech["commit"], speech["margin"]
     settings = flatten({"speech": speech, "recogniser": config["recogniser"] or {}})
+    settings["data.catch_up"] = config["data"]["catch_up"]
     for key in settings.keys() & {"speech.prompt_file", "recogniser.file"}:
         path = Path(settings[key]).expanduser()
         files = sorted(path.glob("*.txt")) if path.is_dir() else [path]

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from time import perf_counter
 
+import numpy as np
+
 from simulmask.corpora.corpus import Corpus
 from simulmask.decoding.results import Finished, Written
 from simulmask.errors import InputError
 from simulmask.evaluation.corpus import as_instance, lines_to_translate
 from simulmask.evaluation.hearing import Hearing
-from simulmask.media.audio import RATE, Samples, audio_blocks
+from simulmask.media.audio import MOST_AT_ONCE, RATE, Samples, audio_blocks
 from simulmask.scoring.instances import HeardSentence, Instance, Recognition
 from simulmask.speech.recogniser import Recogniser, Recording
 from simulmask.talks.documents import join_sentences
@@ -26,6 +28,7 @@ class Recordings:
     recogniser: Recogniser
     segmenter: Segmenter
     step: float  # seconds of sound at a time
+    catches_up: bool
     said: Corpus | None = None  # its references are the true transcripts
 
     def translate(
@@ -48,7 +51,8 @@ class Recordings:
         started, path, task = perf_counter(), corpus.sources[index], talk.setup.task
         clip = Moment(*(time / 1000 for time in corpus.clips[index])) if corpus.clips else None
         recording = Recording(task.source, path, clip.start if clip else 0)
-        playback = _Playback(Hearing(self.recogniser.listener(recording), talk))
+        hearing = Hearing(self.recogniser.listener(recording), talk)
+        playback = Playback(hearing, self.step, catches_up=self.catches_up)
         error = playback.play(audio_blocks(path, self.step, clip))
         result = join_sentences(playback.sentences, unit := task.target.unit)
         result = replace(result, error=error or result.error)
@@ -71,6 +75,7 @@ class Recordings:
             elapsed=[elapsed for _, elapsed in times],
             revisions=playback.revisions,
             recognition=self._recognition(playback.words, index, task.source.unit),
+            joined_steps=playback.joined_steps if self.catches_up else None,
         )
 
     def _recognition(
@@ -93,29 +98,55 @@ def _heard(sentence: Finished) -> HeardSentence:
     return HeardSentence(words=list(sentence.words), ends_ms=ends, written=written)
 
 
-class _Playback:
-    """Times are in milliseconds. Work starts once its audio has been played and all earlier work
-    is done, so a slow machine moves the clock and nothing else."""
+class Playback:
+    """Sound on a simulated clock, in milliseconds. Work starts once its sound has been played and
+    all earlier work is done. Unless it `catches_up`, a slow machine moves nothing but the clock."""
 
-    def __init__(self, hearing: Hearing) -> None:
+    def __init__(self, hearing: Hearing, step: float, *, catches_up: bool) -> None:
         self.sentences: list[Finished] = []
         self.times: list[tuple[float, float]] = []  # per chunk: the sound heard, and the clock
         self.revisions: list[Revision] = []
         self.words: list[tuple[str, float]] = []  # the recogniser's, with the sound heard
         self.heard = self._clock = 0.0
-        self._hearing = hearing
+        self.joined_steps = 0
+        self._hearing, self._step = hearing, 1000 * step
+        self._most_blocks = int(MOST_AT_ONCE / step) if catches_up else 1
 
     def play(self, blocks: Iterable[Samples]) -> InputError | None:
-        """Returns what was wrong with the file, if it broke off."""
+        """To the recording's end. Returns what was wrong with the file, if it broke off."""
         error = None
         try:
-            for block in blocks:
-                self.heard += 1000 * len(block) / RATE
-                self._hear(block)
+            self.go_on(blocks)
         except InputError as broken:
             error = broken
         self._hear(None)
         return error
+
+    def go_on(self, blocks: Iterable[Samples]) -> None:
+        """Blocks of a step each. Those that the clock has passed are heard together."""
+        for waiting in self._waiting(blocks):
+            sound = np.concatenate(waiting)
+            self.heard += 1000 * len(sound) / RATE
+            self.joined_steps += len(waiting) - 1
+            self._hear(sound)
+
+    def _waiting(self, blocks: Iterable[Samples]) -> Iterator[list[Samples]]:
+        held: list[Samples] = []
+        try:
+            for block in blocks:
+                if held and not self._joins(held, block):
+                    yield held
+                    held = []
+                held.append(block)
+        except InputError:
+            yield from filter(None, [held])
+            raise
+        yield from filter(None, [held])
+
+    def _joins(self, held: list[Samples], block: Samples) -> bool:
+        # A file's last scrap is past on any machine, so it counts as a whole step.
+        end = self.heard + (len(held) + 1) * self._step
+        return len(block) > 0 and len(held) < self._most_blocks and end <= self._clock
 
     def _hear(self, block: Samples | None) -> None:
         start = max(self._clock, self.heard) - 1000 * perf_counter()

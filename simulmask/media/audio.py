@@ -6,11 +6,13 @@ from itertools import groupby
 import numpy as np
 
 from simulmask.errors import InputError, require_extra
+from simulmask.media.live import Inbox
 from simulmask.media.sound_track import STANDARD_INPUT, Piece, sound_track
 from simulmask.media.sound_track import Samples as Samples
 from simulmask.text.timed import Moment
 
 RATE = 16_000
+MOST_AT_ONCE = 30.0  # seconds that a recogniser is given to catch up with
 _OPPOSED = -0.5  # a correlation
 
 
@@ -39,6 +41,19 @@ def audio_blocks(name: str, seconds: float, clip: Moment | None = None) -> Itera
     if not rate:
         lack = f"ends before {clip.start:g} s" if clip else "holds no sound"
         raise InputError(f"{name} {lack}")
+
+
+def as_arrived(blocks: Iterable[Samples], seconds: float) -> Iterator[Samples]:
+    """Live blocks of that length. Those that came while the caller was busy are joined."""
+    inbox = Inbox(blocks, most := int(MOST_AT_ONCE / seconds))
+    while not inbox.is_drained:
+        waiting: list[Samples] = []
+        while len(waiting) < most and (block := inbox.take(wait=not waiting)) is not None:
+            waiting.append(block)
+        if waiting:
+            yield np.concatenate(waiting)
+    if inbox.error:
+        raise inbox.error
 
 
 def _within(pieces: Iterable[Piece], clip: Moment) -> Iterator[Piece]:

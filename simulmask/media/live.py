@@ -1,4 +1,4 @@
-"""Text that is still arriving, through a pipe or from a keyboard."""
+"""Input that is still arriving, through a pipe or from a keyboard."""
 
 import codecs
 import os
@@ -6,14 +6,15 @@ import re
 from collections.abc import Iterable, Iterator
 from queue import Empty, Queue
 from threading import Thread
+from typing import Generic, TypeVar
 
 from simulmask.files import not_utf8
-from simulmask.text.timed import TimedText
 
 LINE_END = "\n"
 _BLOCK_BYTES = 1 << 16
 _READ_AHEAD = 256  # fragments
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # NUL, and the escapes of undecodable bytes
+Fragment = TypeVar("Fragment")
 
 
 def decoded_blocks(descriptor: int) -> Iterator[str]:
@@ -36,16 +37,16 @@ def fragments(blocks: Iterable[str], name: str) -> Iterator[str]:
         yield LINE_END
 
 
-class Inbox:
+class Inbox(Generic[Fragment]):
     """Waits for fragments in the background, so that decoding goes on meanwhile."""
 
-    def __init__(self, arriving: Iterable[TimedText]) -> None:
+    def __init__(self, arriving: Iterable[Fragment], room: int = _READ_AHEAD) -> None:
         self.is_drained = False
         self.error: Exception | None = None  # what ended the input early
-        self._queue: Queue[TimedText | None] = Queue(_READ_AHEAD)
+        self._queue: Queue[Fragment | None] = Queue(room)
         Thread(target=self._receive, args=[arriving], daemon=True).start()
 
-    def take(self, *, wait: bool) -> TimedText | None:
+    def take(self, *, wait: bool) -> Fragment | None:
         """The next fragment, if there is one."""
         try:
             fragment = self._queue.get(block=wait and not self.is_drained)
@@ -54,7 +55,7 @@ class Inbox:
         self.is_drained = fragment is None
         return fragment
 
-    def _receive(self, arriving: Iterable[TimedText]) -> None:
+    def _receive(self, arriving: Iterable[Fragment]) -> None:
         try:
             for fragment in arriving:
                 self._queue.put(fragment)

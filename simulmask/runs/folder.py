@@ -14,7 +14,7 @@ from simulmask.nested import flatten
 from simulmask.runs import older
 from simulmask.runs.foreign_logs import ReadLog, read_foreign_log, without_accumulation
 from simulmask.runs.identity import Identity
-from simulmask.runs.log_doubts import check_references, check_talks_are_cut
+from simulmask.runs.log_doubts import check_kept_pace, check_references, check_talks_are_cut
 from simulmask.runs.resumable import ResumableFolder
 from simulmask.runs.run import Run
 from simulmask.runs.score_files import SCORE_FILES, restore_scores, save_scores
@@ -61,7 +61,7 @@ class RunFolder(ResumableFolder):
         version = record.get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise newer_format(self.path)
-        return older.with_protect(record)
+        return older.with_catch_up(older.with_protect(record))
 
     @collecting_warnings()
     def load(self, target_lang: str | None = None) -> Run:
@@ -126,6 +126,7 @@ class RunFolder(ResumableFolder):
             check_references(logged, self.log, languages, accept, is_speech=is_speech)
         if options.resegment and not (options.fills_in or any(line.segments for line in logged)):
             warn(f"resegment has no effect: {self.log} has no talk to cut")
+        check_kept_pace(logged)
         failed = [line for line in logged if line.error]
         if 0 < len(failed) < len(logged):  # else, no score
             warn(

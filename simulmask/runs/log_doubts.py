@@ -35,6 +35,15 @@ def check_talks_are_cut(
         Doubt.WHOLE_TALKS.refuse_unless(accept, problem, advice)
 
 
+def check_kept_pace(logged: Sequence[Instance]) -> None:
+    if behind := [line.joined_steps for line in logged if line.joined_steps]:
+        warn(
+            f"these results depend on the machine's speed: it fell behind in {len(behind)} of "
+            f"{len(logged)} recording(s), and heard {sum(behind)} step(s) of sound together with "
+            "the one before; data.catch_up=false gives the same text and delays at any speed"
+        )
+
+
 def check_references(
     logged: Sequence[Instance],
     log: Path,

@@ -171,6 +171,26 @@ def with_protect(record: dict[str, Any]) -> dict[str, Any]:
     )
 
 
+def with_catch_up(record: dict[str, Any]) -> dict[str, Any]:
+    """A run on speech whose settings lack it heard its sound step by step."""
+    settings, config = record.get("settings"), record.get("config")
+    is_heard = record.get("source_type") == "speech" and isinstance(settings, dict)
+    if not is_heard or "data.catch_up" in record["settings"]:
+        return record
+    record = record | {"settings": record["settings"] | {"data.catch_up": False}}
+    if isinstance(config, dict) and isinstance(config.get("data"), dict):
+        record["config"] = config | {"data": config["data"] | {"catch_up": False}}
+    return record
+
+
+def catches_up(record: Record) -> bool:
+    """The default of `data.catch_up`, so that a stored run goes on as it began."""
+    if marks(record) and record["settings"].get("data.catch_up") is False:
+        warn("this run was begun by an earlier release, so it stays with data.catch_up=false")
+        return False
+    return True
+
+
 def marks(record: Record) -> dict[str, Any]:
     """What a new record of the same run takes over."""
     return {_BEGAN_EARLIER: True} if record.get(_BEGAN_EARLIER) else {}

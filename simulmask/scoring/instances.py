@@ -60,6 +60,7 @@ class Instance:
     # Per sentence that was heard in it: its words, when each ended, and the words written for it.
     heard: list[HeardSentence] | None = None
     recognition: Recognition | None = None  # if what was said is known
+    joined_steps: int | None = None  # of sound, each heard with the one before it to catch up
     elapsed: list[float] | None = field(default=None, compare=False)  # its delays, with computing
     source_ms: list[float] | None = None  # when each source word arrived, if that was given
     # The sentence's computing time so far, at each read and at each word written.
@@ -123,6 +124,7 @@ _CHECKS = {
     "reference": lambda value: isinstance(value, str | None),
     "more_references": lambda value: all(isinstance(text, str | None) for text in value or ()),
     "source_length": _is_amount,
+    "joined_steps": lambda value: value is None or _is_amount(value),
     "protections": lambda value: (
         not value or (isinstance(value, dict) and all(map(_is_amount, value.values())))
     ),

@@ -119,7 +119,7 @@ class Talk:
         finally:
             self.cancel()
 
-    def follow_inbox(self, inbox: Inbox) -> Iterator[Event]:
+    def follow_inbox(self, inbox: Inbox[TimedText]) -> Iterator[Event]:
         """As `follow`, but takes in text while the batch has room, and waits only when idle."""
         is_busy = False
         while not (inbox.is_drained and self.is_idle):
