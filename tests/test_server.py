@@ -7,6 +7,7 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import count
 from threading import Barrier
 from urllib.error import HTTPError
 
@@ -35,6 +36,7 @@ RUBBISH = [
     ('{"type": "text"}', "text: Field required"),
     ('{"type": "text", "text": 5}', "text: Input should be a valid string"),
     (r'{"type": "text", "text": "\ud800"}', "JSON"),
+    ('{"type": "text", "text": "a", "pause_ms": -1}', "pause_ms: Input should be greater"),
     ('{"type": "end", "now": true}', "now: Extra inputs"),
     ('{"type": "start", "policy": {"name": "ralcp"}}', "compares beams"),
     ('{"type": "start", "policy": {"name": "mine"}}', "must be one of wait_k, "),
@@ -311,3 +313,15 @@ def test_the_command_serves_and_shuts_down_cleanly(settings):
             assert process.returncode == 0
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize(
+    ("pauses", "sources"),
+    [([None] * 3, ["so we", "went on", "home"]), ([0, 100, 700], ["so we went on", "home"])],
+)
+def test_a_speakers_pauses_outrank_the_gaps_between_messages(small, monkeypatch, pauses, sources):
+    monkeypatch.setattr("simulmask.serving.hub.perf_counter", count().__next__)  # a second a look
+    with serving(*small) as site, site.client() as client:
+        for text, pause in zip(["so we ", "went on ", "home "], pauses, strict=True):
+            client.send("text", text=text, pause_ms=pause)
+        assert [one["source"] for one in client.finish() if one["type"] == "sentence"] == sources

@@ -35,7 +35,7 @@ class Client:
         self._inbox: deque[tuple[Text | Mark, Moment, int]] = deque()
         self._posted = self._taken = 0  # words; each is counted up by one thread only
         self._has_ended = False
-        self._opened = perf_counter()
+        self._opened, self._last_posted = perf_counter(), 0.0
         self._segmenter, self._unit = segmenter, translator.setup.task.source.unit
         self._talk: Talk | None = None
 
@@ -58,7 +58,11 @@ class Client:
     def post(self, message: Text | Mark) -> None:
         now, words = self._now(), max(self._words_in(message), 1)  # an empty one takes room too
         self._posted += words
-        self._inbox.append((message, Moment(now, now), words))
+        # A recogniser's words come in bursts, so the gaps between them are not the speaker's.
+        pause_ms = message.pause_ms if isinstance(message, Text) else None
+        start = now if pause_ms is None else self._last_posted + pause_ms / 1000
+        self._inbox.append((message, Moment(start, now), words))
+        self._last_posted = now
 
     def exchange(self) -> list[Reply]:
         """On the worker thread: take in what was posted, and say what has happened."""

@@ -64,6 +64,7 @@ class Start(_Plain):
 class Text(_Message):
     type: Literal["text"]
     text: str
+    pause_ms: float | None = Field(None, ge=0, allow_inf_nan=False)  # the silence before it
 
 
 class Mark(_Message):

@@ -19,6 +19,7 @@ function decoded(text) {
 export class Link {
   #socket;
   #held = [];
+  mostHeld = Infinity; // of more, the oldest go
   isReady = false;
   isClosed = false;
 
@@ -49,6 +50,7 @@ export class Link {
     const data = message instanceof ArrayBuffer ? message : JSON.stringify(message);
     if (!this.isReady) this.#held.push(data);
     else if (!this.isClosed) this.#socket.send(data);
+    if (this.#held.length > this.mostHeld) this.#held.shift();
   }
 
   close() {

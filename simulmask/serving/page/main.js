@@ -23,18 +23,18 @@ function trouble(text) {
 const gap = () => (about.source.unit === "word" ? " " : "");
 const ending = () => (/(^|\n\s*\n)\s*$/.test(source.value) ? "" : "\n\n");
 
-function update() {
+function update(pause) {
   const text = toTranslate(source.value, gap(), isBeingTyped);
-  for (const panel of panels) panel.translate(panel.root.hidden ? "" : text);
+  for (const panel of panels) panel.translate(panel.root.hidden ? "" : text, pause);
   const isOpen = ending() && !(endsInStop(source.value) && endsInStop(text) && /\s$/.test(text));
   $("finish").hidden = !isOpen || Boolean(replaying || microphone);
 }
 
-function say(text) {
+function say(text, pause) {
   source.value += text;
   source.scrollTop = source.scrollHeight;
   isBeingTyped = true;
-  update();
+  update(pause);
 }
 
 // An empty line ends a sentence. Only this old command keeps the box's own undo.
@@ -93,7 +93,7 @@ function toggleMicrophone() {
   $("hint").textContent = "Loading the speech model…";
   microphone = new Microphone({
     onReady: () => ($("hint").textContent = "Listening."),
-    onWord: (word) => say((/\S$/.test(source.value) ? gap() : "") + word + gap()),
+    onWord: (word, pause) => say((/\S$/.test(source.value) ? gap() : "") + word + gap(), pause),
     onEnd: (problem) => {
       dropMicrophone();
       if (problem) trouble(problem);

@@ -1,12 +1,17 @@
 // Sound goes to the server's recogniser, and its words come back as if they had been typed.
 import { Link } from "./link.js";
 
+// Blocks of sound that wait for the speech model: 20 s at 48 kHz.
+// Its download may take longer than the server lets sound wait.
+const MOST_HELD = 230;
+
 export class Microphone {
   #listeners;
   #stream;
   #context;
   #link;
   #isOver = false;
+  #lastEnd = 0; // of a word, in ms
 
   constructor(listeners) {
     this.#listeners = listeners;
@@ -34,13 +39,19 @@ export class Microphone {
     if (this.#isOver) return this.#release();
     this.#link = new Link("listen", { rate: Math.round(this.#context.sampleRate) }, (message) => {
       if (message.type === "ready") this.#listeners.onReady();
-      if (message.type === "word") this.#listeners.onWord(message.text);
+      if (message.type === "word") this.#pass(message);
       if (message.type === "done") this.#end();
     }, (trouble) => this.#end(trouble));
+    this.#link.mostHeld = MOST_HELD;
     const mono = { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" };
     const recorder = new AudioWorkletNode(this.#context, "recorder", mono);
     recorder.port.onmessage = ({ data }) => this.#stream && this.#link.send(data);
     this.#context.createMediaStreamSource(this.#stream).connect(recorder);
+  }
+
+  #pass({ text, start_ms: start, end_ms: end }) {
+    this.#listeners.onWord(text, Math.max(start - this.#lastEnd, 0));
+    this.#lastEnd = end;
   }
 
   // True if it was recording.

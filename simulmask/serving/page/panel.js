@@ -39,10 +39,11 @@ export class Panel {
   }
 
   // What is written is never taken back, so a changed sentence starts a new talk.
-  translate(text) {
+  // `pause` is the silence before the new text, in ms, if it was spoken.
+  translate(text, pause) {
     const same = sharedLength(text, this.#text);
     this.#text = text;
-    if (same >= this.#sent && !this.#link?.isClosed) return this.#sendMore();
+    if (same >= this.#sent && !this.#link?.isClosed) return this.#sendMore(pause);
     // With context, each sentence needs those before it in its own talk.
     this.#startAgain(this.#about.context ? 0 : this.#finished.findLastIndex(({ decides }) => decides <= same) + 1);
   }
@@ -57,7 +58,7 @@ export class Panel {
     this.#sendMore();
   }
 
-  #sendMore() {
+  #sendMore(pause) {
     const { queued_words: mostWords, message_bytes: mostBytes } = this.#about.limits;
     const size = Math.max(Math.min(PIECE, mostWords / 4, (mostBytes - 40) / 6), 1);
     while (this.#sent < this.#text.length && this.#unfinished < mostWords / 4) {
@@ -65,7 +66,8 @@ export class Panel {
       // By code point, so that no pair of surrogates is parted.
       const ahead = [...this.#text.slice(this.#sent, this.#sent + 2 * size)].slice(0, size).join("");
       const [piece] = ahead.match(/^\n+|^[^\n]+/);
-      this.#link.send(piece[0] === "\n" ? { type: "break" } : { type: "text", text: piece });
+      this.#link.send(piece[0] === "\n" ? { type: "break" } : { type: "text", text: piece, pause_ms: pause });
+      pause = undefined;
       this.#sent += piece.length;
       this.#unfinished += letters(piece);
     }
