@@ -10,6 +10,8 @@ import asyncio
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import cycle, islice
 from time import perf_counter
 
@@ -17,6 +19,19 @@ import numpy as np
 from websockets.asyncio.client import connect
 
 from simulmask.corpora.corpus import SAMPLE_FOLDER, read_lines
+
+
+@contextmanager
+def served(*settings: str) -> Iterator[str]:
+    """A server of its own on a free port. Gives the start of its WebSocket addresses."""
+    command = [sys.executable, "-m", "simulmask", "serve", "port=0", *settings]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            if not (address := server.stdout.readline().partition("http")[2].strip()):
+                raise SystemExit("the server did not start")
+            yield f"ws{address}"
+        finally:
+            server.terminate()
 
 
 async def speak(url: str, words: list[str], gap: float, offset: float) -> list[tuple[float, float]]:
@@ -69,19 +84,13 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60, help="that each client speaks")
     args, settings = parser.parse_known_args()
     lines = read_lines(args.source)
-    command = [sys.executable, "-m", "simulmask", "serve", "port=0", *settings]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            if not (address := server.stdout.readline().partition("http")[2].strip()):
-                raise SystemExit("the server did not start")
-            header = "clients", "words", "p50 ms", "p95 ms", "wait p50", "wait p95"
-            print(*(f"{name:>10}" for name in header))
-            for clients in args.clients:
-                times = asyncio.run(load(f"ws{address}translate", lines, clients, args))
-                figures = np.percentile(1000 * times, [50, 95], axis=0).T.ravel()
-                print(*(f"{one:>10.0f}" for one in (clients, len(times), *figures)), flush=True)
-        finally:
-            server.terminate()
+    with served(*settings) as url:
+        header = "clients", "words", "p50 ms", "p95 ms", "wait p50", "wait p95"
+        print(*(f"{name:>10}" for name in header))
+        for clients in args.clients:
+            times = asyncio.run(load(f"{url}translate", lines, clients, args))
+            figures = np.percentile(1000 * times, [50, 95], axis=0).T.ravel()
+            print(*(f"{one:>10.0f}" for one in (clients, len(times), *figures)), flush=True)
 
 
 if __name__ == "__main__":
