@@ -2,6 +2,8 @@
 
 import re
 import shlex
+from collections.abc import Callable
+from functools import lru_cache, partial
 from threading import Lock
 from types import SimpleNamespace
 from typing import ClassVar, NamedTuple
@@ -18,9 +20,11 @@ from simulmask.decoding.results import Finished
 from simulmask.errors import InputError, summary
 from simulmask.evaluation.hearing import Hearing
 from simulmask.media.audio import RATE, Samples
+from simulmask.models.setup import Setup
 from simulmask.runs.simulstream_log import SPACE_MARK
 from simulmask.speech.recogniser import Recogniser, Recording
 from simulmask.talks.talk import Talk
+from simulmask.text.languages import Language
 from simulmask.text.revisions import Revision
 from simulmask.text.units import Unit
 from simulmask.translator import Translator
@@ -31,7 +35,7 @@ _UNITS = {Unit.WORD: re.compile(r" ?\S+"), Unit.CHARACTER: re.compile(r" ?\S")}
 class _System(NamedTuple):
     config: TranslateConfig
     translator: Translator
-    recogniser: Recogniser
+    recogniser: Callable[[str], Recogniser]  # for a language's code, on which the default depends
 
 
 class SimulstreamProcessor(SpeechProcessor):
@@ -55,8 +59,9 @@ class SimulstreamProcessor(SpeechProcessor):
         with cls._lock, errors_in_a_line("translate"):
             if (arguments := _arguments(config)) not in cls._systems:
                 own = embedded_config(arguments, "simulstream")
-                setup = build.setup(own, own.cache)
-                (recogniser := build.recogniser(own, setup)).load(setup.task.source)
+                setup = build.setup(own, own.cache, has_sound=True)
+                recogniser = lru_cache(2)(partial(_recogniser, own, setup))
+                recogniser(setup.task.source.code)
                 cls._systems[arguments] = _System(own, build.translator(own, setup), recogniser)
             return cls._systems[arguments]
 
@@ -114,7 +119,8 @@ class _Writer:
         )
         self.tokens: list[list[str]] = []  # per word shown
         task = self.talk.setup.task
-        self._hearing = Hearing(system.recogniser.listener(Recording(task.source)), self.talk)
+        listener = system.recogniser(task.source.code).listener(Recording(task.source))
+        self._hearing = Hearing(listener, self.talk)
         self._units = _UNITS[task.target.unit]
 
     def hear(self, sound: Samples | None) -> tuple[list[str], list[str]]:
@@ -137,6 +143,12 @@ class _Writer:
             new[0], old = [*old, added[0]], []
         self.tokens[kept:] = new
         return added, old
+
+
+def _recogniser(config: TranslateConfig, setup: Setup, code: str) -> Recogniser:
+    source = Language.from_code(code)
+    (recogniser := build.recogniser(config, setup.amended(source=source))).load(source)
+    return recogniser
 
 
 def _arguments(config: SimpleNamespace) -> tuple[str, ...]:

@@ -54,6 +54,7 @@ def as_begun(config: EvalConfig) -> EvalConfig:
     protect, fields = older.as_begun(record, config.protect, build.check_settings(config), typed)
     if config.data.audio and config.data.catch_up and "data.catch_up" not in typed:
         config = replace(config, data=replace(config.data, catch_up=older.catches_up(record)))
+    config = replace(config, speech=replace(config.speech, **older.speech_as_begun(record, typed)))
     return replace(config, protect=protect, policy={**config.policy, **fields})
 
 

@@ -191,6 +191,14 @@ def catches_up(record: Record) -> bool:
     return True
 
 
+def speech_as_begun(record: Record, given: Collection[str]) -> dict[str, Any]:
+    """The `speech` settings of a run from when an unrounded Whisper was the default."""
+    if not (marks(record) and (model := record["settings"].get("speech.model"))):
+        return {}
+    earlier = {"model": model, "weights": "stock"}
+    return {name: value for name, value in earlier.items() if f"speech.{name}" not in given}
+
+
 def marks(record: Record) -> dict[str, Any]:
     """What a new record of the same run takes over."""
     return {_BEGAN_EARLIER: True} if record.get(_BEGAN_EARLIER) else {}

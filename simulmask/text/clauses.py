@@ -15,6 +15,7 @@ from simulmask.text.sentence_ends import sentence_starters
 from simulmask.text.units import Unit
 
 _PUNCTUATION = regex.compile(r"\p{Terminal_Punctuation}\W*$|[–—…]|\s-+$|--")
+_CAPITALISED = regex.compile(r"\P{L}*\p{Lu}(?!\p{Lu})")
 # Words in a row without a mark, after which none is expected any more.
 _WITHOUT_CAPITAL, _WRITTEN_OUT = 30, 45
 # The longer a sentence is, the weaker the opener before which it is cut.
@@ -37,7 +38,7 @@ class Clauses:
 
     @property
     def is_unpunctuated(self) -> bool:
-        is_written_out = self._has_marks or self._first.istitle()
+        is_written_out = self._has_marks or _CAPITALISED.match(self._first)
         return self._unmarked >= (_WRITTEN_OUT if is_written_out else 1)
 
     def take(self, word: str) -> None:
