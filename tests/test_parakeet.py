@@ -16,11 +16,24 @@ from simulmask.speech.conformer import CachedConformer, ConformerCache, Piece
 from simulmask.speech.mel import MelStream
 from simulmask.speech.stepping import NewSound
 from simulmask.speech.terms import TermBias
+from simulmask.speech.voice import Voice
 from simulmask.text.languages import Language
-from tests.support.recognisers import babble, parakeet, save_parakeet, save_wav2vec2
+from tests.support.recognisers import (
+    BLANK,
+    babble,
+    by_loudness,
+    parakeet,
+    save_parakeet,
+    save_wav2vec2,
+)
 
 ENGLISH = Recording(Language.from_code("en"))
 CLOSE = {"atol": 2e-4, "rtol": 1e-4}
+
+
+@pytest.fixture(autouse=True)
+def loud_is_voice(monkeypatch):
+    monkeypatch.setattr(Voice, "_chance", by_loudness)
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +110,7 @@ def test_with_right_context_it_is_a_stock_pass_whose_settled_frames_stay_as_they
 
 def test_frames_embedded_after_settled_ones_are_those_of_the_whole_clip(folder, monkeypatch):
     recogniser, pieces = Parakeet(model=folder, weights="stock", right_context=0.4), []
-    encode, sound = recogniser.network.encoder.encode, babble(3)
+    encode, sound = recogniser.network.encoder.encode, babble(4)
     monkeypatch.setattr(
         recogniser.network.encoder, "encode", lambda given: pieces.extend(given) or encode(given)
     )
@@ -106,7 +119,7 @@ def test_frames_embedded_after_settled_ones_are_those_of_the_whole_clip(folder, 
     features = extractor(sound, sampling_rate=RATE, return_tensors="pt").input_features[:, :-1]
     encoder, settled = parakeet().encoder, sum(piece.settling for piece in pieces[:-1])
     whole = encoder.subsampling(features)[0] * encoder.input_scale
-    assert settled == 32
+    assert settled == 44
     torch.testing.assert_close(pieces[-1].frames, whole[settled:], atol=2e-3, rtol=1e-3)
 
 
@@ -123,7 +136,9 @@ def test_a_clip_in_one_pass_gives_the_words_of_generate(kind, right_context, tmp
         skip_special_tokens=True,
         group_tokens=kind == "CTC",
     )
-    recogniser = Parakeet(model=name, weights="stock", step=4, right_context=right_context)
+    recogniser = Parakeet(
+        model=name, weights="stock", step=4, right_context=right_context, blank_penalty=0
+    )
     assert len(expected.split()) > 3
     assert text(heard(recogniser, [sound])).replace(" ", "") == expected.replace(" ", "")
 
@@ -131,7 +146,7 @@ def test_a_clip_in_one_pass_gives_the_words_of_generate(kind, right_context, tmp
 @pytest.mark.parametrize("weights", ["stock", "auto"])
 def test_recordings_in_a_batch_are_heard_as_each_alone(folder, weights):
     recogniser = Parakeet(model=folder, weights=weights, left_context=1)
-    sounds = [blocks(babble(5 * size, seed), size) for seed, size in enumerate([1, 0.4, 1.7])]
+    sounds = [blocks(babble(5 * size, seed), size) for seed, size in enumerate([1, 0.7, 1.7])]
     listeners, together = [recogniser.listener(ENGLISH) for _ in sounds], [[], [], []]
     for step in zip(*sounds, strict=True):
         for words, new in zip(
@@ -145,7 +160,7 @@ def test_recordings_in_a_batch_are_heard_as_each_alone(folder, weights):
 
 def test_what_is_kept_of_a_recording_does_not_grow(folder):
     recogniser = Parakeet(model=folder, weights="stock")
-    memory, sizes = recogniser.new_memory(ENGLISH.language), []
+    memory, sizes = recogniser.new_memory(ENGLISH), []
     for _ in range(30):
         (words,) = recogniser.hear([NewSound(memory, babble(4))])
         held = *memory.cache.keys_values.values(), *memory.cache.convolved.values()
@@ -162,6 +177,32 @@ def test_any_length_of_sound_silence_or_nonsense_will_do(folder, wav2vec2, secon
         words = heard(recogniser, [level * babble(seconds)])
         times = [time for word in words for time in word.moment]
         assert times == sorted(times)
+
+
+def test_the_model_does_not_hear_what_comes_before_a_voice(folder):
+    recogniser, sound = Parakeet(model=folder, weights="stock", step=4), babble(3)
+    hiss = 0.01 * babble(8, seed=1)
+    assert heard(Parakeet(model=folder, detect_voice=False), [hiss])
+    assert not heard(recogniser, [hiss])
+    soon, late = (heard(recogniser, [np.append(hiss[cut:], sound)]) for cut in (4 * RATE, 0))
+    assert text(soon) == text(late) != ""
+    assert late[-1].moment.end == pytest.approx(soon[-1].moment.end + 4)
+
+
+def test_a_first_short_word_is_given_in_the_pause_after_it(folder):
+    listener, silence = Parakeet(model=folder).listener(ENGLISH), np.zeros(3 * RATE, np.float32)
+    assert listener.feed(babble(1)) == []
+    assert listener.feed(silence)
+    assert listener.close() == []
+
+
+def test_the_blank_is_penalised_only_under_a_voice(tmp_path):
+    model, sound = parakeet(), np.append(babble(2), np.zeros(2 * RATE, np.float32))
+    model.joint.head.bias[BLANK] += 100
+    name = save_parakeet(model, tmp_path)
+    assert not heard(Parakeet(model=name), blocks(sound))
+    words = heard(Parakeet(model=name, blank_penalty=200, step=4), [sound])
+    assert 1.5 < max(word.moment.start for word in words) < 2.5
 
 
 def test_a_window_that_holds_the_clip_gives_the_stock_words(wav2vec2):

@@ -3,8 +3,9 @@
 A search gives back its state and never changes one, so it can go on twice from the same place.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
+from math import inf
 from typing import Any, NamedTuple
 
 import torch
@@ -15,6 +16,7 @@ from simulmask.speech.terms import Begun, TermBias
 
 _SENTENCE_ENDS = ".", "?", "!"
 _PAUSE = 1  # in frames without a token
+Penalty = Callable[[int], float]  # in a frame, by how much the blank must beat a part of a word
 
 
 def ctc_tokens(ids: Sequence[int], texts: Sequence[str], first: int = 0) -> list[Token]:
@@ -28,12 +30,14 @@ def ctc_tokens(ids: Sequence[int], texts: Sequence[str], first: int = 0) -> list
 
 
 class CtcHead:
-    """Its state is the last frame's id."""
+    """Its state is the last frame's id. It takes no penalty."""
 
     def __init__(self, model: Any, texts: Sequence[str]) -> None:
         self._head, self._texts = model.ctc_head, texts
 
-    def search(self, frames: Tensor, first: int, last: int | None) -> tuple[list[Token], Any]:
+    def search(
+        self, frames: Tensor, first: int, last: int | None, penalty: Penalty | None = None
+    ) -> tuple[list[Token], Any]:
         ids = self._head(frames[None])[0].argmax(-1).tolist() if len(frames) else []
         tokens = ctc_tokens(ids, self._texts, first)
         is_repeat = bool(ids and ids[0] == last and self._texts[ids[0]])
@@ -64,7 +68,9 @@ class TransducerHead:
         model.decoder.gates = nn.ModuleList(map(_gates, model.decoder.lstm.all_weights))
         del model.decoder.lstm
 
-    def search(self, frames: Tensor, first: int, place: _Place | None) -> tuple[list[Token], Any]:
+    def search(
+        self, frames: Tensor, first: int, place: _Place | None, penalty: Penalty | None = None
+    ) -> tuple[list[Token], Any]:
         frame, prediction, last, begun = place or _Place(first, self._predict(self._blank))
         projected = self._model.encoder_projector(frames) if len(frames) else frames
         tokens: list[Token] = []
@@ -74,16 +80,20 @@ class TransducerHead:
                 # It learnt from single utterances, and after one may expect nothing more.
                 prediction, last = self._predict(self._blank), None
             scores = self._model.joint(prediction.output, projected[frame - first])
-            best, skip = int(scores[: len(self._texts)].argmax()), 0
-            if self._durations:
-                skip = self._durations[int(scores[len(self._texts) :].argmax())]
-            if best != self._blank:  # terms only decide which token comes, not whether one does
-                best, begun = self._bias.choose(scores[: len(self._texts)], begun)
+            scores, of_durations = scores[: len(self._texts)], scores[len(self._texts) :]
+            skip = self._durations[int(of_durations.argmax())] if self._durations else 0
+            of_blank, scores[self._blank] = float(scores[self._blank]), -inf
+            best = int(scores.argmax())
+            if penalty and any(map(str.isalnum, self._texts[best])):
+                of_blank -= penalty(frame)
+            is_blank = of_blank > float(scores[best])
+            if not is_blank:  # terms only decide which token comes, not whether one does
+                best, begun = self._bias.choose(scores, begun)
                 last = Token(self._texts[best], frame, frame + max(skip, 1))
                 tokens += [last] * bool(last.text)
                 prediction = self._predict(best, prediction)
             in_frame += 1
-            if skip or best == self._blank or in_frame == self._most_per_frame:
+            if skip or is_blank or in_frame == self._most_per_frame:
                 frame, in_frame = frame + max(skip, 1), 0
         return tokens, _Place(frame, prediction, last, begun)
 

@@ -15,6 +15,7 @@ from simulmask.media.audio import RATE
 from simulmask.models.loading import explained
 from simulmask.speech.committing import LONGEST_MARGIN
 from simulmask.speech.conformer import CachedConformer, ConformerCache, Piece
+from simulmask.speech.gate import Gate, VoiceGate
 from simulmask.speech.heads import CtcHead, TransducerHead
 from simulmask.speech.mel import MelStream
 from simulmask.speech.pretrained import PretrainedRecogniser
@@ -27,15 +28,21 @@ from simulmask.text.timed import TimedText
 
 _CLASSES = {f"parakeet_{kind.lower()}": f"ParakeetFor{kind}" for kind in ("TDT", "RNNT", "CTC")}
 _WORDS_KEPT = LONGEST_MARGIN + 2  # seconds
+# At first the features' scale and the language are unsure. For so many seconds:
+_FIRST_UNHEARD = 1.5  # nothing is encoded
+_FIRST_UNSETTLED = 3.0  # all is encoded again
 
 
 @dataclass
 class _Memory:
+    gate: Gate
     mel: MelStream
     cache: ConformerCache = field(default_factory=ConformerCache)
+    encoded: int = 0  # mel frames
     settled: int = 0  # frames, which are never encoded again
     tokens: list[Token] = field(default_factory=list)  # the latest that were found in those
     search: Any = None  # the head's state after them
+    tentative: list[Token] = field(default_factory=list)  # found in the other frames
 
 
 class _Parts(NamedTuple):
@@ -53,6 +60,8 @@ class Parakeet(PretrainedRecogniser[_Memory]):
         8.0, "seconds before those that are attended to", least=0, most=60
     )
     boost: float = setting(4.0, "for the tokens of `terms`, in a transducer", least=0)
+    blank_penalty: float = setting(2.0, "against leaving out a voice's words", least=0)
+    detect_voice: bool = setting(True, "keep sound without a voice from the model")
 
     def check(self, language: Language) -> None:
         if (kind := self.config.model_type) not in _CLASSES:
@@ -61,7 +70,7 @@ class Parakeet(PretrainedRecogniser[_Memory]):
 
     def new_memory(self, recording: Recording) -> _Memory:
         self.check(recording.language)
-        return _Memory(MelStream(self._mel_settings))
+        return _Memory(VoiceGate() if self.detect_voice else Gate(), MelStream(self._mel_settings))
 
     def hear(self, sounds: Sequence[NewSound[_Memory]]) -> list[list[TimedText]]:
         encoder = self.network.encoder
@@ -70,30 +79,38 @@ class Parakeet(PretrainedRecogniser[_Memory]):
                 index: piece for index, sound in enumerate(sounds) if (piece := self._piece(sound))
             }
             encoded = encoder.encode(list(pieces.values())) if pieces else []
-            heard = [sound.memory.tokens for sound in sounds]
             for (index, piece), frames in zip(pieces.items(), encoded, strict=True):
-                heard[index] = self._search(sounds[index].memory, frames, piece.settling)
-        return [timed_words(tokens, self._frame_seconds) for tokens in heard]
+                self._search(sounds[index].memory, frames, piece.settling)
+        return [self._words(sound.memory) for sound in sounds]
 
     def _piece(self, sound: NewSound[_Memory]) -> Piece | None:
         memory, factor = sound.memory, self.config.encoder_config.subsampling_factor
-        memory.mel.extend(sound.samples, is_last=sound.is_last)
-        if memory.mel.count <= memory.settled * factor:
+        admitted = memory.gate.admit(sound.samples, is_last=sound.is_last)
+        memory.mel.extend(admitted, is_last=sound.is_last)
+        whole, is_new = memory.mel.count // factor, memory.mel.count > memory.encoded
+        if not is_new or (whole < self._frames(_FIRST_UNHEARD) and not sound.is_last):
             return None
-        overlap = min(memory.settled, 1)
+        overlap, memory.encoded = min(memory.settled, 1), memory.mel.count
         features = memory.mel.since((memory.settled - overlap) * factor)
-        ripe = memory.mel.count // factor - self._frames(self.right_context)
+        is_begun = whole >= self._frames(_FIRST_UNSETTLED)
+        ripe = whole - self._frames(self.right_context) if is_begun else 0
         frames = self.network.encoder.embed(features)[overlap:]
         return Piece(memory.cache, frames, max(ripe - memory.settled, 0))
 
-    def _search(self, memory: _Memory, frames: Tensor, settling: int) -> list[Token]:
+    def _search(self, memory: _Memory, frames: Tensor, settling: int) -> None:
+        def penalty(frame: int) -> float:  # in a pause it would bring out words that nobody said
+            return self.blank_penalty * memory.gate.has_voice(frame * self._frame_seconds)
+
         head, oldest = self.network.head, memory.settled - self._frames(_WORDS_KEPT)
         kept = [token for word in by_word(memory.tokens) if word[-1].end > oldest for token in word]
-        new, memory.search = head.search(frames[:settling], memory.settled, memory.search)
+        new, memory.search = head.search(frames[:settling], memory.settled, memory.search, penalty)
         memory.tokens = kept + new
         memory.settled += settling
-        tentative, _ = head.search(frames[settling:], memory.settled, memory.search)
-        return memory.tokens + tentative
+        memory.tentative, _ = head.search(frames[settling:], memory.settled, memory.search, penalty)
+
+    def _words(self, memory: _Memory) -> list[TimedText]:
+        words = timed_words(memory.tokens + memory.tentative, self._frame_seconds)
+        return list(map(memory.gate.placed, words))
 
     def _frames(self, seconds: float) -> int:
         return round(seconds / self._frame_seconds)
@@ -110,7 +127,7 @@ class Parakeet(PretrainedRecogniser[_Memory]):
 
     def make_network(self) -> _Parts:
         model = self.read_weights(getattr(transformers, _CLASSES[self.config.model_type]))
-        longest = self._frames(LONGEST_PASS + self.right_context + 1)
+        longest = self._frames(LONGEST_PASS + max(self.right_context, _FIRST_UNSETTLED) + 3)
         encoder = CachedConformer(model.encoder, self._frames(self.left_context), longest)
         terms = [self.tokenizer.encode(term, add_special_tokens=False) for term in self.terms]
         head = (

@@ -22,6 +22,11 @@ def babble(seconds, seed=0):
     return (0.3 * sound).astype(np.float32)
 
 
+def by_loudness(_, frame):
+    """In the voice detector's place, which takes no babble for speech."""
+    return float(np.abs(frame).max() > 0.1)
+
+
 def parakeet(kind="TDT"):
     torch.manual_seed(0)
     encoder = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
