@@ -20,12 +20,12 @@ from transformers.models.whisper.english_normalizer import (
     EnglishTextNormalizer,
 )
 
-from simulmask import CtcWindow, Parakeet, Recording
+from simulmask import CtcWindow, Nemotron, Parakeet, Recording
 from simulmask.media.audio import RATE, Samples, audio_blocks
 from simulmask.models.hardware import keep_freed_memory
 from simulmask.text.languages import Language
 
-RECOGNISERS = {"parakeet": Parakeet, "ctc": CtcWindow}
+RECOGNISERS = {"parakeet": Parakeet, "nemotron": Nemotron, "ctc": CtcWindow}
 
 
 def offline(recogniser: Any, sounds: list[Samples]) -> tuple[list[str], str]:

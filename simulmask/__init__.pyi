@@ -44,6 +44,7 @@ from .scoring.metrics import Metric, Output, metric
 from .scoring.scores import Scores
 from .scoring.word_rates import AnticipationRate, HallucinationRate
 from .speech.ctc_window import CtcWindow
+from .speech.nemotron import Nemotron
 from .speech.parakeet import Parakeet
 from .speech.recogniser import Listener, Recogniser, Recording
 from .speech.timed_words import TimedWords

@@ -1,4 +1,4 @@
-"""Parakeet's encoder with its cache kept: only a recording's newest frames are encoded again.
+"""A conformer encoder with its cache kept: only a recording's newest frames are encoded again.
 
 The stock modules do the work, but for the two through which frames meet: attention, and the
 depthwise convolution.
@@ -6,6 +6,7 @@ depthwise convolution.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, NamedTuple
 
 import torch
@@ -18,7 +19,7 @@ class ConformerCache:
     """What later frames need of one recording's settled ones, by layer."""
 
     keys_values: dict[int, Tensor] = field(default_factory=dict)  # [2, heads, frames, head width]
-    convolved: dict[int, Tensor] = field(default_factory=dict)  # [half a kernel, width]
+    convolved: dict[int, Tensor] = field(default_factory=dict)  # [a kernel's reach, width]
 
 
 class Piece(NamedTuple):
@@ -35,10 +36,13 @@ class CachedConformer:
     Args:
         kept: how many settled frames are attended to.
         longest: the most frames of a piece.
+        chunk: if given, a frame attends only to its chunk of so many, and to `kept` before that.
+            A piece must then begin with a chunk.
     """
 
     @torch.no_grad()
-    def __init__(self, encoder: Any, kept: int, longest: int) -> None:
+    def __init__(self, encoder: Any, kept: int, longest: int, chunk: int | None = None) -> None:
+        self._chunk = chunk
         self._encoder, self._kept, self._farthest = encoder, kept, kept + longest - 1
         distances = encoder.encode_positions(
             encoder.subsampling.linear.bias.new_empty(1, kept + longest)
@@ -54,7 +58,7 @@ class CachedConformer:
             conv.pointwise_conv2 = _as_linear(conv.pointwise_conv2)
 
     def embed(self, features: Tensor) -> Tensor:
-        """[mel frames, bins] -> [frames, width]. Only the first frame looks further back."""
+        """[mel frames, bins] -> [frames, width]. The first frames lack what came before."""
         like = self._positions[0]
         return self._encoder.subsampling(features[None].to(like))[0] * self._encoder.input_scale
 
@@ -98,6 +102,12 @@ class CachedConformer:
         # Each query's row begins one distance sooner than that of the one before.
         strides = by_distance.stride(0), by_distance.stride(1) - 1, 1
         by_key = by_distance.as_strided((len(queries), count, total), strides, count - 1)
+        if self._chunk:
+            keys = torch.arange(count - total, count, device=by_key.device)
+            into_chunk = keys - keys[-count:, None] // self._chunk * self._chunk
+            by_key = by_key.masked_fill(
+                (into_chunk < -self._kept) | (into_chunk >= self._chunk), -inf
+            )
         queries = queries + attention.bias_u[:, None]
         outputs = scaled_dot_product_attention(
             queries[None], seen[:1], seen[1:], by_key[None], enable_gqa=True
@@ -106,8 +116,9 @@ class CachedConformer:
 
     def _convolve(self, index: int, piece: Piece, inputs: Tensor) -> Tensor:
         conv, cache = self._encoder.layers[index].conv, piece.cache.convolved
-        reach, depthwise = conv.padding, conv.depthwise_conv
-        padded = pad(inputs, (0, 0, reach, reach))
+        depthwise = conv.depthwise_conv
+        reach = getattr(depthwise, "left_pad", conv.padding)  # a causal one only looks back
+        padded = pad(inputs, (0, 0, reach, 2 * conv.padding - reach))
         if index in cache:
             padded[:reach] = cache[index]
         cache[index] = padded[piece.settling : piece.settling + reach]

@@ -59,9 +59,17 @@ class _Place(NamedTuple):
 
 
 class TransducerHead:
-    """RNN-T, and TDT, which also says how many frames to skip. Make it before packing `model`."""
+    """RNN-T, and TDT, which also says how many frames to skip. Make it before packing `model`.
 
-    def __init__(self, model: Any, texts: Sequence[str], bias: TermBias) -> None:
+    Args:
+        restarts: forget the tokens so far after each sentence. A model that learnt from single
+            utterances may else expect nothing more.
+    """
+
+    def __init__(
+        self, model: Any, texts: Sequence[str], bias: TermBias, *, restarts: bool = True
+    ) -> None:
+        self._restart_after = _SENTENCE_ENDS if restarts else ()
         self._model, self._texts, self._bias, config = model, texts, bias, model.config
         self._blank, self._most_per_frame = config.blank_token_id, config.max_symbols_per_step
         self._durations = getattr(config, "durations", None)
@@ -76,8 +84,7 @@ class TransducerHead:
         tokens: list[Token] = []
         in_frame = 0
         while frame < first + len(frames):
-            if last and last.text.endswith(_SENTENCE_ENDS) and frame >= last.end + _PAUSE:
-                # It learnt from single utterances, and after one may expect nothing more.
+            if last and last.text.endswith(self._restart_after) and frame >= last.end + _PAUSE:
                 prediction, last = self._predict(self._blank), None
             scores = self._model.joint(prediction.output, projected[frame - first])
             scores, of_durations = scores[: len(self._texts)], scores[len(self._texts) :]

@@ -1,4 +1,4 @@
-"""Parakeet's log-mel features, made as the sound arrives."""
+"""The log-mel features of Parakeet and Nemotron, made as the sound arrives."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,10 +20,11 @@ class MelStream:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._hop, self._size = settings["hop_length"], settings["n_fft"]
         self._emphasis = settings["preemphasis"] or 0.0
-        self._window = torch.hann_window(settings["win_length"], periodic=False)
+        rounded = getattr(torch, settings.get("mel_filters_dtype", "float32"))  # as in training
+        self._window = torch.hann_window(settings["win_length"], periodic=False).to(rounded).float()
         bins = settings["feature_size"]
         filters = mel_filter_bank(self._size // 2 + 1, bins, 0, RATE / 2, RATE, "slaney", "slaney")
-        self._filters = torch.from_numpy(filters).float()  # [frequencies, bins]
+        self._filters = torch.from_numpy(filters).to(rounded).float()  # [frequencies, bins]
         self._last_sample = torch.zeros(1)
         self._sound = torch.zeros(self._size // 2)  # a frame is centred on its time
         self._recent = torch.zeros(0, bins)
@@ -51,7 +52,11 @@ class MelStream:
             sound = sound[len(new) * self._hop :]
         self._sound = sound
 
+    def raw_since(self, frame: int) -> Tensor:
+        """[frames, bins]"""
+        return self._recent[frame - self.count :]
+
     def since(self, frame: int) -> Tensor:
         """[frames, bins], normalised by the recent sound, as a whole clip is by all of its own."""
         deviation, mean = torch.std_mean(self._recent, 0, correction=int(self.count > 1))
-        return (self._recent[frame - self.count :] - mean) / (deviation + _EPSILON)
+        return (self.raw_since(frame) - mean) / (deviation + _EPSILON)

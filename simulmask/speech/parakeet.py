@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -11,18 +10,15 @@ from torch import Tensor
 
 from simulmask.declaring import setting
 from simulmask.errors import InputError
-from simulmask.media.audio import RATE
-from simulmask.models.loading import explained
 from simulmask.speech.committing import LONGEST_MARGIN
 from simulmask.speech.conformer import CachedConformer, ConformerCache, Piece
 from simulmask.speech.gate import Gate, VoiceGate
 from simulmask.speech.heads import CtcHead, TransducerHead
 from simulmask.speech.mel import MelStream
-from simulmask.speech.pretrained import PretrainedRecogniser
+from simulmask.speech.nemo import NemoRecogniser
 from simulmask.speech.recogniser import Recording
 from simulmask.speech.spelling import Token, by_word, timed_words
 from simulmask.speech.stepping import LONGEST_PASS, NewSound
-from simulmask.speech.terms import TermBias
 from simulmask.text.languages import Language
 from simulmask.text.timed import TimedText
 
@@ -51,7 +47,7 @@ class _Parts(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parakeet(PretrainedRecogniser[_Memory]):
+class Parakeet(NemoRecogniser[_Memory]):
     """The `Recogniser` for Parakeet TDT, RNN-T and CTC models."""
 
     model: str = setting("nvidia/parakeet-tdt-0.6b-v3", "a hub id or a folder")
@@ -59,7 +55,6 @@ class Parakeet(PretrainedRecogniser[_Memory]):
     left_context: float = setting(
         8.0, "seconds before those that are attended to", least=0, most=60
     )
-    boost: float = setting(4.0, "for the tokens of `terms`, in a transducer", least=0)
     blank_penalty: float = setting(2.0, "against leaving out a voice's words", least=0)
     detect_voice: bool = setting(True, "keep sound without a voice from the model")
 
@@ -70,17 +65,15 @@ class Parakeet(PretrainedRecogniser[_Memory]):
 
     def new_memory(self, recording: Recording) -> _Memory:
         self.check(recording.language)
-        return _Memory(VoiceGate() if self.detect_voice else Gate(), MelStream(self._mel_settings))
+        return _Memory(VoiceGate() if self.detect_voice else Gate(), MelStream(self.mel_settings))
 
     def hear(self, sounds: Sequence[NewSound[_Memory]]) -> list[list[TimedText]]:
         encoder = self.network.encoder
         with torch.inference_mode():
-            pieces = {
-                index: piece for index, sound in enumerate(sounds) if (piece := self._piece(sound))
-            }
-            encoded = encoder.encode(list(pieces.values())) if pieces else []
-            for (index, piece), frames in zip(pieces.items(), encoded, strict=True):
-                self._search(sounds[index].memory, frames, piece.settling)
+            due = [(sound.memory, piece) for sound in sounds if (piece := self._piece(sound))]
+            encoded = encoder.encode([piece for _, piece in due]) if due else []
+            for (memory, piece), frames in zip(due, encoded, strict=True):
+                self._search(memory, frames, piece.settling)
         return [self._words(sound.memory) for sound in sounds]
 
     def _piece(self, sound: NewSound[_Memory]) -> Piece | None:
@@ -88,20 +81,20 @@ class Parakeet(PretrainedRecogniser[_Memory]):
         admitted = memory.gate.admit(sound.samples, is_last=sound.is_last)
         memory.mel.extend(admitted, is_last=sound.is_last)
         whole, is_new = memory.mel.count // factor, memory.mel.count > memory.encoded
-        if not is_new or (whole < self._frames(_FIRST_UNHEARD) and not sound.is_last):
+        if not is_new or (whole < self.frames_in(_FIRST_UNHEARD) and not sound.is_last):
             return None
         overlap, memory.encoded = min(memory.settled, 1), memory.mel.count
         features = memory.mel.since((memory.settled - overlap) * factor)
-        is_begun = whole >= self._frames(_FIRST_UNSETTLED)
-        ripe = whole - self._frames(self.right_context) if is_begun else 0
+        is_begun = whole >= self.frames_in(_FIRST_UNSETTLED)
+        ripe = whole - self.frames_in(self.right_context) if is_begun else 0
         frames = self.network.encoder.embed(features)[overlap:]
         return Piece(memory.cache, frames, max(ripe - memory.settled, 0))
 
     def _search(self, memory: _Memory, frames: Tensor, settling: int) -> None:
         def penalty(frame: int) -> float:  # in a pause it would bring out words that nobody said
-            return self.blank_penalty * memory.gate.has_voice(frame * self._frame_seconds)
+            return self.blank_penalty * memory.gate.has_voice(frame * self.frame_seconds)
 
-        head, oldest = self.network.head, memory.settled - self._frames(_WORDS_KEPT)
+        head, oldest = self.network.head, memory.settled - self.frames_in(_WORDS_KEPT)
         kept = [token for word in by_word(memory.tokens) if word[-1].end > oldest for token in word]
         new, memory.search = head.search(frames[:settling], memory.settled, memory.search, penalty)
         memory.tokens = kept + new
@@ -109,31 +102,17 @@ class Parakeet(PretrainedRecogniser[_Memory]):
         memory.tentative, _ = head.search(frames[settling:], memory.settled, memory.search, penalty)
 
     def _words(self, memory: _Memory) -> list[TimedText]:
-        words = timed_words(memory.tokens + memory.tentative, self._frame_seconds)
+        words = timed_words(memory.tokens + memory.tentative, self.frame_seconds)
         return list(map(memory.gate.placed, words))
-
-    def _frames(self, seconds: float) -> int:
-        return round(seconds / self._frame_seconds)
-
-    @property
-    def _frame_seconds(self) -> float:
-        factor = self.config.encoder_config.subsampling_factor
-        return factor * self._mel_settings["hop_length"] / RATE
-
-    @cached_property
-    def _mel_settings(self) -> dict[str, Any]:
-        with explained(self.path):
-            return transformers.FeatureExtractionMixin.get_feature_extractor_dict(self.path)[0]
 
     def make_network(self) -> _Parts:
         model = self.read_weights(getattr(transformers, _CLASSES[self.config.model_type]))
-        longest = self._frames(LONGEST_PASS + max(self.right_context, _FIRST_UNSETTLED) + 3)
-        encoder = CachedConformer(model.encoder, self._frames(self.left_context), longest)
-        terms = [self.tokenizer.encode(term, add_special_tokens=False) for term in self.terms]
+        longest = self.frames_in(LONGEST_PASS + max(self.right_context, _FIRST_UNSETTLED) + 3)
+        encoder = CachedConformer(model.encoder, self.frames_in(self.left_context), longest)
         head = (
             CtcHead(model, self.texts)
             if hasattr(model, "ctc_head")
-            else TransducerHead(model, self.texts, TermBias(terms, self.boost))
+            else TransducerHead(model, self.texts, self.term_bias())
         )
         self.pack(model)
         return _Parts(encoder, head)
