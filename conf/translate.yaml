@@ -3,3 +3,4 @@ defaults:
   - decoding
   - quiet_hydra
   - _self_
+  - experiment: null  # low_lag, or one of your own

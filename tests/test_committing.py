@@ -52,6 +52,7 @@ def test_agreement_is_loose_in_text_and_time():
         ("dial@0 seven@0.55 now@0.8", "now"),  # it has moved
         ("dial@0.5 seven@0.9 now@1.2", "now"),  # both were given early
         ("dial@0 7@0.35 now@0.8", "now"),  # it is spelt otherwise
+        ("dial@0 7@0.6 now@0.9", "now"),  # and has moved too
         ("dial@0 seven@0.3 seven@0.55", "seven"),  # it was said twice
         ("ial@0.1 a@0.2 seven@0.3 now@0.8", "now"),  # earlier words have changed
         ("now@0.8", "now"),

@@ -29,8 +29,8 @@ def groups(command: str) -> dict[str, list[str]]:
 def describe_command(command: str) -> str:
     """The start of its --help, after which Hydra shows the values."""
     choices = {group: ", ".join(names) for group, names in groups(command).items()}
-    if "experiment" in choices and "method" not in choices:  # the shipped ones are for training
-        choices["experiment"] = "one of your own, with --config-dir"
+    if "experiment" in choices and "method" not in choices:  # the others are for training
+        choices["experiment"] = "low_lag, or one of your own with --config-dir"
     helps = {
         key: own.metadata["help"]
         for key, own in COMMANDS[command].declarations()

@@ -79,7 +79,9 @@ class Committer:
         last, matches = self._latest[-1].moment, []
         for place, word in enumerate(words):
             pairs = zip(reversed(self._latest), words[place::-1], strict=False)
-            if same := list(takewhile(lambda pair: _is_same(*pair, _FARTHEST_DRIFT), pairs)):
+            first = next(pairs)
+            same = list(takewhile(lambda pair: _is_same(*pair, _FARTHEST_DRIFT), pairs))
+            if _is_same(*first, _FARTHEST_DRIFT) or (same and _is_in_digits(*first)):
                 matches.append((-len(same), abs(word.moment.start - last.start), place))
         if matches:
             return words[min(matches)[-1] + 1 :]
@@ -96,6 +98,12 @@ def _is_same(word: TimedText, other: TimedText, drift: float) -> bool:
     if abs(other.moment.start - word.moment.start) > drift:
         return False
     return SequenceMatcher(None, _bare(word), _bare(other)).ratio() >= _LIKENESS
+
+
+def _is_in_digits(word: TimedText, other: TimedText) -> bool:
+    """True if it may be one number, first spelt out and then not, or the reverse."""
+    is_near = abs(other.moment.start - word.moment.start) <= _FARTHEST_DRIFT
+    return is_near and _bare(word).isdigit() != _bare(other).isdigit()
 
 
 def _bare(word: TimedText) -> str:
