@@ -1,15 +1,32 @@
 """One cache for a whole talk: earlier sentences, the window that moves, and a standing text."""
 
+import gc
 from copy import deepcopy
+from pathlib import Path
 
 import pytest
 import torch
 
-from simulmask import Auto, Finished, InputError, Lines, Talk, WaitK
+from simulmask import (
+    Auto,
+    Beam,
+    Finished,
+    HoldN,
+    InputError,
+    Lines,
+    Logits,
+    Lsg,
+    Taf,
+    Talk,
+    WaitK,
+    Wording,
+)
+from simulmask.attention.tape import Group
 from simulmask.corpora.corpus import Corpus
 from simulmask.decoding.context import Turn, tape_after, window_of
 from simulmask.decoding.search import Forced
 from simulmask.models.family import History
+from simulmask.scoring.instances import read_instances
 from simulmask.talks.documents import document_sentences
 from simulmask.text.units import Unit, split_units
 from simulmask.training.pairs import Pairs
@@ -159,9 +176,9 @@ def test_a_window_that_moved_is_encoded_while_the_speaker_pauses():
 def test_talks_share_a_batch_and_a_budget_without_changing_each_other(budget):
     model, segmenter = tiny("llama").wordy, Auto(context=3)
     texts = [" ".join(ENGLISH[start : start + 5]) for start in range(3)]
-    alone = model.translator(max_target_tokens=200)
+    alone = model.translator(max_target_tokens=200, logits=BRIEF)
     expected = [[done.text for done in finished(Talk(alone, segmenter), text)] for text in texts]
-    own = model.translator(max_target_tokens=200, max_cache_tokens=budget)
+    own = model.translator(max_target_tokens=200, logits=BRIEF, max_cache_tokens=budget)
     done = dict(document_sentences(own, segmenter, enumerate(texts)))
     assert [[one.translation.text for one in done[at]] for at in range(3)] == expected
     assert budget or done[0][1].translation.timing.streams == 3
@@ -204,3 +221,104 @@ def test_a_standing_text_stays_text_and_is_encoded_once():
     assert len(prefixes) == len(talks)
     with pytest.raises(InputError, match="decoder-only"):
         Talk(tiny("t5").translator(), about=about)
+
+
+def brief(ids, scores):
+    """Or a random model would run into the cap, which empties the context."""
+    scores[:, tiny("llama").tokenizer.eos_token_id] += 3 * (ids.shape[-1] - 5)
+    return scores
+
+
+BRIEF = Logits(processors=[brief])
+
+WAYS = {
+    "beams": {"search": Beam(2, look_ahead=1)},
+    "tail": {"tail": 0},
+    "hold": {"policy": HoldN(1)},
+    "lsg": {"policy": Lsg(1, 0.05)},
+    "taf": {"policy": Taf(lambda text, count: [" the house", " of"], 2, 0.5)},
+    "guided": {"logits": Logits(guidance_scale=1.5, processors=[brief])},
+    "protected": {"protect": True},
+    "stop": {"prompt": Wording(stop=[","])},
+}
+
+
+@pytest.mark.parametrize("mode", ["recomputed", "simulmask"])
+@pytest.mark.parametrize("way", WAYS)
+def test_every_way_of_decoding_leaves_a_sound_window(way, mode, monkeypatch):
+    model, (options, history) = tiny("llama").wordy, MODES[mode]
+    setup = model.setup(**options).amended(history=history)
+    own = model.translator(setup, max_target_tokens=200, logits=BRIEF)
+
+    def texts():
+        talk, said = Talk(own, Lines(context=3), simulated=True, **WAYS[way]), []
+        for line in ["Good day.", "Thank you. The house is small.", "Hello there.", "It is open."]:
+            talk.feed(f"{line}\n")
+            said += (one.translation for one in talk.catch_up() if isinstance(one, Finished))
+            assert (said[-1].error, said[-1].capped) == (None, False)
+            for turn in talk._context.turns:  # nothing that was only drafted stays behind
+                pairs = zip(turn.ids, turn.groups, strict=True)
+                target = [token for token, group in pairs if group is Group.TARGET]
+                assert model.tokenizer.decode(target).strip() == turn.text
+        assert talk._context.turns
+        return [one.text for one in said], sum(one.computed_tokens for one in said)
+
+    kept, tokens = texts()
+    monkeypatch.setattr("simulmask.attention.tape.Tape.reuse", lambda *_: None)
+    monkeypatch.setattr(own.engine.backend, "prepare", lambda _: None)
+    afresh, more_tokens = texts()
+    assert kept == afresh
+    assert tokens < more_tokens
+
+
+@pytest.mark.parametrize(
+    "trouble", ["", "word " * 2000, " ".join(ENGLISH[:4])], ids=["empty", "failed", "capped"]
+)
+def test_context_does_not_reach_past_trouble(trouble):
+    own = tiny("llama").wordy.translator(max_target_tokens=12, logits=BRIEF, protect=True)
+    first, second, last = finished(Talk(own, Lines(context=3)), f"Good day.\n{trouble}\nThanks\n")
+    assert first.text
+    assert not first.capped
+    assert second.capped or second.error or not trouble
+    assert last.text == own.translate(["Thanks"])[0].text
+
+
+def test_context_gives_way_to_a_line_that_needs_its_room():
+    model = tiny("llama").wordy
+    setup = model.setup(cache="keep", position_offset=128)
+    own = model.translator(setup, policy=WaitK(200), logits=BRIEF)
+    long = "the " * (setup.layout.max_source_tokens - 2)
+    first, last = finished(Talk(own, Lines(context=3)), f"Good day.\n{long}\n")
+    assert (first.capped, last.error) == (False, None)
+    assert last.text == own.translate([long])[0].text
+
+
+def test_a_talk_that_is_over_or_cancelled_leaves_nothing_in_the_cache():
+    own, segmenter = tiny("llama").wordy.translator(max_target_tokens=200), Auto(context=3)
+    gc.disable()
+    try:
+        list(document_sentences(own, segmenter, enumerate(["Good day. Thanks."] * 2)))
+        assert not own.engine.backend.kept
+    finally:
+        gc.enable()
+    talk = Talk(own, segmenter)
+    talk.feed("Good day. The house is very small ")
+    list(talk.catch_up())
+    talk.cancel()
+    assert not own.step()
+    assert own.engine.backend.cache.held == len(own.setup.layout.prompt.prefix)
+
+
+def test_a_resumed_run_has_the_context_of_an_unbroken_one(simulmask, tmp_path):
+    Path("en").write_text("Good day.\nThank you.\nHello there.\nIt is open.\nThanks.\n")
+    Path("ids").write_text("a\na\na\nb\nb\n")
+    folder = tiny("llama").save(tmp_path / "model")
+    command = f"model.name={folder}", "target_lang=fr", "data.source=en", "data.docids=ids"
+    command += "segment=lines", "segment.context=2", "about=Bees.", "output_dir=run"
+    command += (f"logits.processors=[{__name__}.brief]",)
+    assert simulmask("eval", *command).status == 0
+    whole = read_instances(log := Path("run/instances.log"))
+    assert not any(one.capped for one in whole)
+    log.write_text("".join(log.read_text().splitlines(keepends=True)[:2]))
+    assert "3 of 5" in simulmask("eval", *command).err
+    assert [one.prediction for one in read_instances(log)] == [one.prediction for one in whole]

@@ -202,6 +202,44 @@ def test_the_page_outlives_an_idle_connection_and_its_server(small):
                 expect(panel.locator(".written[lang=de]")).to_have_count(2)
 
 
+def test_with_context_an_edit_goes_back_only_to_its_sentence(small):
+    def note(data):
+        if (message := json.loads(data))["type"] == "start":
+            earlier.append(message.get("earlier", []))
+
+    def edit(*sentences):
+        page.locator("#source").fill("".join(f"{one}\n\n" for one in sentences))
+        expect(panel.locator(".read")).to_have_text(list(sentences))
+        expect(panel.locator(".written del")).to_have_count(0)  # all are finished
+        written = map(str.strip, panel.locator(".written").all_text_contents())
+        return list(map(list, zip(sentences, written, strict=True)))
+
+    earlier, long = [], "The house is small. It is old. We like it."
+    settings = "segment=lines", "segment.context=2", "logits.processors=[tests.test_context.brief]"
+    with ExitStack() as stack:
+        site = stack.enter_context(serving(*small, *settings))
+        page = stack.enter_context(opened(site.url))
+        page.on("websocket", lambda link: link.on("framesent", note))
+        panel, opening = first_panel(page), ("Good night.", "Thank you.", "It is small.")
+        pairs = edit(*opening, "Hello.")
+        kept = panel.locator(".sentence").nth(2).element_handle()
+        edit(*opening, "Good morning.")
+        assert kept.evaluate("sentence => sentence.isConnected")
+        assert earlier == [[], pairs[1:3]]
+
+        pairs = edit(opening[0], long, "Thank you.", "Hello.")
+        expect(panel.locator(".note")).to_have_text(["Cut off by the cap on length."])
+        pairs = edit(opening[0], long, "Thank you.", "Good morning.")
+        assert earlier[2:] == [pairs[:1], pairs[2:3]]
+
+        for connection in list(site.server.server_state.connections):
+            connection.loop.call_soon_threadsafe(connection.transport.close)
+        expect(page.locator("#trouble")).to_contain_text("The connection is lost")
+        edit(opening[0], long, "Thank you.", "Good morning.", "Hello.")
+        assert earlier[4:] == [pairs[2:]]
+        expect(panel.locator(".problem")).to_be_empty()
+
+
 def test_markup_stays_text_on_a_narrow_dark_screen(site):
     markup = '<img src=x onerror="alert(1)"> <b>bold</b> &amp; </textarea>'
     with opened(site.url, viewport={"width": 360, "height": 700}, color_scheme="dark") as page:

@@ -16,6 +16,7 @@ import torch
 from websockets.exceptions import ConnectionClosed
 
 from simulmask import Beam, HoldN, Logits, Sample, Translator, WaitK, Wording
+from simulmask.decoding.context import Context
 from simulmask.decoding.engine import Engine
 from simulmask.models.causal import CausalRunner
 from simulmask.serving.access import Access
@@ -46,6 +47,12 @@ RUBBISH = [
     ('{"type": "start", "logits": {"temperature": 0}}', "must be above 0"),
     ('{"type": "start", "logits": {"bias": [{"ids": [[]], "logit": 1}]}}', "neither a token"),
     (json.dumps({"type": "start", "logits": {"bad_words": ["a"] * 3000}}), "8192"),
+    (json.dumps({"type": "start", "about": "a" * 8193}), "about: String should have at most 8192"),
+    (json.dumps({"type": "start", "about": "a " * 4096}), "about is too long for this model"),
+    (json.dumps({"type": "start", "earlier": [["a", "b"]] * 257}), "at most 256 items"),
+    (json.dumps({"type": "start", "earlier": [["a", "b" * 16384]]}), "16384 characters"),
+    ('{"type": "start", "earlier": ["ab"]}', "earlier: "),
+    ('{"type": "start", "earlier": [["a", "b"]]}', "need a segment.context"),
     ('{"type": "start", "target_lang": "xx"}', "unknown language"),
     ('{"type": "start", "prompt": {"template": "a"}}', "exactly once"),
     ('{"type": "start", "prompt": {"templat": "a"}}', "prompt: "),
@@ -237,6 +244,32 @@ def test_each_client_has_settings_of_its_own(site, folder):
         assert got == [(chunk.text, chunk.delay) for chunk in expected.chunks]
         seen.add(expected.text)
     assert len(seen) == 6
+
+
+def test_a_talk_is_taken_up_where_it_left_off(settings, monkeypatch):
+    def said(text, **start):
+        with site.client() as client:
+            client.send("start", **start)
+            client.send("text", text=text)
+            return [[one["source"], one["text"]] for one in client.finish() if "source" in one]
+
+    tapes, lend = [], Context.lend
+    monkeypatch.setattr(Context, "lend", lambda own: tapes.append(lend(own)) or tapes[-1])
+    own = "cache=recompute", "segment=auto", "segment.context=2", "protect=false"
+    with serving(*settings, *own) as site:
+        odd = "<|endoftext|> {source}"
+        pairs = [["Gone.", "Parti."], ["Good day.", "Bonjour."], [odd, f"{odd}\n!"]]
+        assert said("Thanks", earlier=pairs, about=odd) != said("Thanks", about=odd)
+        tokenizer, ids = tiny("llama").tokenizer, tapes[0].ids[: tapes[0].opening]
+        assert tokenizer.eos_token_id not in ids
+        assert tokenizer.decode(ids) == (
+            f"About this talk: {odd}\nTranslate from English to French.\n"
+            f"English: Good day.\nFrench: Bonjour.\nEnglish: {odd}\nFrench: {odd} !\nEnglish:"
+        )
+        assert said("Thanks", earlier=[["a " * 8000, "b"]]) == said("Thanks")  # it has no room
+        with site.client() as client:
+            client.send("start", earlier=[["Good day.", " "]])
+            assert "a source and a translation" in client.error()["message"]
 
 
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError, RuntimeError])

@@ -45,8 +45,10 @@ def make(config: ServeConfig) -> "uvicorn.Server":
     from simulmask.serving.listening import Listening
     from simulmask.serving.protocol import Offer
     from simulmask.serving.translating import Translating
+    from simulmask.talks.about import check_about
 
     setup = build.setup(config, config.cache)
+    check_about(config.about or "", setup)
     translator = build.translator(config, setup)
     translator.translate(["Hello there, world."])  # or the first client would wait for set-up
     segmenter = build.segmenter(config, is_timed=True)

@@ -9,6 +9,7 @@ from simulmask.corpora.corpus import Corpus
 from simulmask.decoding.needs import checked_needs
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup
+from simulmask.serving.protocol import MOST_EARLIER
 from simulmask.serving.translating import Translating
 from simulmask.text.languages import Language
 
@@ -34,6 +35,7 @@ def describe_offer(translating: Translating) -> dict[str, Any]:
         "cache": task.cache,
         "positions": task.positions,
         "context": translating.segmenter.context,
+        "most_earlier": MOST_EARLIER,
         "policies": policies,
         "searches": {name: search.defaults for name, search in offer.searches.items()},
         "limits": asdict(translating.limits),

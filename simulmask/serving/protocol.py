@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
@@ -18,6 +19,8 @@ from simulmask.translator import Translator
 VERSION = 1
 _LARGEST_SETTING = 1000
 _LONGEST_START = 8192  # characters; long lists of controls would slow every client's steps
+_LONGEST_ABOUT = 8192  # characters, which do not count towards that; nor do those below
+MOST_EARLIER = {"sentences": 256, "characters": 16_384}
 _SERVERS_OWN_LOGITS = ("glossary", "processors")  # they name files and code
 
 T = TypeVar("T")
@@ -59,6 +62,8 @@ class Start(_Plain):
     policy: dict[str, Any] = Field(default_factory=dict)
     search: dict[str, Any] = Field(default_factory=dict)
     logits: dict[str, Any] = Field(default_factory=dict)
+    about: str | None = Field(None, max_length=_LONGEST_ABOUT)
+    earlier: list[tuple[str, str]] = Field([], max_length=MOST_EARLIER["sentences"])
 
 
 class Text(_Message):
@@ -108,10 +113,12 @@ class Offer:
     most_beams: int
 
     def settings(self, start: Start) -> dict[str, Any]:
-        """The `Settings` that it asks for."""
-        if len(start.model_dump_json()) > _LONGEST_START:
+        """The keywords for its `Talk`."""
+        if len(start.model_dump_json(exclude={"about", "earlier"})) > _LONGEST_START:
             raise InputError(f"a start message may have {_LONGEST_START} characters")
-        settings = {name: getattr(start, name) for name in _PLAIN}
+        if sum(map(len, chain(*start.earlier))) > MOST_EARLIER["characters"]:
+            raise InputError(f"earlier may have {MOST_EARLIER['characters']} characters in all")
+        settings = {name: getattr(start, name) for name in (*_PLAIN, "about", "earlier")}
         if start.policy:
             settings["policy"] = _choose("policy", start.policy, self.policies)
         if start.search:

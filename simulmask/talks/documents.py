@@ -1,7 +1,7 @@
 """Whole documents, translated as talks, and their sentences joined into one result."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from simulmask.decoding.results import Chunk, Finished, Timing, Translation
@@ -17,6 +17,7 @@ def document_sentences(
     translator: Translator,
     segmenter: Segmenter,
     numbered: Iterable[tuple[int, str | Iterable[TimedText]]],
+    about: Callable[[int], str | None] = lambda _: None,
 ) -> Generator[tuple[int, list[Finished]], None, None]:
     """In the order in which they finish. Another document starts whenever the batch has room."""
     waiting = iter(numbered)
@@ -29,7 +30,7 @@ def document_sentences(
         while True:
             while (translator.has_room or not live) and (document := next(waiting, None)):
                 index, text = document
-                talk = Talk(translator, segmenter, simulated=True)
+                talk = Talk(translator, segmenter, simulated=True, about=about(index))
                 for piece in [TimedText(text)] if isinstance(text, str) else text:
                     talk.feed(*piece)
                 talk.end_sentence()
@@ -41,6 +42,7 @@ def document_sentences(
             for index, (talk, done) in list(live.items()):
                 advance(talk, done)
                 if talk.is_idle:
+                    talk.cancel()  # or its window would stay in the cache
                     del live[index]
                     yield index, done
     finally:

@@ -3,8 +3,11 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
+from operator import itemgetter
 from typing import Any, NamedTuple
 
+from simulmask.attention.tape import Tape
 from simulmask.decoding.context import Context, Turn
 from simulmask.decoding.results import Event, Finished, Translation, Written
 from simulmask.decoding.settings import takes_settings
@@ -12,10 +15,11 @@ from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
 from simulmask.media.live import Inbox
 from simulmask.media.sound_blocks import UtteranceCutter
+from simulmask.talks.about import check_about
 from simulmask.text.protections import Protection
 from simulmask.text.segmenter import Auto, End, Item, Segmenter
 from simulmask.text.timed import UNTIMED, Moment, TimedText
-from simulmask.text.units import split_units
+from simulmask.text.units import clean, split_units
 from simulmask.translator import Translator
 
 MAX_OPEN_SENTENCES = 4096  # finished ones wait behind a slow one; this bounds them
@@ -40,7 +44,7 @@ class Talk:
         segmenter: finds the sentence ends; by default `Auto()`.
         at_once: the most waiting sentences that share the batch. With context they go one by one.
         simulated: text that is fed at once counts as arriving word by word, and each gets a tail.
-        earlier: sentences with their translations, which the context begins with.
+        earlier: sentences with their translations. The context begins with the latest of them.
         **settings: the `Settings` of its sentences.
 
     Example:
@@ -62,20 +66,19 @@ class Talk:
     ) -> None:
         self._translator, self._settings = translator, settings
         self._is_simulated = simulated
+        own = translator.settings.override(**settings)
+        if own.about:
+            check_about(own.about, translator.rules(**settings | {"about": ""}).setup)
         self.setup = translator.rules(**settings).setup
         self._segmenter = segmenter = segmenter or Auto()
         self._at_once = 1 if segmenter.context else at_once
         hears = self.setup.family.hears
         self._cutter = UtteranceCutter() if hears else segmenter.cutter(self.setup.task.source)
-        if translator.settings.override(**settings).protect:
+        if own.protect:
             self._cutter.protect()
         self._waiting: deque[tuple[Item, Moment]] = deque()
         self._open: deque[_Sentence] = deque()
-        unit, kept = self.setup.task.source.unit, translator.engine.backend.kept
-        turns = [
-            Turn.written(split_units(source, unit), target, self.setup)
-            for source, target in earlier[max(len(earlier) - segmenter.context, 0) :]
-        ]
+        kept, turns = translator.engine.backend.kept, self._turns(earlier)
         self._context = Context(self.setup, segmenter.context, kept, turns)
         self._sentences = self._words = 0  # those that have been told
         self._moment = UNTIMED
@@ -162,6 +165,17 @@ class Talk:
         self._waiting.clear()
         self._context.release()
 
+    def _turns(self, earlier: Sequence[tuple[str, str]]) -> list[Turn]:
+        pairs = [(clean(source), clean(target)) for source, target in earlier]
+        if pairs and not self._segmenter.context:
+            raise InputError("earlier sentences need a segment.context")
+        if not all(map(all, pairs)):
+            raise InputError("each earlier sentence needs a source and a translation")
+        return [
+            Turn.written(split_units(source, self.setup.task.source.unit), target, self.setup)
+            for source, target in pairs[-self._segmenter.context :]
+        ]
+
     def _hand_over(self) -> None:
         while self._waiting:
             if not self._open or self._open[-1].stream.source.is_closed:
@@ -191,9 +205,22 @@ class Talk:
             if isinstance(event, Finished):
                 self._remember(stream, event.translation)
 
-        stream = self._translator.open(tape=self._context.lend(), on_event=listen, **self._settings)
+        stream = self._translator.open(tape=self._next_tape(), on_event=listen, **self._settings)
         stream.source.is_simulated = self._is_simulated
         return _Sentence(stream, untold, [])
+
+    def _next_tape(self) -> Tape:
+        """A line cannot be split, so the context gives way to one that is known to be long."""
+        tape = self._context.lend()
+        if not (self._segmenter.keeps_lines and tape.context_source_tokens):
+            return tape
+        line = takewhile(lambda item: not isinstance(item, End), map(itemgetter(0), self._waiting))
+        try:
+            self.setup.new_source(tape.context_source_tokens).add(list(map(str, line)))
+        except InputError:
+            self._context.turns = ()
+            return self._context.lend()
+        return tape
 
     def _remember(self, stream: Stream, result: Translation) -> None:
         turns = [

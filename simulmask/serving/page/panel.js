@@ -14,7 +14,7 @@ export class Panel {
   #text = ""; // all that is to be translated
   #sent = 0; // how much of it has gone out
   #unfinished = 0; // letters sent whose sentence has not come back
-  #finished = []; // per sentence: its `end` in the text, and how far the text `decides` that end
+  #finished = []; // per sentence: its `end` in the text, how far the text `decides` that end, and its `pair` if it is sound
 
   constructor(about, policy, listeners) {
     this.#about = about;
@@ -44,14 +44,14 @@ export class Panel {
     const same = sharedLength(text, this.#text);
     this.#text = text;
     if (same >= this.#sent && !this.#link?.isClosed) return this.#sendMore(pause);
-    // With context, each sentence needs those before it in its own talk.
-    this.#startAgain(this.#about.context ? 0 : this.#finished.findLastIndex(({ decides }) => decides <= same) + 1);
+    this.#startAgain(this.#finished.findLastIndex(({ decides }) => decides <= same) + 1);
   }
 
   #startAgain(keptSentences) {
     this.#link = this.#link?.close();
     this.#finished.length = keptSentences;
-    this.#sent = this.#finished.at(-1)?.end ?? 0;
+    const end = this.#finished.at(-1)?.end ?? 0;
+    this.#sent = end + this.#text.slice(end).match(/^\s*/)[0].length; // or the old line's end would make an empty one
     this.#unfinished = 0;
     this.#transcript.keep(keptSentences);
     this.#show({ wait: "–", problem: "", ...this.#transcript.meters });
@@ -83,11 +83,25 @@ export class Panel {
       ...[...this.root.querySelectorAll(`[data-of=${group}] input`)].map((input) => [input.name, number(input)]),
     ]);
     const target = this.#field("target");
-    link.send({
+    link.send(this.#withEarlier({
       type: "start", policy: chosen("policy"), search: chosen("search"), tail: number(this.#field("tail")),
       target_lang: target.selectedIndex ? target.value : null,
-    });
+    }));
     return link;
+  }
+
+  // Adds as many of the latest sentences as the server takes. As in a talk, context does not reach past trouble.
+  #withEarlier(start) {
+    const { context, most_earlier: most, limits } = this.#about;
+    const count = Math.min(context, most.sentences);
+    for (const { pair } of count ? this.#finished.slice(-count).reverse() : []) {
+      if (!pair) break;
+      const longer = { ...start, earlier: [pair, ...(start.earlier ?? [])] };
+      if (longer.earlier.flat().join("").length > most.characters) break;
+      if (new TextEncoder().encode(JSON.stringify(longer)).length > limits.message_bytes) break;
+      start = longer;
+    }
+    return start;
   }
 
   #receive(message) {
@@ -99,7 +113,7 @@ export class Panel {
       this.#show({ problem: message.message.replace(/not None$/, "not empty") });
     } else if (message.type === "sentence") {
       transcript.finish(message);
-      this.#noteEnd(letters(message.source));
+      this.#noteEnd(message);
       this.#sendMore();
     } else if (message.type === "read") {
       transcript.read(message);
@@ -113,10 +127,12 @@ export class Panel {
   }
 
   // The server may look at the next word before it ends a sentence.
-  #noteEnd(count) {
+  #noteEnd({ source, text, error, capped }) {
+    const count = letters(source);
+    const isSound = count && letters(text.replace(/[\x1c-\x1f\x85]/g, "")) && !error && !capped;
     const end = afterLetters(this.#text, this.#finished.at(-1)?.end ?? 0, count);
     const [next] = this.#text.slice(end, this.#sent).match(/^[^\S\n]*\n|^\s*\S*\s?/);
-    this.#finished.push({ end, decides: end + next.length });
+    this.#finished.push({ end, decides: end + next.length, pair: isSound ? [source, text] : null });
     this.#unfinished = Math.max(this.#unfinished - count, 0);
   }
 
