@@ -28,8 +28,11 @@ def run(config: EvalConfig) -> None:
     metrics = build.metrics(config.metrics)
     read = config.data.sentences if segmenter.keeps_lines else config.data.documents
     corpus = read(lambda: build.languages(config))
-    if data.docids and segmenter.keeps_lines and not segmenter.context:
-        raise InputError("data.docids needs segment=auto, or a segment.context")
+    has_folder = config.about_file and not Path(config.about_file).expanduser().is_file()
+    if data.docids and segmenter.keeps_lines and not (segmenter.context or has_folder):
+        raise InputError(
+            "data.docids needs segment=auto, a segment.context, or a folder as about_file"
+        )
     require_writable_folder(Path(config.output_dir).expanduser())
 
     from simulmask.evaluation.language import began_in, language_found_in

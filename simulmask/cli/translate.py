@@ -47,6 +47,7 @@ def run(config: TranslateConfig) -> None:
     audio, name = config.data.audio, config.data.source
     text = _source_text(Path(name).expanduser()) if name else None
 
+    from simulmask.talks.about import check_about, read_about
     from simulmask.talks.marks import Marker
     from simulmask.talks.talk import Talk
 
@@ -58,6 +59,10 @@ def run(config: TranslateConfig) -> None:
     elif not audio and (name or not sys.stdin.isatty()):
         config, blocks, cues = _looked_at(config, blocks, text)
     setup = build.setup(config, config.cache)
+    check_about(config.about or "", setup)
+    if config.about_file:
+        about = read_about(Path(config.about_file).expanduser(), setup, config.about)
+        config = replace(config, about=about)
     source = setup.task.source
     if is_subtitle_file(config.output or "") and not (audio or cues):
         raise InputError("subtitles need a source with times: a subtitle file, or data.audio")
@@ -99,6 +104,8 @@ def _check_files(config: TranslateConfig) -> None:
     audio, source = config.data.audio, config.data.source
     if audio and source:
         raise InputError("set data.source or data.audio, not both")
+    if config.about_file and Path(config.about_file).expanduser().is_dir():
+        raise InputError("translate has one talk, so about_file must be a file, not a folder")
     if not (audio or config.data.catch_up):
         raise InputError("data.catch_up needs a data.audio")
     if (path := Path(audio or "").expanduser()).is_fifo():  # a look would use up its start

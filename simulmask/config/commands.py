@@ -42,6 +42,7 @@ class TranslateConfig(_Writes, DecodingConfig):
     """Translate text, subtitles or speech as it arrives."""
 
     data: InputConfig = setting(InputConfig)
+    about_file: str | None = setting(None, "a text file, with more of about")
     output: str | None = setting(None, "a file; .srt and .vtt get subtitles; null: standard output")
 
 
@@ -69,6 +70,7 @@ class EvalConfig(_WritesFolder, EvalOptions, _Repeats, DecodingConfig):
     """Translate a corpus and score quality and latency."""
 
     data: EvaluationData = setting(EvaluationData)
+    about_file: str | None = setting(None, "more of about; or a folder with NAME.txt per talk")
     comet: Comet = setting(Comet, free=True)
 
 

@@ -50,6 +50,7 @@ class Corpus:
     weights: list[float] | None = None  # how often training draws each, against the others
     clips: list[list[float]] | None = None  # when each was spoken in its recording, in milliseconds
     passages: list[list[Passage]] | None = None  # if the sources are subtitles
+    abouts: list[str] | None = None  # the standing text of each one's talk
 
     @classmethod
     def read(
@@ -199,6 +200,9 @@ class Corpus:
         """Its other columns, also under the spelling that they have in `names`."""
         own = self.fields[index] if self.fields else {}
         return own | {name: own[key] for name in names if (key := find_name(own, [name]))}
+
+    def about(self, index: int) -> str | None:
+        return self.abouts[index] if self.abouts else None
 
     def fields_digest(self, names: Sequence[str]) -> str:
         rows = (self.fields_of(index, names) for index in range(len(self.sources)))

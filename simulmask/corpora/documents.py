@@ -1,7 +1,6 @@
 """Corpora whose entries are whole talks, with what is known of their reference sentences."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
 from pathlib import Path
@@ -22,10 +21,15 @@ def word_count(text: str, language: Language) -> int:
     return len(split_units(text, language.unit, LONGEST_WORD))
 
 
+def filled_ids(docids: list[str]) -> list[str]:
+    """A line without an id has that of the line before."""
+    return list(accumulate(docids, lambda earlier, name: name or earlier))
+
+
 def document_lines(docids: list[str]) -> list[list[int]]:
-    """Each run of lines with one id is a document. A line without an id stays in its run."""
-    filled: Iterator[str] = accumulate(docids, lambda earlier, name: name or earlier)
-    return [[line for line, _ in run] for _, run in groupby(enumerate(filled), lambda two: two[1])]
+    """Each run of lines with one id is a document."""
+    runs = groupby(enumerate(filled_ids(docids)), lambda two: two[1])
+    return [[line for line, _ in run] for _, run in runs]
 
 
 def join_lines(corpus: Corpus, source: Language, target: Language) -> Corpus:
@@ -39,6 +43,7 @@ def join_lines(corpus: Corpus, source: Language, target: Language) -> Corpus:
         corpus.references and [_joined(talk.references or [], target) for talk in talks],
         timestamps=corpus.timestamps and [_joined_times(talk, source) for talk in talks],
         rows=[talk.row(0) for talk in talks],
+        docids=corpus.docids and [corpus.docids[lines[0]] for lines in runs],
         segments=[_segments(talk, source) for talk in talks] if corpus.references else None,
     )
 
@@ -69,7 +74,8 @@ def with_loose_references(
     else:
         segments = [Segment(references=[line], span=None) for line in Corpus.read(path).sources]
     referenced = Corpus(str(path), [segment["references"][0] for segment in segments])
-    runs = document_lines(referenced.aligned_lines(docids) if docids else [""] * len(segments))
+    ids = referenced.aligned_lines(docids) if docids else [""] * len(segments)
+    runs = document_lines(ids)
     if len(runs) != len(corpus.sources):
         raise InputError(
             f"{corpus.name} holds {len(corpus.sources)} documents but data.docids names "
@@ -77,7 +83,8 @@ def with_loose_references(
         )
     grouped = [[segments[line] for line in lines] for lines in runs]
     references = [_joined([segment["references"][0] for segment in own], target) for own in grouped]
-    return replace(corpus, references=references, segments=grouped)
+    names = [ids[lines[0]] for lines in runs] if docids else corpus.docids
+    return replace(corpus, references=references, segments=grouped, docids=names)
 
 
 def _span(corpus: Corpus, start: float, end: float) -> list[float] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from functools import lru_cache
 from time import perf_counter
 from typing import Any
 
@@ -10,7 +11,7 @@ from simulmask.corpora.documents import document_lines
 from simulmask.corpora.timestamps import parse_timestamps
 from simulmask.decoding.results import Translation
 from simulmask.errors import InputError, summary, users_traceback
-from simulmask.media.subtitles.passages import Passage, pieces_of
+from simulmask.media.subtitles.passages import pieces_of
 from simulmask.models.setup import Setup
 from simulmask.scoring.instances import Instance
 from simulmask.scoring.quality import quality_metrics
@@ -36,6 +37,7 @@ def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
         corpus.require_one_pair(setup.task.source, setup.task.target, "segment.context")
     if segmenter.context or not are_sentences:
         setup.varied(fields={})
+    with_about = lru_cache(lambda own, about: own.amended(about=about) if about else own)
     for index, sentence in enumerate(corpus.sources if are_sentences else ()):
         try:
             if (
@@ -43,6 +45,7 @@ def check_corpus(corpus: Corpus, setup: Setup, segmenter: Segmenter) -> None:
             ) not in setups and pair:
                 setups[pair] = setup.varied(*pair, None)
             own = setups[pair].varied(fields=_fields(corpus, index, setup))
+            own = with_about(own, corpus.about(index))
         except InputError as error:
             raise InputError(f"{corpus.label(index)}: {error}") from None
         source = own.whole_source(sentence, corpus.label(index))
@@ -66,15 +69,16 @@ def translate_corpus(
     order = longest_first(sources, range(len(sources)) if indices is None else indices)
     results: Iterator[tuple[int, Translation]]
     if segmenter and corpus.passages:
-        results = _subtitles(translator, segmenter, corpus.passages, order)
+        results = _subtitles(translator, segmenter, corpus, order)
     elif segmenter and not segmenter.keeps_lines:
         task = translator.setup.task
         documents = ((index, _document(corpus, index, task.source.unit)) for index in order)
-        talks, unit = document_sentences(translator, segmenter, documents), task.target.unit
-        results = ((index, join_sentences(sentences, unit)) for index, sentences in talks)
+        talks = document_sentences(translator, segmenter, documents, corpus.about)
+        results = ((index, join_sentences(done, task.target.unit)) for index, done in talks)
     elif segmenter and segmenter.context:
         results = _lines_in_context(translator, segmenter, corpus, set(order))
     else:
+        order.sort(key=lambda index: corpus.about(index) or "")  # so that each is encoded once
         results = translator.completions((n, _sentence(corpus, n, translator.setup)) for n in order)
     last = perf_counter()
     for index, result in results:
@@ -95,10 +99,11 @@ def _document(corpus: Corpus, index: int, unit: Unit) -> str | list[TimedText]:
 
 
 def _subtitles(
-    translator: Translator, segmenter: Segmenter, files: list[list[Passage]], order: list[int]
+    translator: Translator, segmenter: Segmenter, corpus: Corpus, order: list[int]
 ) -> Iterator[tuple[int, Translation]]:
-    task, talks = translator.setup.task, ((index, pieces_of(files[index])) for index in order)
-    for index, sentences in document_sentences(translator, segmenter, talks):
+    task, files = translator.setup.task, corpus.passages or []
+    talks = ((index, pieces_of(files[index])) for index in order)
+    for index, sentences in document_sentences(translator, segmenter, talks, corpus.about):
         marker = Marker(files[index], task.source.unit, task.target.unit)
         yield index, join_sentences(list(map(marker.marked, sentences)), task.target.unit)
 
@@ -106,10 +111,13 @@ def _subtitles(
 def _lines_in_context(
     translator: Translator, segmenter: Segmenter, corpus: Corpus, wanted: set[int]
 ) -> Iterator[tuple[int, Translation]]:
-    documents = lines_to_translate(corpus, wanted)
-    texts = ("".join(f"{corpus.sources[line]}\n" for line in lines) for lines in documents)
-    for number, sentences in document_sentences(translator, segmenter, enumerate(texts)):
-        pairs = zip(documents[number], sentences, strict=True)
+    documents = {lines[0]: lines for lines in lines_to_translate(corpus, wanted)}
+    texts = (
+        (first, "".join(f"{corpus.sources[line]}\n" for line in lines))
+        for first, lines in documents.items()
+    )
+    for first, sentences in document_sentences(translator, segmenter, texts, corpus.about):
+        pairs = zip(documents[first], sentences, strict=True)
         yield from ((line, sentence.translation) for line, sentence in pairs if line in wanted)
 
 
@@ -125,8 +133,8 @@ def lines_to_translate(corpus: Corpus, wanted: set[int]) -> list[list[int]]:
 
 
 def _sentence(corpus: Corpus, index: int, setup: Setup) -> Sentence:
-    fields = _fields(corpus, index, setup)
-    return corpus.sources[index], _languages(corpus, index) | {"fields": fields}
+    texts = {"fields": _fields(corpus, index, setup), "about": corpus.about(index)}
+    return corpus.sources[index], _languages(corpus, index) | texts
 
 
 def _fields(corpus: Corpus, index: int, setup: Setup) -> dict[str, str]:

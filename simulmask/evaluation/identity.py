@@ -110,6 +110,7 @@ def run_identity(
         **flatten({"prompt": json.loads(json.dumps(asdict(task.wording)))}),
         **flatten(config, without=(*free, *_RESOLVED)),
         "logits.glossary": terms and digest(map(str, terms)),
+        "about_file": config["about_file"] and digest(corpus.abouts or ()),
     }
     return Identity(settings, digests, flatten(EvalConfig.defaults() | {"prompt": vars(Wording())}))
 

@@ -40,12 +40,13 @@ class Recordings:
         if corpus.clips and self.segmenter.context:
             talks = lines_to_translate(corpus, wanted)
         for lines in talks:
-            talk = Talk(translator, self.segmenter, at_once=1)
+            talk = Talk(translator, self.segmenter, at_once=1, about=corpus.about(lines[0]))
             for index in lines:
                 instance = self._instance(talk, corpus, index, ranks)
                 if translator.settings.tail_mask is None:
                     instance = replace(instance, revisions=None)
                 yield from [instance] * (index in wanted)
+            talk.cancel()
 
     def _instance(self, talk: Talk, corpus: Corpus, index: int, ranks: int) -> Instance:
         started, path, task = perf_counter(), corpus.sources[index], talk.setup.task

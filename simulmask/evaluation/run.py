@@ -24,6 +24,7 @@ from simulmask.corpora.evaluation_data import EvaluationData
 from simulmask.declaring import takes
 from simulmask.decoding.settings import Settings
 from simulmask.errors import InputError
+from simulmask.evaluation.about import with_abouts
 from simulmask.evaluation.corpus import check_corpus, translate_corpus
 from simulmask.evaluation.identity import (
     memory_digests,
@@ -185,6 +186,7 @@ class Evaluation:
         self.setup = prompted_as_stored(self.setup, stored)
         task = self.setup.task
         self.corpus = self.corpus.with_default_languages(task.source, task.target)
+        self.corpus = with_abouts(self.corpus, self.setup, config.about, config.about_file)
         check_corpus(self.corpus, self.setup, self.segmenter)
         check_sides(self.corpus, task.source, task.target, config.data.accept)
         check_scorable(self.corpus, config.data.accept)
