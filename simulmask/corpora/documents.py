@@ -1,6 +1,7 @@
 """Corpora whose entries are whole talks, with what is known of their reference sentences."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
 from pathlib import Path
@@ -23,7 +24,8 @@ def word_count(text: str, language: Language) -> int:
 
 def filled_ids(docids: list[str]) -> list[str]:
     """A line without an id has that of the line before."""
-    return list(accumulate(docids, lambda earlier, name: name or earlier))
+    filled: Iterator[str] = accumulate(docids, lambda earlier, name: name or earlier)
+    return list(filled)
 
 
 def document_lines(docids: list[str]) -> list[list[int]]:
