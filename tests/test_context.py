@@ -18,6 +18,7 @@ from simulmask import (
     Lsg,
     Taf,
     Talk,
+    Translator,
     WaitK,
     Wording,
 )
@@ -322,3 +323,10 @@ def test_a_resumed_run_has_the_context_of_an_unbroken_one(simulmask, tmp_path):
     log.write_text("".join(log.read_text().splitlines(keepends=True)[:2]))
     assert "3 of 5" in simulmask("eval", *command).err
     assert [one.prediction for one in read_instances(log)] == [one.prediction for one in whole]
+
+
+@pytest.mark.slow
+def test_a_joined_sentence_is_not_left_out():
+    own = Translator.from_pretrained("google-t5/t5-small", target_lang="de")
+    done = finished(Talk(own, Auto(context=2)), "Good night. Thank you. It is small. Hello.")
+    assert ["Nacht" in done[0].text, "ank" in done[1].text, "Hallo" in done[3].text] == [True] * 3

@@ -76,6 +76,8 @@ def explain(error: Exception, command: str) -> str:
             return f"there is no config {choice!r}: --config-dir=FOLDER adds a folder of your own"
         return f"unknown {group} {choice!r}: use {known}{hint}; --config-dir=FOLDER adds yours"
     if match := re.match(r"Could not override '(.+?)'", message):
+        if (group := match[1].partition(".")[0]) in ("segment", "recogniser"):
+            return f"unknown setting {match[1]!r}: first choose a {group}=... that has it"
         return f"unknown setting {match[1]!r}: 'simulmask {command} --help' lists them"
     if isinstance(error, MissingMandatoryValue):
         return f"{error.full_key}=... is required"

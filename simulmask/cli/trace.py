@@ -1,6 +1,7 @@
 """simulmask trace"""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 from simulmask.cli import build
@@ -17,11 +18,17 @@ def run(config: TraceConfig) -> None:
     logged = None if config.sentence is None else _logged(config.run, config.sentence)
     sentence = logged.source if logged else _typed()
 
+    from simulmask.talks.about import read_about
     from simulmask.tracing import Tracer
 
     names = ("source_lang", "target_lang", "fields") if logged else ()
     own: dict[str, Any] = {name: getattr(logged, name) for name in names}
-    trace = Tracer(build.translator(config, build.setup_as_in(config.run, config)), sentence, **own)
+    setup = build.setup_as_in(config.run, config)
+    if config.about_file:
+        if (path := Path(config.about_file).expanduser()).is_dir():
+            raise InputError("about_file is a folder: name the file of this sentence's talk")
+        own["about"] = read_about(path, setup, config.about)
+    trace = Tracer(build.translator(config, setup), sentence, **own)
     for line in trace:
         print(line, flush=True)
     if error := trace.stream.error:

@@ -60,6 +60,7 @@ class TraceConfig(_Repeats, DecodingConfig):
     """Show each READ, WRITE and rollback of one sentence."""
 
     sentence: int | None = setting(None, "its index in the run, from 0; null: standard input")
+    about_file: str | None = setting(None, "a text file, with more of about")
 
 
 class EvalOptions(_Writes, Scoring):

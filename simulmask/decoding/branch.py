@@ -115,7 +115,12 @@ class Branch:
     @property
     def refused(self) -> tuple[int, ...]:
         """The tokens that may not come next."""
-        return () if self._open else self._boundaries[-1].refused
+        if self._open:
+            return ()
+        # After a joined sentence's full stop, a model would end without translating this one.
+        must_write = self._guard and self.tape.context_words and not self.target_ids
+        ends = self.chunker.criteria.vocabulary.end_ids if self.tape.is_closed else ()
+        return *self._boundaries[-1].refused, *(ends if must_write else ())
 
     @property
     def last_word(self) -> LastWord:

@@ -22,6 +22,7 @@ _RECORDED_ONLY_IN_USE = ("tail", "speech.", "recogniser.")
 # These are recorded as digests, and named by their files.
 _FILES = {
     **{key: (key,) for key in ("logits.glossary", "speech.prompt_file", "recogniser.file")},
+    "about_file": ("about_file",),
     "data": ("data.source", "data.audio"),
     "model": ("model.name",),
 }

@@ -14,7 +14,9 @@ from tests.release.stored import HERE, read
 
 RELEASE = HERE / "0.2.0"
 SETTINGS = read(RELEASE / "settings.json")
-CHANGED = {"eval policy=confidence": {"policy.min_lag": 2}}  # each has its step in the changelog
+# Each has its step in the changelog.
+CHANGED = {"eval policy=confidence": {"policy.min_lag": 2}}
+CHANGED |= {name: {"speech.model": None} for name in ("eval", "translate", "serve", "trace")}
 TODAY = manual.programs(HERE.parents[1]).values()
 
 
@@ -47,6 +49,5 @@ def test_every_setting_stays_with_its_default(simulmask, typed):
     outcome = simulmask(*typed.split(), "--cfg", "job")
     assert outcome.status == 0, outcome.err
     now = manual.settings(outcome.out)
-    assert {key: now.get(key, "gone") for key in SETTINGS[typed]} == SETTINGS[typed] | CHANGED.get(
-        typed, {}
-    )
+    changed = CHANGED.get(typed, {})
+    assert {key: now.get(key, "gone") for key in SETTINGS[typed]} == SETTINGS[typed] | changed
