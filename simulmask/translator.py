@@ -18,6 +18,7 @@ from simulmask.declaring import takes
 from simulmask.decoding.engine import Engine
 from simulmask.decoding.local import LocalBackend
 from simulmask.decoding.needs import checked_needs
+from simulmask.decoding.remote import RemoteBackend
 from simulmask.decoding.results import Chunk, Drafted, Event, Finished, Translation, Written
 from simulmask.decoding.rules import OutputRules, RulesCache
 from simulmask.decoding.settings import DEFAULTS, Settings, takes_settings
@@ -27,10 +28,12 @@ from simulmask.models.fingerprints import loaded_state
 from simulmask.models.graphs import CudaGraphs
 from simulmask.models.hardware import choose_device, input_device
 from simulmask.models.loading import ModelCard, load_weights
+from simulmask.models.served import SERVED, ServedModel
 from simulmask.models.setup import Setup
 from simulmask.text.source import Source
 from simulmask.warning import warn
 
+_CPU = torch.device("cpu")
 _NOT_KEYWORDS = "model", "preset", "segment", "speech", "recogniser"
 Sentence = str | tuple[str, Mapping[str, Any]]  # perhaps with settings of its own
 
@@ -54,13 +57,18 @@ class Translator:
     @takes(EngineOptions, Settings)
     def __init__(
         self,
-        model: PreTrainedModel,
+        model: PreTrainedModel | ServedModel,
         setup: Setup,
         config: DecodingConfig | None = None,
         **settings: Any,
     ) -> None:
-        self.model, self.device = model.eval(), input_device(model)
-        named = ModelConfig(name=model.name_or_path or type(model).__name__)
+        self.model: Any = model
+        if isinstance(model, ServedModel):
+            self.device, self.dtype, named = _CPU, "auto", model.config
+        else:
+            self.device = input_device(model.eval())
+            self.dtype = str(model.dtype).removeprefix("torch.")
+            named = ModelConfig(name=model.name_or_path or type(model).__name__)
         config = config or DecodingConfig(model=named, position_offset=setup.task.position_offset)
         self.config = replace(config, **EngineOptions.take_from(settings))
         self.loaded_state: str | None = None  # while it lasts, files stand for the model
@@ -71,7 +79,7 @@ class Translator:
         _check_graphs(self.config, self.setup, self.device)
         if self.config.cuda_graphs and len(set(getattr(model, "hf_device_map", {}).values())) > 1:
             raise InputError("cuda_graphs cannot record a model that lies on several devices")
-        if obstacle := setup.card.admission.obstacle:
+        if (obstacle := setup.card.admission.obstacle) and not self.config.model.url:
             slow = "it runs on the stock tier, which computes every token again at each step"
             warn(f"{obstacle}; so {slow}")
         self.engine = self._new_engine()
@@ -96,7 +104,8 @@ class Translator:
             **{key: own.pop(key, None) for key in ("source_lang", "target_lang", "prompt")},
         )
         translator = cls.load(config, setup, own)
-        translator.loaded_state = loaded_state(translator.model, model.name, setup.card.base)
+        if not model.url:
+            translator.loaded_state = loaded_state(translator.model, model.name, setup.card.base)
         return translator
 
     @classmethod
@@ -108,11 +117,16 @@ class Translator:
         weights: Callable[..., PreTrainedModel] = load_weights,
     ) -> "Translator":
         """The `weights` are loaded only once the rest is known to be sound."""
-        model, device = config.model, choose_device(config.device)
+        model = config.model
+        device = _CPU if model.url else choose_device(config.device)
         _check_graphs(config, setup, device)
         asked = DEFAULTS.override(**settings)
         own = RulesCache(setup, device)[asked].setup
-        checked_needs(asked, own.amended(about=asked.about) if asked.about else own)
+        own = own.amended(about=asked.about) if asked.about else own
+        checked_needs(asked, own, SERVED if model.url else None)
+        if model.url:
+            (served := ServedModel(model, setup.card)).check_tokenizer()
+            return cls(served, setup, config, **settings)
         how = {key: getattr(model, key) for key in ("dtype", "weights", "device_map")}
         loaded = weights(model.path, setup.card, device=config.device, **how)
         return cls(loaded, setup, config, **settings)
@@ -125,7 +139,7 @@ class Translator:
     def rules(self, **settings: Any) -> OutputRules:
         """What a sentence with these `Settings` is decoded by. Bad ones raise InputError."""
         own = self.settings.override(**settings)
-        checked_needs(own, self.setup)
+        checked_needs(own, self.setup, self.engine.backend.capabilities)
         return self._rules[own].with_texts(own)
 
     @takes_settings
@@ -166,7 +180,8 @@ class Translator:
     def step(self) -> bool:
         """One model step for all open sentences. False if every one waits for its source.
 
-        It raises nothing that concerns a sentence: that becomes the sentence's `error`.
+        It raises nothing that concerns a sentence: that becomes the sentence's `error`. A server
+        that is down raises InputError, and a later step tries again.
         """
         return self.engine.step()
 
@@ -264,6 +279,8 @@ class Translator:
 
     def _new_engine(self) -> Engine:
         setup, config, admission = self.setup, self.config, self.setup.card.admission
+        if isinstance(self.model, ServedModel):
+            return Engine(RemoteBackend(self.model, config.batch_size))
         record = CudaGraphs(self.device) if config.cuda_graphs else None
         runner = admission.runner(self.model, setup.layout, record)
         budgets = config.batch_size, config.max_cache_tokens

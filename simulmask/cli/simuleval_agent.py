@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import Any
 
-import torch
 from simuleval.agents import TextToTextAgent
 from simuleval.agents.actions import ReadAction, WriteAction
 
@@ -45,9 +44,9 @@ class SimulEvalAgent(TextToTextAgent):
         """The model stays as it was loaded, so anything else is refused."""
         # With --system-dir, SimulEval passes its own default whatever the agent was built with.
         is_default = device == "auto" or (device == "cpu" and vars(self.args).get("system_dir"))
-        own, dtype = self.translator.device, self.translator.model.dtype
+        own, dtype = self.translator.device, self.translator.dtype
         with errors_in_a_line("translate"):
-            if not (is_default or choose_device(device) == own) or (fp16 and dtype != torch.half):
+            if not (is_default or choose_device(device) == own) or (fp16 and dtype != "float16"):
                 raise InputError(
                     f"the model is loaded on {own} as {dtype}, and cannot be moved: "
                     "build the agent with --device and --dtype"

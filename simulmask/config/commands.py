@@ -9,6 +9,7 @@ from simulmask.config.training import DecisionOptions, LoraOptions, TrainingData
 from simulmask.corpora.evaluation_data import EvaluationData
 from simulmask.corpora.options import AcceptOptions, DataOptions
 from simulmask.declaring import REQUIRED, Config, OneOrMore, setting
+from simulmask.errors import InputError
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.options import Scoring
 
@@ -75,7 +76,14 @@ class EvalConfig(_WritesFolder, EvalOptions, _Repeats, DecodingConfig):
     comet: Comet = setting(Comet, free=True)
 
 
-class TrainConfig(_WritesFolder, TaskConfig):
+class _Local(TaskConfig):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model.url:
+            raise InputError("this needs the model's weights: leave model.url out")
+
+
+class TrainConfig(_WritesFolder, _Local):
     """Fine-tune a decoder-only model for streaming."""
 
     method: Any = setting(REQUIRED)
@@ -104,7 +112,7 @@ class ExportConfig(_WritesFolder):
     device: str = setting("cpu")
 
 
-class VerifyConfig(_Writes, TaskConfig):
+class VerifyConfig(_Writes, _Local):
     """Check that training and streaming agree."""
 
     data: DataOptions = setting(DataOptions)

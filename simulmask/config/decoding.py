@@ -6,6 +6,7 @@ from simulmask.config.logits import Logits
 from simulmask.config.speech import SpeechOptions
 from simulmask.config.task import TaskConfig
 from simulmask.declaring import REQUIRED, Config, setting
+from simulmask.errors import InputError
 from simulmask.text.stop_criteria import DEFAULT_CHUNK_TOKENS
 
 
@@ -33,3 +34,8 @@ class DecodingConfig(EngineOptions, OutputOptions, TaskConfig):
     segment: Any = setting(None, "null: lines for text; auto for subtitles, speech and the server")
     recogniser: Any = setting(None, "null: Parakeet or Whisper; see speech.model")
     speech: SpeechOptions = setting(SpeechOptions)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model.url and (self.max_cache_tokens or self.cuda_graphs):
+            raise InputError("max_cache_tokens and cuda_graphs have no effect with model.url")

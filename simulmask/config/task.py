@@ -1,11 +1,15 @@
 """The settings of a model and of what it is asked, for every command that loads one."""
 
 import os
+import re
 from typing import Any, Self
 
 from simulmask.declaring import REQUIRED, Config, OneOrMore, setting
+from simulmask.errors import InputError
 from simulmask.text.languages import Language
 from simulmask.text.prompt import Wording
+
+_URL = re.compile(r"(?i)https?://[^\s@?#]+")
 
 
 class PromptConfig(Config, prefix="prompt."):
@@ -45,7 +49,24 @@ class ModelConfig(Config, prefix="model."):
     trust_remote_code: bool = setting(False, "lets the model's files run code of their own")
     ignore_checkpoint: bool = setting(False, "drops all that a checkpoint has recorded")
     override: list[str] = setting(list, "settings that may contradict a checkpoint", free=True)
+    url: str | None = setting(None, "an OpenAI-compatible server that has its weights", free=True)
+    served_name: str | None = setting(None, "its name there, if it has several", free=True)
+    requests: int = setting(16, "the most in flight to that server", free=True, least=1, most=1024)
+    timeout: float = setting(120.0, "seconds for one of them", free=True, above=0)
     preset: PresetConfig = setting(PresetConfig, free=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if _URL.match(self.name):
+            raise InputError("a server goes in model.url, beside the model.name of its tokenizer")
+        if self.url is not None and not _URL.fullmatch(self.url):  # a key in it would be stored
+            raise InputError("model.url must be as http://host:8000/v1, with no password or query")
+        remote, local = ("served_name", "requests", "timeout"), ("dtype", "weights", "device_map")
+        for name in local if self.url else remote:
+            if getattr(self, name) != getattr(ModelConfig, name):
+                raise InputError(
+                    f"model.{name} has no effect {'with' if self.url else 'without'} model.url"
+                )
 
     @property
     def path(self) -> str:

@@ -1,9 +1,11 @@
 """What a sentence needs of its back end, checked before any work."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from simulmask.config.logits import Logits
 from simulmask.declaring import check
-from simulmask.decoding.search import Greedy
+from simulmask.decoding.search import Beam, Greedy, Search
 from simulmask.decoding.settings import Settings
 from simulmask.errors import InputError
 from simulmask.models.capabilities import Capabilities, Capability
@@ -11,6 +13,12 @@ from simulmask.models.family import Cache
 from simulmask.models.setup import Setup
 from simulmask.policies import WaitK
 from simulmask.policies.base import overrides
+
+_FEW_BEAMS = 8
+_ONLY_RULE_OUT = (
+    *("bad_words", "no_repeat_ngram_size", "no_newline_after_colon", "min_length"),
+    *("min_new_tokens", "suppress_tokens", "begin_suppress_tokens"),
+)
 
 
 class Needs(NamedTuple):
@@ -48,4 +56,16 @@ def checked_needs(
         check("a policy's hidden_layer()", needs.hidden, int, least=0, most=layers)
     if needs.probabilities:
         require(Capability.PROBABILITIES)
+    for asker in _users_of_all_scores(search, settings.logits or Logits()):
+        require(Capability.ALL_SCORES, asker)
     return needs
+
+
+def _users_of_all_scores(search: Search, logits: Logits) -> Iterator[str]:
+    """The rest only takes the likeliest tokens that are not ruled out."""
+    if type(search) not in (Greedy, Beam):
+        yield f"the search {type(search).__name__}"
+    elif search.shape.beams > _FEW_BEAMS:
+        yield f"a beam_size above {_FEW_BEAMS}"
+    active = [*logits.active, *["guidance_scale"] * logits.is_guided]
+    yield from (f"logits.{name}" for name in active if name not in _ONLY_RULE_OUT)

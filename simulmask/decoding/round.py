@@ -27,7 +27,7 @@ class Round:
         self.finished: list[Branch] = []  # best first
         self.opening: Prediction | None = None  # of its first step
         self._shape = shape
-        self._horizon = horizon
+        self.horizon = horizon
 
     def extend(self, choices: Sequence[Sequence[Choice]]) -> None:
         """Take the candidate tokens of each running branch."""
@@ -44,8 +44,8 @@ class Round:
         breadth = max(2 * beams, *map(len, choices))
         for rank, (parent, choice) in enumerate(candidates[:breadth]):
             branch = parent.fork() if len(candidates) > 1 else parent
-            branch.extend(choice, self._horizon)
-            if not branch.is_done(self._horizon):
+            branch.extend(choice, self.horizon)
+            if not branch.is_done(self.horizon):
                 self.running.append(branch)
             elif rank < beams:
                 self.finished.append(branch)

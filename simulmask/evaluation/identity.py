@@ -9,6 +9,7 @@ from typing import Any
 
 from simulmask.config.commands import EvalConfig
 from simulmask.config.speech import Commit
+from simulmask.config.task import ModelConfig
 from simulmask.corpora.corpus import Corpus
 from simulmask.corpora.glossary import read_glossary
 from simulmask.hashing import digest, file_hash
@@ -20,6 +21,7 @@ from simulmask.models.fingerprints import (
     part_fingerprints,
 )
 from simulmask.models.hardware import choose_device, choose_dtype
+from simulmask.models.served import ServedModel
 from simulmask.models.setup import Setup
 from simulmask.models.weights import BITS_AND_BYTES, Weights
 from simulmask.nested import flatten
@@ -37,6 +39,7 @@ _RESOLVED = (
     *("data", "model", "prompt", "source_lang", "target_lang", "cache", "positions"),
     *("segment", "speech", "recogniser", "tail"),
 )
+_SERVER = "name", "url", "served_name", "timeout"
 _WEIGHTS = "the weights"  # of a model that no files stand for
 _HEARING = "*.safetensors", "*model*.bin", "*config.json", "tokenizer.json", "vocab.*"
 
@@ -44,7 +47,9 @@ _HEARING = "*.safetensors", "*model*.bin", "*config.json", "tokenizer.json", "vo
 def memory_digests(translator: Translator) -> dict[str, str]:
     """Of a model that was loaded by other means, or that has been changed since."""
     model, card, loaded = translator.model, translator.setup.card, translator.loaded_state
-    if loaded and loaded == loaded_state(model, card.name, card.base):
+    if translator.config.model.url or (
+        loaded and loaded == loaded_state(model, card.name, card.base)
+    ):
         return {}
     tokens = sorted(card.tokenizer.get_vocab().items())
     digests = {_WEIGHTS: memory_fingerprint(model), "the tokenizer": digest(map(str, tokens))}
@@ -112,6 +117,9 @@ def run_identity(
         "logits.glossary": terms and digest(map(str, terms)),
         "about_file": config["about_file"] and digest(corpus.abouts or ()),
     }
+    if model["url"]:  # which may change, as when a server comes back on another port
+        served = ServedModel(ModelConfig(**{key: model[key] for key in _SERVER}), setup.card)
+        settings |= {"model.served_name": served.name, "model.dtype": "served"}
     return Identity(settings, digests, flatten(EvalConfig.defaults() | {"prompt": vars(Wording())}))
 
 

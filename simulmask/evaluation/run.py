@@ -107,7 +107,7 @@ def evaluate(
     setup = setup.amended(fields={**setup.task.fields, **own.fields}) if own.fields else setup
     task, digests = setup.task, memory_digests(translator)
     resolved: dict[str, Any] = {
-        "model": replace(translator.config.model, dtype=str(translator.model.dtype).split(".")[1]),
+        "model": replace(translator.config.model, dtype=translator.dtype),
         "device": str(translator.device),
         "source_lang": task.source.code,
         "target_lang": task.target.code,
@@ -282,10 +282,10 @@ class Evaluation:
             "cache": str(setup.task.cache),
             "positions": setup.task.positions,
             "device": str(translator.device),
-            "dtype": str(translator.model.dtype).removeprefix("torch."),
+            "dtype": translator.dtype,
             "prompt": setup.layout.prompt.describe(setup.vocabulary),
             "prompt_edition": setup.task.edition,
-            "tier": setup.card.admission.tier,
+            "tier": "remote" if self.config.model.url else setup.card.admission.tier,
             "source_type": "speech" if self.corpus.is_speech else "text",
             "corpus": self.corpus.name,
             "sentences": len(self.corpus.sources),

@@ -91,7 +91,7 @@ class Admission:
         """Those of the local back end on this tier."""
         if not self.obstacle:
             return Capabilities()
-        given = frozenset({Capability.PROBABILITIES, Capability.STATES})
+        given = frozenset({Capability.PROBABILITIES, Capability.STATES, Capability.ALL_SCORES})
         return Capabilities(given, f"the packed tier, but {self.obstacle}")
 
     def layout(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Layout:

@@ -12,6 +12,7 @@ class Capability(Enum):
     PROBABILITIES = "judging drafts", "choose a policy that only counts, such as wait_k"
     ATTENTION = "a policy that watches attention", "choose another policy"
     STATES = "a policy that watches hidden states", "choose another policy"
+    ALL_SCORES = "{}, which works on the score of every token,", "leave it out"
     KEPT_CACHE = "keeping the cache", "use cache=recompute, or method=offline"
 
 
@@ -22,7 +23,7 @@ class Capabilities:
     given: frozenset[Capability] = frozenset(Capability)
     otherwise: str = "another back end"  # what the rest needs
 
-    def require(self, capability: Capability) -> None:
+    def require(self, capability: Capability, asker: str = "") -> None:
         if capability not in self.given:
             job, way_out = capability.value
-            raise InputError(f"{job} needs {self.otherwise}: {way_out}")
+            raise InputError(f"{job.format(asker)} needs {self.otherwise}: {way_out}")
