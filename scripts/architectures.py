@@ -25,6 +25,7 @@ from transformers.models.auto import modeling_auto as auto
 from simulmask import InputError, ModelCard, Setup, WaitK, Wording
 from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
 from simulmask.errors import summary
+from simulmask.models.admission import Admission
 from simulmask.models.architecture import miniature, text_config
 from simulmask.training.examples import replay
 from simulmask.training.masked_pass import MaskedPass
@@ -42,8 +43,10 @@ _DEPTHS = "num_hidden_layers", "num_layers", "n_layer", "n_layers"
 _LFM = {"num_hidden_layers": 4, "layer_types": ["conv", "conv", "full_attention", "conv"]}
 # What a default config leaves open, or has otherwise than the published models.
 COMPLETIONS: dict[str, dict[str, Any]] = {
+    "bamba": {"attn_layer_indices": [2]},
     "deepseek_v2": {"num_experts_per_tok": 6},
     "dots1": {"n_routed_experts": 8, "n_shared_experts": 1, "num_experts_per_tok": 2},
+    "granitemoehybrid": {"num_hidden_layers": 4, "layer_types": ["mamba", "attention"] * 2},
     "hunyuan_v1_dense": {"head_dim": 128},
     "hunyuan_v1_moe": {"head_dim": 128},
     "lfm2": _LFM,
@@ -100,8 +103,14 @@ def examine(name: str, device: torch.device | str = "cpu", **changes: Any) -> Ou
             except Exception as error:
                 return Outcome("WRONG", f"{summary(error)} with {scheme or 'recompute'}")
     if admission.obstacle:
-        return Outcome("stock", "batched" if admission.batches else "a sentence at a time")
+        return Outcome("stock", _stock_note(admission))
     return Outcome("packed", ", ".join(f"`{one}`" for one in kept) or "encoder-decoder")
+
+
+def _stock_note(admission: Admission) -> str:
+    way = admission.resumption
+    cache = f"cached; new tokens: {way.stride.value}" if way else "no cache"
+    return f"{cache}; {'batched' if (way or admission).batches else 'a sentence at a time'}"
 
 
 def _build(name: str, settings: dict[str, Any]) -> tuple[ModelCard, Any]:

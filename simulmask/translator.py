@@ -72,8 +72,10 @@ class Translator:
         if self.config.cuda_graphs and len(set(getattr(model, "hf_device_map", {}).values())) > 1:
             raise InputError("cuda_graphs cannot record a model that lies on several devices")
         if obstacle := setup.card.admission.obstacle:
-            slow = "it runs on the stock tier, which computes every token again at each step"
-            warn(f"{obstacle}; so {slow}")
+            again = "every token again at each step"
+            if setup.card.admission.resumption:
+                again = "the translation so far again after each source word"
+            warn(f"{obstacle}; so it runs on the stock tier, which computes {again}")
         self.engine = self._new_engine()
 
     @classmethod

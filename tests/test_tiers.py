@@ -48,7 +48,7 @@ SAMPLE = {
     "mamba": FEW,
     "bart": {"encoder_layers": 2, "decoder_layers": 2},
 }
-STOCK = ["lfm2", "mamba", "bart"]
+STOCK = {"lfm2": "cached", "mamba": "cached", "bart": "no cache; batched"}
 
 
 @cache
@@ -71,7 +71,7 @@ def script(monkeypatch):
 @pytest.mark.parametrize("name", SAMPLE)
 def test_a_sample_of_the_table(script, name):
     tier, note = script.examine(name, **SAMPLE[name])
-    expected = ("stock", "batched") if name in STOCK else ("packed", "`group`, `contiguous`")
+    expected = ("stock", STOCK[name]) if name in STOCK else ("packed", "`group`, `contiguous`")
     assert (tier, note[: len(expected[1])]) == expected
 
 
@@ -140,11 +140,14 @@ def test_the_stock_tier_equals_the_stock_model(name):
 
 
 @pytest.mark.parametrize("policy", [Confidence(0.01), LocalAgreement()], ids=str)
-def test_the_stock_tier_batches_adaptive_policies_and_counts_what_it_repeats(policy):
-    with pytest.warns(UserWarning, match="convolution.*stock tier"):
-        translator = model_of("lfm2").translator(
-            cache="recompute", weights="stock", policy=policy, max_target_tokens=8
-        )
+def test_without_a_cache_it_batches_adaptive_policies_and_counts_its_repeats(policy, monkeypatch):
+    options = {"cache": "recompute", "weights": "stock", "policy": policy, "max_target_tokens": 8}
+    with pytest.warns(UserWarning, match="convolution.*stock tier.*after each source word"):
+        model_of("lfm2").translator(**options)
+    monkeypatch.setattr("simulmask.models.admission._ADMITTED", {})
+    monkeypatch.setattr("simulmask.models.admission._Trial.resumption", lambda *_, **__: None)
+    with pytest.warns(UserWarning, match="convolution.*stock tier.*every token"):
+        translator = model_of("lfm2").translator(**options)
     fed = []
     translator.model.register_forward_pre_hook(
         lambda _, __, given: fed.append(given["attention_mask"]), with_kwargs=True
@@ -170,7 +173,10 @@ def test_the_stock_tier_says_what_it_cannot_do(simulmask, tmp_path):
     assert (refused.status, "convolution" in refused.err) == (2, True)
     assert simulmask(*arguments(folder, "output_dir=plain", "method=offline")).status == 0
     assert history("plain")[-1] < history("plain")[0]
-    assert "stock tier" in simulmask("verify", "model.name=plain", "data.limit=1").out
+    verified = simulmask("verify", "model.name=plain", "data.limit=1")
+    assert verified.status == 0
+    assert "stock tier" in verified.out
+    assert "a talk, against stock passes" in verified.out
 
 
 def test_verify_compares_with_the_stock_model(simulmask, llama_folder, monkeypatch):

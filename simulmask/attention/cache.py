@@ -4,7 +4,7 @@ A block holds one token's keys and values, in every layer, and is written once. 
 prompts share blocks without any copying, and a step that fails has spoilt nothing.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from torch import Tensor
@@ -16,10 +16,18 @@ _SPARE_PREFIXES = 4  # kept for the next sentence, though no tape holds them
 
 
 class CacheManager:
-    """Hands out blocks. One is free once no tape refers to it, so nobody has to give it back."""
+    """Hands out blocks. One is free once no tape refers to it, so nobody has to give it back.
 
-    def __init__(self, budget: int | None = None) -> None:
-        self.budget = budget or np.inf
+    Args:
+        retain: is told after each count which tapes and prefixes hold blocks.
+    """
+
+    def __init__(
+        self,
+        budget: int | None = None,
+        retain: Callable[[Sequence[Tape], Iterable[Indices]], None] = lambda *_: None,
+    ) -> None:
+        self.budget, self._retain = budget or np.inf, retain
         self.references = np.zeros(0, np.int64)  # per block
         self.prefixes: dict[tuple[int, ...], Indices] = {}  # the most recently used last
 
@@ -33,6 +41,7 @@ class CacheManager:
 
     def recount(self, tapes: Iterable[Tape], *, spare_prefixes: int = _SPARE_PREFIXES) -> None:
         """Count the references of `tapes`, which are all that are alive."""
+        tapes = list(tapes)
         holdings = [NO_BLOCKS, *self.prefixes.values(), *(tape.held for tape in tapes)]
         counts = np.bincount(np.concatenate(holdings), minlength=self.capacity)
         unused = [ids for ids, blocks in self.prefixes.items() if counts[blocks[0]] == 1]
@@ -41,6 +50,7 @@ class CacheManager:
         if self.capacity > _LEAST_CAPACITY and not counts[self.capacity // 4 :].any():
             counts = counts[: max(2 * np.flatnonzero(counts).max(initial=0) + 2, _LEAST_CAPACITY)]
         self.references = counts
+        self._retain(tapes, self.prefixes.values())
 
     def needs(self, tape: Tape) -> int:
         """How many blocks the tape's next step takes."""

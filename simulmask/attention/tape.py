@@ -39,6 +39,11 @@ class Work:
     computed: int = 0
     reencoded: int = 0  # those of a token that had been through before
 
+    def repeat(self, tokens: int) -> None:
+        """Count cached tokens that went through once more."""
+        self.computed += tokens
+        self.reencoded += tokens
+
 
 class Tape(ABC):
     """One sentence's token ids, their groups, and the cache blocks that hold the start of them."""

@@ -48,7 +48,7 @@ class LocalBackend(Backend):
     ) -> None:
         super().__init__(capabilities, batch_size)
         self.runner = runner
-        self.cache = CacheManager(max_cache_tokens)
+        self.cache = CacheManager(max_cache_tokens, runner.retain)
         self.scheduler = Scheduler(self.cache, self.kept)
         self.guesser = Guesser()
         self._limit = batch_size  # lower while memory is short
@@ -142,7 +142,7 @@ class LocalBackend(Backend):
 
     def _guesses(self, streams: Sequence[Stream], row: int) -> list[_Guess]:
         """Equal shares of the guesser's budget, so that a large batch gets none."""
-        if not (share := self.guesser.budget // len(streams)):
+        if not (self.runner.takes_guesses and (share := self.guesser.budget // len(streams))):
             return []
         share = min(share, self.scheduler.spare_blocks(streams) // len(streams))
         guesses = []

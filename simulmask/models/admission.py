@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import count, islice
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from simulmask.attention.cache import CacheManager
 from simulmask.attention.positions import STOCK_SCHEME, positions_named
 from simulmask.attention.step import Unsupported
-from simulmask.attention.tape import DecoderTape, KeptTape, Tape
+from simulmask.attention.tape import DecoderTape, KeptTape, RecomputedTape, Tape
 from simulmask.errors import InputError, summary
 from simulmask.models.alibi import Bloom, Falcon
 from simulmask.models.architecture import auto_class, miniature
@@ -26,6 +27,7 @@ from simulmask.models.family import Family, Layout, Task
 from simulmask.models.graphs import Recorder, check_recordable
 from simulmask.models.m2m import M2M
 from simulmask.models.marian import Marian
+from simulmask.models.resuming import ResumingRunner, Resumption, Stride
 from simulmask.models.runner import Runner, StepInput, TokenPlace
 from simulmask.models.stock import StockPass, StockRunner, stock_logits
 from simulmask.models.t5 import T5
@@ -58,7 +60,8 @@ class Admission:
     family: Family
     schemes: tuple[str, ...] = ()  # of positions, the default first; none on the stock tier
     obstacle: str | None = None  # what keeps it on the stock tier
-    batches: bool = True
+    batches: bool = True  # whole passes, with padding
+    resumption: Resumption | None = None  # on the stock tier, if its own cache serves
     # The fast paths are tried only once they are wanted, each on a miniature of its own.
     new_trial: Callable[[], "_Trial"] | None = field(default=None, compare=False, repr=False)
 
@@ -98,7 +101,7 @@ class Admission:
         layout = self.family.layout(config, vocabulary, task)
         return (
             replace(layout, new_tape=lambda: layout.new_tape().uncached())
-            if self.obstacle
+            if self.obstacle and not self.resumption
             else layout
         )
 
@@ -106,6 +109,8 @@ class Admission:
         self, model: PreTrainedModel, layout: Layout, record: Recorder | None = None
     ) -> Runner:
         self.family.check_weights(model)
+        if self.resumption:
+            return ResumingRunner(model, self.resumption)
         if self.obstacle:
             return StockRunner(model, batches=self.batches)
         is_packed = any(isinstance(module, PackedLinear) for module in model.modules())
@@ -147,7 +152,8 @@ def _examine(config: PreTrainedConfig, kind: type[PreTrainedModel] | None) -> Ad
 
     if obstacle := trial.failure(family.runner):
         batches = not trial.failure(lambda model, _: StockRunner(model, batches=True), whole=True)
-        return Admission(family, obstacle=obstacle, batches=batches)
+        resumption = None if config.is_encoder_decoder else trial.resumption(batches=batches)
+        return Admission(family, obstacle=obstacle, batches=batches, resumption=resumption)
     family = family.fitted(trial.model)
     schemes = [
         scheme
@@ -202,6 +208,27 @@ class _Trial:
             return str(error)
         except Exception as error:  # a model's code may object in any way
             return f"this model cannot take packed steps ({summary(error)})"
+        return None
+
+    def resumption(self, *, batches: bool) -> Resumption | None:
+        """The fastest way to go on from its own cache that gives the stock logits."""
+        stock, expected = StockPass(self.model, batches=batches), list[Tensor]()
+
+        def is_right(way: Resumption) -> bool:
+            try:
+                sequences, logits = _roll_back_and_fork(ResumingRunner(self.model, way))
+                if not expected:
+                    last = [(number, len(ids) - 1) for number, ids in enumerate(sequences)]
+                    expected.append(stock.forward(sequences, last).logits)
+                return not _differ(logits, expected[0])
+            except Exception:  # a model's code may object in any way
+                return False
+
+        for stride in Stride:
+            if is_right(together := Resumption(stride, batches=True)):
+                return together
+            if is_right(alone := Resumption(stride, batches=False)):
+                return alone
         return None
 
     def fastest_packed(self, family: Family, schemes: Sequence[str]) -> Family | None:
@@ -273,6 +300,37 @@ class _Trial:
                 rows.append(stock_logits(self.model, tape, positions)[-len(target) :])
             self._expected[is_group] = torch.cat(rows)
         return self._expected[is_group]
+
+
+def _roll_back_and_fork(runner: Runner) -> tuple[list[list[int]], Tensor]:
+    """Streams sentences of unequal lengths together. Returns each row's tokens, and its logits."""
+    cache, sequences, logits = CacheManager(retain=runner.retain), [], []
+    tapes: list[Tape] = [RecomputedTape(_PROMPT, _Numbers()) for _ in _PAIRS]
+    tokens = count(60)
+
+    def step(written: int) -> None:
+        for tape in tapes:
+            for token in islice(tokens, written):
+                tape.write(token)
+        cache.recount(tapes)
+        logits.append(runner.compute(cache, StepInput(tapes)).logits)
+        for tape in tapes:
+            tape.mark_cached()
+            sequences.append(tape.ids.copy())
+
+    for tape, length in zip(tapes, (13, 1), strict=True):  # past a miniature's windows, and within
+        tape.read(" ".join(map(str, range(20, 20 + length))))
+    step(0)
+    step(3)
+    tapes.append(tapes[0].fork())
+    step(1)
+    tapes[0].read("40")  # back to the end of its source, while the others go on
+    step(1)
+    tapes[1].rewind(tapes[1].written - 1)
+    step(1)
+    del tapes[0]  # the others must have kept nothing of their padding
+    step(2)
+    return sequences, torch.cat(logits)
 
 
 def _differ(ours: Tensor, stock: Tensor) -> bool:

@@ -1,7 +1,7 @@
 """One step of a model: what is asked of it, what it gives, and the loan of its attention."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import RLock
@@ -14,12 +14,13 @@ from transformers import PreTrainedModel
 
 from simulmask.attention.cache import CacheManager, KeyValues
 from simulmask.attention.step import IMPLEMENTATION
-from simulmask.attention.tape import Tape
+from simulmask.attention.tape import Indices, Tape
 from simulmask.models.weights import decoding_mode
 
 _LOCKS: WeakKeyDictionary[PreTrainedModel, Any] = WeakKeyDictionary()
 # Not cuDNN's, which makes a plan for each new shape; nearly every step has one.
 _BACK_ENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+Change = tuple[object, str, Any]  # an attribute's owner, its name, and its value for a while
 
 
 class TokenPlace(NamedTuple):
@@ -62,6 +63,8 @@ class StepOutput:
 class Runner(ABC):
     """Takes steps on one model, and holds the cache's tensors."""
 
+    takes_guesses = True  # false if each further token of a step costs a pass of its own
+
     def __init__(self, model: PreTrainedModel) -> None:
         self.model = model
         self.key_values = KeyValues()
@@ -84,6 +87,9 @@ class Runner(ABC):
             for prefix in prefixes:
                 cache.share(prefix)
 
+    def retain(self, tapes: Sequence[Tape], prefixes: Iterable[Indices]) -> None:  # noqa: B027
+        """Only these hold blocks now: free whatever else is kept beside `key_values`."""
+
     def resize(self, blocks: int) -> None:
         if blocks != self.key_values.capacity:
             with self.mode():
@@ -102,22 +108,23 @@ class Takeover:
         configs = (
             module.config for module in model.modules() if isinstance(module, PreTrainedModel)
         )
-        self.changes: list[tuple[object, str, Any]] = [
+        self.changes: list[Change] = [
             (config, "_attn_implementation_internal", implementation)
             for config in configs
             if implementation
         ]
 
     @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def __call__(self, *further: Change) -> Iterator[None]:
+        changes = [*self.changes, *further]
         with self._lock, sdpa_kernel(_BACK_ENDS):
-            before = [vars(owner).get(name, self) for owner, name, _ in self.changes]
+            before = [vars(owner).get(name, self) for owner, name, _ in changes]
             try:
-                for owner, name, value in self.changes:
+                for owner, name, value in changes:
                     vars(owner)[name] = value
                 yield
             finally:
-                for (owner, name, _), value in zip(self.changes, before, strict=True):
+                for (owner, name, _), value in zip(changes, before, strict=True):
                     vars(owner)[name] = value
                     if value is self:  # the object had none of its own
                         del vars(owner)[name]

@@ -1,4 +1,4 @@
-"""The stock tier: the model's own forward pass over whole tapes, at every step."""
+"""The stock tier without a cache: the model's own forward pass over whole tapes, at every step."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, cast
