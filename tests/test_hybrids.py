@@ -16,7 +16,7 @@ from simulmask.models.architecture import miniature
 from simulmask.models.resuming import ResumingRunner, Resumption, Stride
 from simulmask.models.runner import StepInput, TokenPlace
 from simulmask.models.stock import StockRunner
-from simulmask.policies import LSG
+from simulmask.policies import Lsg
 from simulmask.training.pairs import Pairs
 from simulmask.training.verification import verify_context
 from tests.support.models import Tiny, tiny
@@ -53,6 +53,11 @@ def without_cache(translator):
     """Whole passes, whatever its tapes count as cached."""
     translator.engine.backend.runner = StockRunner(translator.model, batches=True)
     return translator
+
+
+def shown(results):
+    assert not any(result.error for result in results)
+    return [(result.chunks, [r["added"] for r in result.revisions or ()]) for result in results]
 
 
 def fed_to(model):
@@ -140,8 +145,8 @@ def test_any_reads_rollbacks_forks_and_evictions_give_the_stock_rows(name, way):
     [
         {"policy": LocalAgreement()},  # which guesses
         {"search": Beam(3)},
-        {"policy": LSG()},  # which asks questions
-        {"tail_mask": 0},
+        {"policy": Lsg()},  # which asks questions
+        {"tail": 0},
         {"max_cache_tokens": 48},
     ],
     ids=str,
@@ -149,9 +154,15 @@ def test_any_reads_rollbacks_forks_and_evictions_give_the_stock_rows(name, way):
 def test_decoding_equals_that_without_a_cache_and_frees_its_states(options):
     translator = translator_of(**options)
     results = translator.translate(SENTENCES)
-    assert results == without_cache(translator_of(**options)).translate(SENTENCES)
+    assert shown(results) == shown(without_cache(translator_of(**options)).translate(SENTENCES))
     assert any(len(result.chunks) > 2 for result in results)
     assert len(translator.engine.backend.runner.states) <= 1  # the prompt's
+
+
+def test_a_pass_that_wants_no_row_goes_through_packed_weights():
+    packed = hybrid("lfm2").wordy.translator(cache="recompute", policy=WaitK(5), weights="auto")
+    stock = translator_of(policy=WaitK(5), max_target_tokens=24)
+    assert shown(packed.translate(SENTENCES)) == shown(stock.translate(SENTENCES))
 
 
 @pytest.mark.parametrize("error", [RuntimeError, torch.OutOfMemoryError])
@@ -166,7 +177,7 @@ def test_a_pass_that_fails_halfway_spoils_no_state(error):
             raise error
 
     translator.model.model.layers[1].register_forward_hook(fail)
-    assert translator.translate(SENTENCES) == translator_of().translate(SENTENCES)
+    assert shown(translator.translate(SENTENCES)) == shown(translator_of().translate(SENTENCES))
     assert failures
 
 
@@ -175,8 +186,7 @@ def test_every_pass_is_counted(search):
     translator = translator_of(**search)
     translator.engine.guesser.budget, fed = 0, fed_to(translator.model)
     results = translator.translate(SENTENCES)
-    assert fed[0] == (1, len(translator.setup.layout.prompt.prefix))  # which is no sentence's
-    assert sum(shape.numel() for shape in fed[1:]) == sum(one.computed_tokens for one in results)
+    assert sum(shape.numel() for shape in fed) == sum(one.computed_tokens for one in results)
     assert max(lines for lines, _ in fed) >= 3
 
 

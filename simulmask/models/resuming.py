@@ -74,6 +74,9 @@ class ResumingRunner(Runner):
         ]
 
     def step(self, asked: StepInput) -> StepOutput:
+        for tape in asked.tapes:  # these blocks may have had other tokens
+            for block in tape.blocks[tape.cached :].tolist():
+                self.states.pop(block, None)
         wanted, layers = asked.wanted, list(asked.hidden_layers)
         walks = [
             self._plan(number, tape, [row.place for row in wanted if row.tape == number])
@@ -164,9 +167,8 @@ class ResumingRunner(Runner):
         ]
         if self._stride is Stride.SCANNED and self._cache_name in inputs:
             # The tokens whose states it is asked for are those that a model scans in turn.
-            changes.append(
-                (inputs[self._cache_name], "get_recurrent_states_to_keep", lambda _: width)
-            )
+            cache = inputs[self._cache_name]
+            changes.append((cache, "get_recurrent_states_to_keep", lambda _: width))
         head = self.model.get_output_embeddings()
         with (
             self._takeover(*changes),
