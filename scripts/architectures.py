@@ -66,7 +66,8 @@ decoder has also held the [training invariant](method.md#the-invariant).
 
 A real model is admitted by its own config, and may differ from its row: granite-4.0-350m is a
 `granitemoehybrid` without Mamba layers, and is packed. One of which no small copy builds takes the
-stock tier.
+stock tier. On that tier the remark says how the model goes on from
+[its own cache](models.md#the-stock-tiers-cache).
 
 | tier | positions, or remark | `model_type` |
 |---|---|---|

@@ -154,7 +154,8 @@ class ResumingRunner(Runner):
         states = [walk.state for walk in walks]
         ids = [walk.tape.ids[walk.state.length :][:width] for walk in walks]
         inputs, longest = {"input_ids": torch.tensor(ids)}, states[0].length
-        if states[-1].length < longest and has_keys(states[0]):
+        # Also without padding: some models, such as Bamba, count positions from 0 unless told.
+        if self._batches and has_keys(states[0]):
             starts = torch.tensor([[state.length] for state in states])
             inputs["attention_mask"] = (torch.arange(longest + width) >= longest - starts).long()
             inputs["position_ids"] = starts + torch.arange(width)
