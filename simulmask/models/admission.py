@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import count, islice
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -305,7 +305,7 @@ class _Trial:
 def _roll_back_and_fork(runner: Runner) -> tuple[list[list[int]], Tensor]:
     """Streams sentences of unequal lengths together. Returns each row's tokens, and its logits."""
     cache, sequences, logits = CacheManager(retain=runner.retain), [], []
-    tapes: list[Tape] = [RecomputedTape(_PROMPT, _Numbers()) for _ in _PAIRS]
+    tapes = [RecomputedTape(_PROMPT, cast(Vocabulary, _Numbers())) for _ in range(2)]
     tokens = count(60)
 
     def step(written: int) -> None:
