@@ -13,10 +13,12 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from simulmask import Beam, InputError, Translator, WaitK, pack_weights
 from simulmask.attention import cache
 from simulmask.attention.packing import Packing, Span
+from simulmask.attention.padding import Demand
 from simulmask.decoding.local import LocalBackend
 from simulmask.decoding.search import Forced
 from simulmask.models import kernels
 from simulmask.models.capabilities import Capabilities
+from simulmask.models.runner import StepInput
 from simulmask.models.weights import PackedLinear
 from tests.support.models import POSITIONED, tiny
 from tests.support.streaming import (
@@ -113,9 +115,9 @@ def test_int8_results_are_never_mixed_with_exact_ones(simulmask, small):
     assert "model.weights=int8, not exact" in simulmask(*run).err
 
 
-@pytest.mark.parametrize("bucketed", [False, True])
+@pytest.mark.parametrize("is_padded", [False, True])
 @pytest.mark.parametrize("seed", range(25))
-def test_every_token_finds_itself_in_its_tile(seed, bucketed):
+def test_every_token_finds_itself_in_its_tile(seed, is_padded):
     chance = random.Random(seed)
     sizes = [
         (chance.randrange(700), chance.choice([1, 1, 2, 4, 5, 16, 17])) for _ in range(seed + 1)
@@ -127,7 +129,9 @@ def test_every_token_finds_itself_in_its_tile(seed, bucketed):
             Span(ids, start, 1000 * number + np.arange(start + length), [1] * (start + length))
         )
         tokens += [(number, start + step) for step in range(length)]
-    packing = Packing.of(spans, CPU, tokens[::-1], bucketed=bucketed)
+    sizes = Demand(spans, len(tokens)).sizes(1 + seed % 3 / 2) if is_padded else None
+    packing = Packing.of(spans, CPU, tokens[::-1], sizes)
+    assert not sizes or (packing.sizes == sizes and Demand(spans, len(tokens)).fits(sizes))
     ids, tiles = packing.ids.tolist(), packing.tiles
     assert (
         ids[: len(tokens)]
@@ -144,7 +148,8 @@ def test_every_token_finds_itself_in_its_tile(seed, bucketed):
     assert sorted(torch.cat(real).tolist()) == list(range(len(tokens)))
     for tile in tiles:  # no span is shown another's keys, or many more than its own
         assert (tile.blocks // 1000 == tile.blocks[:, :1] // 1000).all()
-        assert tile.blocks.shape[1] <= max(2 * (tile.groups == 1).sum(1).min(), 512)
+        most = max(2 * (tile.groups == 1).sum(1).min(), 512)
+        assert tile.blocks.shape[1] <= (2 * most + 64 if is_padded else most)
 
 
 class Tracer:
@@ -188,7 +193,7 @@ def test_a_recorded_step_serves_other_tokens_and_blocks(traced, name):
         tape = translator.setup.layout.new_tape()
         tape.read(word)
         assert_same_logits(next_logits(translator, tape.fork()), next_logits(plain, tape))
-    assert tracer.replayed == 2
+    assert tracer.replayed == 3
 
 
 @pytest.mark.slow
@@ -221,6 +226,27 @@ def test_replays_survive_a_cache_that_grows(traced, monkeypatch):
 def test_a_model_that_cannot_be_recorded_is_refused(name):
     with pytest.raises(InputError, match="cannot record"):
         tiny(name).translator(cuda_graphs=True)
+
+
+def test_8bit_weights_are_not_recorded(llama_folder):
+    options = {"target_lang": "fr", "dtype": "float32", "device": "cpu", "weights": "8bit"}
+    translator = Translator.from_pretrained(llama_folder, **options)
+    setup = translator.setup
+    with pytest.raises(InputError, match="cannot record 8bit"):
+        setup.card.admission.runner(translator.model, setup.layout, Tracer())
+
+
+@pytest.mark.parametrize(("budget", "blocks"), [(None, 16 * 128), (1500, 1500)])
+def test_recordings_reserve_the_cache_within_its_budget(monkeypatch, budget, blocks):
+    monkeypatch.setenv("SIMULMASK_NATIVE", "0")
+    translator = tiny("llama", layers=1).translator(weights="stock")
+    setup = translator.setup
+    runner = setup.family.runner(translator.model, setup.layout, lambda step, _: step)
+    tapes = [setup.layout.new_tape() for _ in range(16)]
+    for tape in tapes:
+        tape.read(" museum" * (70 // len(setup.vocabulary.encode(" museum"))))
+    runner.compute(cache.CacheManager(budget), StepInput(tapes))
+    assert runner.key_values.capacity == blocks
 
 
 @on_gpu

@@ -6,7 +6,7 @@ one of the span's own tokens or keys, so no value of one sentence ever meets ano
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -15,8 +15,6 @@ import torch
 from torch import Tensor
 
 from simulmask.attention.tape import NO_BLOCKS, Group, Indices
-
-_BUCKET = 64
 
 
 class Span(NamedTuple):
@@ -29,6 +27,8 @@ class Span(NamedTuple):
 
 
 class Tile(NamedTuple):
+    """A line for each span. Under padded sizes, a long span takes several."""
+
     counts: Tensor  # [spans] of queries that are no padding
     rows: Tensor  # [spans, queries] index into the packed row
     places: Tensor  # [spans, queries] index into the tape
@@ -41,7 +41,7 @@ class Sizes(NamedTuple):
 
     tokens: int
     wanted: int
-    tiles: tuple[tuple[int, int, int], ...]  # spans, queries, keys
+    tiles: tuple[tuple[int, int, int], ...]  # lines, queries, keys
 
 
 class Packing:
@@ -63,38 +63,40 @@ class Packing:
         spans: Sequence[Span],
         device: torch.device,
         wanted: Sequence[tuple[int, int]] = (),
-        *,
-        bucketed: bool = False,
+        padded: Sizes | None = None,
     ) -> "Packing":
         """`wanted` lists the tokens whose output is needed, as (span, place on its tape).
 
-        `bucketed` pads every size, so that most steps have sizes that were met before. It is for
-        a GPU: the CPU's attention kernel would leave the padding's rows unset.
+        `padded` are sizes that the spans fit (`padding.py`). They are for a GPU: the CPU's
+        attention kernel would leave the padding's rows unset.
         """
         starts, lengths = np.array([(span.start, len(span.ids)) for span in spans]).T
         first_rows, first_cells = lengths.cumsum() - lengths, np.empty_like(lengths)
         tiles, parts, cells = [], [], 0
-        for members, queries, keys in _tiles(spans, bucketed):
-            lines = _padded(np.array(members), bucketed)
-            first_cells[members] = cells + queries * np.arange(len(members))
-            cells += len(lines) * queries
-            tiles.append((len(lines), queries, keys))
-            steps = np.minimum(np.arange(queries), lengths[lines, None] - 1)
-            parts += [
-                lengths[lines] * (np.arange(len(lines)) < len(members)),
-                first_rows[lines, None] + steps,
-                starts[lines, None] + steps,
-                _keys([spans[line] for line in lines], keys),
-            ]
+        layout = zip(by_keys(spans), padded.tiles, strict=True) if padded else _tight_tiles(spans)
+        for members, (count, queries, keys) in layout:
+            lines, table = np.array(members), _keys([spans[number] for number in members], keys)
+            first_lines, skipped = np.arange(len(members)), np.zeros((1, 1), np.int64)
+            if padded:
+                first_lines, owners, skipped = _cut(lengths[lines], count, queries)
+                lines, table = lines[owners], table[:, owners]
+            first_cells[members] = cells + queries * first_lines
+            cells += count * queries
+            tiles.append((count, queries, keys))
+            steps, ends = skipped + np.arange(queries), lengths[lines, None]
+            counts, steps = (steps < ends).sum(1), np.minimum(steps, ends - 1)
+            parts += [counts, first_rows[lines, None] + steps, starts[lines, None] + steps, table]
         ids = np.fromiter(chain.from_iterable(span.ids for span in spans), np.int64)
         blocks = np.zeros_like(ids)  # none for a span that attends to another's keys
         for span, row in zip(spans, first_rows, strict=True):
             own = span.blocks[span.start : span.start + len(span.ids)]
             blocks[row : row + len(own)] = own
         token_cells = np.repeat(first_cells - first_rows, lengths) + np.arange(len(ids))
-        per_token = _padded(np.stack([ids, blocks, token_cells]), bucketed)
+        per_token = np.stack([ids, blocks, token_cells])
         owners, places = np.array(wanted, np.int64).reshape(-1, 2).T
-        rows = _padded(first_rows[owners] + places - starts[owners], bucketed)
+        rows = first_rows[owners] + places - starts[owners]
+        if padded:
+            per_token, rows = _filled(per_token, padded.tokens), _filled(rows, padded.wanted)
         indices = np.concatenate([part.ravel() for part in (per_token, rows, *parts)])
         sizes = Sizes(per_token.shape[1], len(rows), tuple(tiles))
         return cls(sizes, torch.from_numpy(indices).to(device))
@@ -129,25 +131,38 @@ def spans_in_a_row(
     return spans
 
 
-def _tiles(spans: Sequence[Span], bucketed: bool) -> list[tuple[list[int], int, int]]:
-    """The numbers of each tile's spans, and how many queries and keys it has room for.
+def by_keys(spans: Sequence[Span]) -> list[list[int]]:
+    """The numbers of each padded tile's spans: up to 512 keys, up to 1,024, and so on."""
+    kinds = defaultdict(list)
+    for number, span in enumerate(spans):
+        kinds[((len(span.blocks) - 1) // 512).bit_length()].append(number)
+    return [members for _, members in sorted(kinds.items())]
+
+
+def _tight_tiles(spans: Sequence[Span]) -> Iterator[tuple[list[int], tuple[int, int, int]]]:
+    """The numbers of each tile's spans, and its sizes.
 
     Spans of 1 to 4 tokens go together, then 5 to 16, and so on. Their keys may differ twofold.
     """
-    kinds, most_keys = defaultdict(list), defaultdict[int, int](int)
+    kinds = defaultdict(list)
     for number, span in enumerate(spans):
-        width = 4 ** ((max(len(span.ids) - 1, 1).bit_length() + 1) // 2)
-        length = ((len(span.blocks) - 1) // (512 if bucketed else 128)).bit_length()
-        kinds[width, length].append(number)
-        most_keys[length] = max(most_keys[length], len(span.blocks))
-    tiles = []
-    for (queries, length), members in sorted(kinds.items()):
-        keys = _whole_buckets(most_keys[length])
-        if not bucketed:
-            queries = max(len(spans[number].ids) for number in members)
-            keys = max(len(spans[number].blocks) for number in members)
-        tiles.append((members, queries, keys))
-    return tiles
+        width = (max(len(span.ids) - 1, 1).bit_length() + 1) // 2
+        kinds[width, ((len(span.blocks) - 1) // 128).bit_length()].append(number)
+    for _, members in sorted(kinds.items()):
+        queries = max(len(spans[number].ids) for number in members)
+        keys = max(len(spans[number].blocks) for number in members)
+        yield members, (len(members), queries, keys)
+
+
+def _cut(lengths: Indices, lines: int, queries: int) -> tuple[Indices, Indices, Indices]:
+    """Each span's first line; each line's span, and [lines, 1] its tokens in earlier lines.
+
+    Spare lines go to the last span, past its end.
+    """
+    taken = -(-lengths // queries)
+    first_lines = taken.cumsum() - taken
+    owners = _filled(np.repeat(np.arange(len(lengths)), taken), lines)
+    return first_lines, owners, queries * (np.arange(lines) - first_lines[owners])[:, None]
 
 
 def _keys(spans: Sequence[Span], keys: int) -> Indices:
@@ -166,13 +181,7 @@ def _view_tile(sizes: tuple[int, int, int], indices: Tensor) -> Tile:
     return Tile(counts, *(part.view(spans, -1) for part in parts))
 
 
-def _padded(values: Indices, bucketed: bool) -> Indices:
-    """Along the last axis, to a power of two or whole buckets."""
-    if not (bucketed and (size := values.shape[-1])):
-        return values
-    rounded = min(1 << (size - 1).bit_length(), _whole_buckets(size))
-    return values[..., np.arange(rounded).clip(max=size - 1)]
-
-
-def _whole_buckets(size: int) -> int:
-    return -(-size // _BUCKET) * _BUCKET
+def _filled(values: Indices, size: int) -> Indices:
+    """Along the last axis, with the last value."""
+    assert values.shape[-1] <= size, "the step does not fit its padded sizes"
+    return values[..., np.arange(size).clip(max=values.shape[-1] - 1)]

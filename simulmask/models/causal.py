@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
+from simulmask.attention.cache import CacheManager
 from simulmask.attention.packing import Packing, Span, Tile
 from simulmask.attention.positions import is_target_side, positions_named, visible
 from simulmask.attention.step import StepAttention, Store
@@ -30,6 +31,7 @@ _LEAST_OFFSET = 256  # for a prompt and a sentence
 MAX_SIDE_TOKENS = 4096  # a sentence's source, or its target, however long the model's context
 MAX_SPAN_TOKENS = 256  # a longer backlog goes in parts: a mask is its length times the tape's
 ROTARY_SCHEMES = ("group", "contiguous", "arrival")
+_RESERVED_BLOCKS = 128  # for each tape of a recorded step: about a sentence and its translation
 _FURTHER_ON = 37  # a position at which every frequency shows
 
 
@@ -188,9 +190,16 @@ class CausalRunner(Runner):
         super().__init__(packed.model)
         self.whole_step = whole
         self._packed, self._layout, self._device = packed, layout, packed.device
-        self._graphs = (
-            GraphCache(lambda step: self._forward(step).logits, record) if record else None
-        )
+        self._graphs: GraphCache | None = None
+        self._reserve, self._budget = 0, 0.0  # in blocks
+        if record:
+            if getattr(packed.model, "is_loaded_in_8bit", False):
+                raise InputError("cuda_graphs cannot record 8bit weights, which wait for the GPU")
+            self._graphs = GraphCache(lambda step: self._forward(step).logits, record, self._device)
+
+    def compute(self, cache: CacheManager, asked: StepInput) -> StepOutput:
+        self._reserve, self._budget = _RESERVED_BLOCKS * len(asked.tapes), cache.budget
+        return super().compute(cache, asked)
 
     def step(self, asked: StepInput) -> StepOutput:
         tapes, wanted = asked.tapes, asked.wanted
@@ -205,19 +214,20 @@ class CausalRunner(Runner):
         spans = [
             _span(tape, start, len(tape.ids)) for tape, start in zip(tapes, starts, strict=True)
         ]
-        graphs = None if asked.hidden_layers or asked.attention_layers else self._graphs
-        packing = Packing.of(spans, self._device, wanted, bucketed=graphs is not None)
-        if graphs:
+        if self._graphs and not (asked.hidden_layers or asked.attention_layers):
             with self.mode():  # a recording's buffers may be inference tensors
-                return StepOutput(graphs(packing)[: len(wanted)])
+                return StepOutput(self._graphs(spans, wanted))
+        packing = Packing.of(spans, self._device, wanted)
         return self._forward(packing, asked.hidden_layers, asked.attention_layers)
 
     def resize(self, blocks: int) -> None:
-        """Recordings hold the tensors' addresses, which therefore shrink only to nothing."""
+        """Recordings hold the tensors' addresses, so those grow ahead and shrink only to 0."""
         if self._graphs:
             if 0 < blocks <= self.key_values.capacity:
                 return
             self._graphs.forget()
+            ahead = max(2 * self.key_values.capacity, self._reserve) if blocks else 0
+            blocks = max(blocks, int(min(ahead, self._budget)))
         super().resize(blocks)
 
     def _forward(

@@ -13,6 +13,7 @@ from simulmask.hashing import digest
 from simulmask.models.architecture import text_config
 from simulmask.models.family import USUAL_CONTEXT
 from simulmask.models.loading import ModelCard, load_weights
+from simulmask.models.runner import Takeover
 from simulmask.models.weights import Weights
 
 
@@ -58,7 +59,8 @@ class LanguageModel(Checked):
             eos_token_id=sorted(vocabulary.end_ids) or None,
             pad_token_id=min(vocabulary.end_ids, default=None),
         )
-        with torch.random.fork_rng(devices=[ids.device] if ids.is_cuda else []):
+        without_cudnn = Takeover(model, None)
+        with without_cudnn(), torch.random.fork_rng(devices=[ids.device] if ids.is_cuda else []):
             torch.manual_seed(int(digest([str(self.seed), text]), 16))
             rows = model.generate(ids, drawing, attention_mask=torch.ones_like(ids))
         return [vocabulary.decode(row).partition("\n")[0] for row in rows[:, len(read) :].tolist()]

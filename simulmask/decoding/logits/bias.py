@@ -13,6 +13,7 @@ from torch import Tensor
 
 from simulmask.config.logits import Bias
 from simulmask.decoding.branch import Branch
+from simulmask.decoding.logits.cells import cells
 from simulmask.text.units import Unit
 from simulmask.text.vocabulary import Vocabulary
 
@@ -61,9 +62,14 @@ class GlossaryBias:
         self._spellings = lru_cache(_CACHED)(vocabulary.spellings)
 
     def __call__(self, scores: Tensor, branches: Sequence[Branch]) -> Tensor:
-        for row, branch in enumerate(branches):
-            if read := self._terms_in("".join(branch.words)):
-                scores[row, list(set(self._next_tokens(read, branch.target_ids)))] += self._amount
+        tokens = [
+            set(self._next_tokens(read, branch.target_ids))
+            if (read := self._terms_in("".join(branch.words)))
+            else ()
+            for branch in branches
+        ]
+        if any(tokens):
+            scores[cells(scores, tokens)] += self._amount
         return scores
 
     def _find_terms(self, source: str) -> Counter[Words]:

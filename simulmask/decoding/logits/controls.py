@@ -1,8 +1,12 @@
-"""From settings to controls. A control keeps no state, so a backtracked token leaves no trace."""
+"""From settings to controls. A control keeps no state, so a backtracked token leaves no trace.
+
+A control takes all rows at once, so its copies between host and device do not grow with the batch.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, compress
 from typing import Any
 
 import torch
@@ -13,6 +17,7 @@ from simulmask.config.logits import Bias, Logits
 from simulmask.corpora.glossary import read_glossary
 from simulmask.decoding.branch import Branch, LastWord
 from simulmask.decoding.logits.bias import GlossaryBias, sequence_biases
+from simulmask.decoding.logits.cells import ban, cells, force
 from simulmask.errors import InputError
 from simulmask.models.family import Task
 from simulmask.text.stop_criteria import CLOSING_PUNCTUATION
@@ -23,21 +28,39 @@ Processor = Callable[[Any, Any], Tensor]  # transformers' (input_ids, scores)
 
 
 class OnTarget:
-    """Shows processors the target so far, after `lead`. Targets of one length go in together."""
+    """Shows a user's processors the target so far. Targets of one length go in together."""
 
-    def __init__(self, *processors: Processor, lead: Sequence[int] = ()) -> None:
+    def __init__(self, processors: Iterable[Processor]) -> None:
         self._processors = stock.LogitsProcessorList(processors)
-        self._lead = lead
 
     def __call__(self, scores: Tensor, branches: Sequence[Branch]) -> Tensor:
         by_length = defaultdict(list)
         for row, branch in enumerate(branches):
             by_length[len(branch.target_ids)].append(row)
+        parts = []
         for rows in by_length.values():
-            targets = [[*self._lead, *branches[row].target_ids] for row in rows]
-            ids: Any = torch.tensor(targets, dtype=torch.long, device=scores.device)
-            scores[rows] = self._processors(ids, scores[rows])
+            parts += [rows, [token for row in rows for token in branches[row].target_ids]]
+        placed = torch.tensor([*chain(*parts)], device=scores.device).split([*map(len, parts)])
+        for length, members, targets in zip(by_length, placed[::2], placed[1::2], strict=True):
+            ids: Any = targets.view(len(members), length)
+            scores[members] = self._processors(ids, scores[members])
         return scores
+
+
+def _on_scores(processor: Processor) -> Control:
+    """For one that does not look at the target."""
+    return lambda scores, _: processor(None, scores)
+
+
+def _banning(tokens: Callable[[list[int]], Collection[int]]) -> Control:
+    """`tokens` gives those that may not follow a target."""
+    return lambda scores, branches: ban(scores, [tokens(branch.target_ids) for branch in branches])
+
+
+def _forcing(by_place: Mapping[int, Collection[int]]) -> Control:
+    return lambda scores, branches: force(
+        scores, [by_place.get(len(branch.target_ids), ()) for branch in branches]
+    )
 
 
 @dataclass(frozen=True)
@@ -62,9 +85,16 @@ class Controls:
     def bias(self, given: Iterable[Any]) -> Control:
         table: Any = sequence_biases(map(Bias.of, given), self.vocabulary)
         if not table:
-            return OnTarget()
-        # Without a token in front, some versions miss a sequence that opens the target.
-        return OnTarget(stock.SequenceBiasLogitsProcessor(table), lead=[-1])
+            return lambda scores, _: scores
+        processor: Processor = stock.SequenceBiasLogitsProcessor(table)
+        # A token more than any sequence's start: some versions miss one that fills their input.
+        width = max(map(len, table))
+
+        def control(scores: Tensor, branches: Sequence[Branch]) -> Tensor:
+            ends = [([-1] * width + branch.target_ids[-width:])[-width:] for branch in branches]
+            return processor(torch.tensor(ends, device=scores.device), scores)
+
+        return control
 
     def bad_words(self, words: list[str]) -> Control:
         return self.bias(Bias(word, never=True) for word in words)
@@ -76,10 +106,21 @@ class Controls:
         return GlossaryBias(terms, amount, self.vocabulary, source.unit, target.unit)
 
     def repetition_penalty(self, penalty: float) -> Control:
-        return OnTarget(stock.RepetitionPenaltyLogitsProcessor(float(penalty)))
+        def control(scores: Tensor, branches: Sequence[Branch]) -> Tensor:
+            written = cells(scores, [branch.target_ids for branch in branches])
+            before = scores[written]
+            scores[written] = torch.where(before < 0, before * penalty, before / penalty)
+            return scores
+
+        return control
 
     def no_repeat_ngram_size(self, size: int) -> Control:
-        return OnTarget(stock.NoRepeatNGramLogitsProcessor(size))
+        def repeating(target: list[int]) -> list[int]:
+            start = target[len(target) - size + 1 :]
+            ends = range(size - 1, len(target))
+            return [target[end] for end in ends if target[end - size + 1 : end] == start]
+
+        return _banning(repeating)
 
     def no_newline_after_colon(self, _: bool) -> Control:
         """The colon may be the prompt's own."""
@@ -88,63 +129,48 @@ class Controls:
         newlines = [token for token in opening if decode([token]).lstrip(" \t\r").startswith("\n")]
 
         def control(scores: Tensor, branches: Sequence[Branch]) -> Tensor:
-            for row, branch in enumerate(branches):
-                if decode(branch.tape.ids[-4:]).rstrip(" ").endswith((":", "：")):
-                    scores[row, newlines] = -torch.inf
-            return scores
+            ends = (decode(branch.tape.ids[-4:]).rstrip(" ") for branch in branches)
+            return ban(scores, [newlines if end.endswith((":", "：")) else () for end in ends])
 
         return control
 
     def min_length(self, length: int) -> Control:
-        return OnTarget(stock.MinLengthLogitsProcessor(length, self._end_ids, self.device))
+        return _banning(lambda target: self.vocabulary.end_ids if len(target) < length else ())
 
     def min_new_tokens(self, count: int) -> Control:
-        return OnTarget(
-            stock.MinNewTokensLengthLogitsProcessor(0, count, self._end_ids, self.device)
-        )
+        return self.min_length(count)
 
     def forced_bos(self, token: int | str) -> Control:
         return self.forced_tokens([(0, token)])
 
     def forced_tokens(self, pairs: Iterable[tuple[int, int | str]]) -> Control:
-        # That processor forces any token at the last place of any length.
-        return OnTarget(
-            *(
-                stock.ForcedEOSTokenLogitsProcessor(place + 1, self._ids([token]), self.device)
-                for place, token in pairs
-            )
-        )
+        return _forcing({place: self._ids([token]) for place, token in pairs})
 
     def forced_eos(self, _: bool) -> Control:
-        length = self.max_target_tokens
-        return OnTarget(stock.ForcedEOSTokenLogitsProcessor(length, self._end_ids, self.device))
+        return _forcing({self.max_target_tokens - 1: self.vocabulary.end_ids})
 
     def suppress_tokens(self, tokens: list[int | str]) -> Control:
-        return OnTarget(stock.SuppressTokensLogitsProcessor(self._ids(tokens), self.device))
+        return _on_scores(stock.SuppressTokensLogitsProcessor(self._ids(tokens), self.device))
 
     def begin_suppress_tokens(self, tokens: list[int | str]) -> Control:
         ids = self._ids(tokens)
-        return OnTarget(stock.SuppressTokensAtBeginLogitsProcessor(ids, 0, self.device))
+        return _banning(lambda target: () if target else ids)
 
     def processors(self, own: list[Processor]) -> Control:
         if not all(map(callable, own)):
             raise InputError("each must be a LogitsProcessor")
-        return OnTarget(*own)
+        return OnTarget(own)
 
     def temperature(self, value: float) -> Control:
-        return OnTarget(stock.TemperatureLogitsWarper(float(value)))
+        return _on_scores(stock.TemperatureLogitsWarper(float(value)))
 
     def top_k(self, count: int) -> Control:
         least = self.options.min_tokens_to_keep
-        return OnTarget(stock.TopKLogitsWarper(count, min_tokens_to_keep=least))
+        return _on_scores(stock.TopKLogitsWarper(count, min_tokens_to_keep=least))
 
     def top_p(self, mass: float) -> Control:
         least = self.options.min_tokens_to_keep
-        return OnTarget(stock.TopPLogitsWarper(mass, min_tokens_to_keep=least))
-
-    @property
-    def _end_ids(self) -> list[int]:
-        return sorted(self.vocabulary.end_ids)
+        return _on_scores(stock.TopPLogitsWarper(mass, min_tokens_to_keep=least))
 
     def _ids(self, tokens: Iterable[int | str]) -> list[int]:
         return [self.vocabulary.token(token) for token in tokens]
@@ -188,12 +214,12 @@ class _TokenRules:
             self._penalties = self._table(scores.shape[-1]).to(scores.device)
         cases = torch.tensor([int(branch.last_word) for branch in branches])
         ruled = self._penalties.index_select(0, cases.to(scores.device)).add_(scores)
-        for row, branch in enumerate(branches):
-            if branch.last_word is LastWord.ENDED and ruled[row].max() < scores[row].max():
-                branch.count_kept_word()
-            if refused := branch.refused:
-                ruled[row, list(refused)] = -torch.inf
-        return ruled
+        ended = [row for row, branch in enumerate(branches) if branch.last_word is LastWord.ENDED]
+        if ended:
+            lost = torch.stack([ruled[row].max() < scores[row].max() for row in ended])
+            for row in compress(ended, lost.tolist()):
+                branches[row].count_kept_word()
+        return ban(ruled, [branch.refused for branch in branches])
 
     def _table(self, size: int) -> Tensor:
         """[3, vocabulary]: a row for each state of the `LastWord`."""
