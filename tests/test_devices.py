@@ -3,22 +3,26 @@
 import json
 import sys
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hydra import compose, initialize_config_dir
 
-from simulmask import Translator
+from simulmask import LanguageModel, Translator
 from simulmask.attention import tile
 from simulmask.attention.cache import CacheManager
 from simulmask.cli.conf_folder import CONFIG_DIR
 from simulmask.decoding.local import LocalBackend
+from simulmask.media.sound_blocks import SoundBlock
 from simulmask.models import hardware, kernels
 from simulmask.models.capabilities import Capabilities
 from simulmask.models.runner import StepInput
 from tests.support.models import tiny
 from tests.support.runs import TWO_RANKS, run
+from tests.support.speech import TINY
 from tests.support.streaming import next_logits
 from tests.support.training import VALIDATION, arguments, history, weights
 
@@ -76,16 +80,27 @@ def test_a_replay_may_write_into_the_buffers_of_its_recording(monkeypatch):
     assert translator.translate(["Good day"]) == plain.translate(["Good day"])
 
 
-def test_attention_never_goes_to_cudnn(monkeypatch):
+@pytest.mark.parametrize("user", ["translator", "language model", "whisper"])
+def test_attention_never_goes_to_cudnn(monkeypatch, tmp_path, user):
     monkeypatch.setenv("SIMULMASK_NATIVE", "0")
+    if user == "translator":
+        work = partial(tiny("llama").translator().translate, ["Thanks"])
+    elif user == "whisper":
+        whisper = Translator.from_pretrained(TINY, target_lang="en", weights="stock")
+        tape = whisper.setup.layout.new_tape()
+        tape.read(SoundBlock(np.zeros(8000, np.float32)))
+        work = partial(next_logits, whisper, tape)
+    else:
+        work = partial(LanguageModel(str(tiny("llama").save(tmp_path)), tokens=2), "The", 1)
     allowed, attend = set(), tile.scaled_dot_product_attention
 
     def watched(*given, **options):
         allowed.add(torch.backends.cuda.cudnn_sdp_enabled())
         return attend(*given, **options)
 
-    monkeypatch.setattr(tile, "scaled_dot_product_attention", watched)
-    tiny("llama").translator().translate(["Thanks"])
+    for owner in (tile, torch.nn.functional):
+        monkeypatch.setattr(owner, "scaled_dot_product_attention", watched)
+    work()
     assert allowed == {False}
     assert torch.backends.cuda.cudnn_sdp_enabled()
 
@@ -168,5 +183,6 @@ def test_the_gpu_script_runs_on_a_cpu_without_hub_or_hydra(tmp_path, monkeypatch
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{ROOT}")
     run(sys.executable, ROOT / "scripts/check_gpu.py", "--toy", "--output", tmp_path / "toy.json")
     results = json.loads((tmp_path / "toy.json").read_text())
-    assert all(results[name]["passed"] for name in ("exactness", "graphs", "training"))
+    checks = "exactness", "graphs", "replays", "copies", "training"
+    assert all(results[name]["passed"] for name in checks)
     assert results["speed"]["8 stream(s)"]["times generate"] > 0

@@ -211,6 +211,20 @@ def test_replayed_steps_equal_plain_ones(traced):
     assert_same_logits(kept_logits(recording), kept_logits(plain))
 
 
+@pytest.mark.parametrize("mode", ["keep", "recompute"])
+@pytest.mark.parametrize("name", ["gemma2", "bloom"])
+def test_spans_that_are_cut_into_lines_give_the_same_logits(monkeypatch, name, mode):
+    monkeypatch.setenv("SIMULMASK_NATIVE", "0")
+    monkeypatch.setattr("simulmask.attention.padding._QUERIES", [2])
+    translator, plain, _ = force(tiny(name), PAIRS, cache=mode, weights="stock")
+    setup, expected = translator.setup, kept_logits(plain)
+    runner = setup.family.runner(translator.model, setup.layout, lambda step, _: step)
+    translator.engine.backend = LocalBackend(runner, Capabilities(), 3)
+    plain.rows.clear()
+    translator.translate([source for source, _ in PAIRS])
+    assert_same_logits(kept_logits(plain), expected)
+
+
 def test_replays_survive_a_cache_that_grows(traced, monkeypatch):
     monkeypatch.setattr(cache, "_LEAST_CAPACITY", 8)
     model = tiny("llama", layers=1).wordy

@@ -57,7 +57,6 @@ def test_nearly_every_step_only_replays(counts, streams, sentences, mode):
     translator = MODEL.translator(search=Unscored(corpus(sentences)), batch_size=streams, **options)
     counts.record_with(translator, counts.record_nothing)
     counted = counts.count_replays(translator, list(corpus(sentences)))
-    print(counted)
     assert 0.95 <= counted["only replay"] < 1
     if streams > 1:  # one stream is padded to the least sizes
         assert counted["tokens computed per token"] < 3
@@ -116,26 +115,15 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_step_of_64_streams_copies_no_more_than_one_of_one(counts, case, tmp_path, monkeypatch):
-    """The streams open at different times, so that their targets differ in length."""
     monkeypatch.chdir(tmp_path)
     Path("terms.tsv").write_text("the\tle de\n")
     options = {"weights": "stock", "max_target_tokens": 6, **CASES[case]}
-
-    def most_copies(streams):
-        translator = MODEL.translator(batch_size=streams, **options)
-        translator.engine.guesser.budget = 0  # or one step would choose several times
-        translator.translate(["the"])  # tables reach the device once
-        most, opened = 0, []
-        while len(opened) < streams or not opened[0].is_finished:
-            for source in (ENGLISH * 16)[: min(16, streams - len(opened))]:
-                opened.append(translator.open(translator.setup.whole_source(f"the {source}", "")))
-            with counts.copies() as seen:
-                translator.step()
-            most = max(most, len(seen))
-        assert not any(stream.error for stream in opened)
-        return most
-
-    assert most_copies(64) == most_copies(1) <= 12
+    sources = [f"the {source}" for source in ENGLISH]
+    one, many = (
+        counts.most_copies(MODEL.translator(batch_size=streams, **options), sources)
+        for streams in (1, 64)
+    )
+    assert many == one <= 12
 
 
 def test_ended_words_and_refused_chunks_are_ruled_on_together(counts):

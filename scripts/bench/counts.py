@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import cycle, islice
 from typing import Any
 from unittest.mock import patch
 
@@ -25,8 +26,8 @@ def record_with(translator: Translator, record: Recorder | None) -> None:
 
 
 def record_nothing(step: Replay, example: Tensor) -> Replay:
-    """A `Recorder` for forced targets, whose replay gives logits of the right size."""
-    logits = step(example)
+    """A `Recorder` for forced targets, whose replay only gives zeros."""
+    logits = torch.zeros_like(step(example))
     return lambda _: logits
 
 
@@ -64,20 +65,26 @@ def count_replays(translator: Translator, sources: list[str]) -> dict[str, float
     }
 
 
-def count_copies(translator: Translator, sources: list[str]) -> list[int]:
-    """The blocking copies of each of the engine's steps, from the policy to the search."""
-    engine, per_step = translator.engine, []
-    step = engine.step
+def most_copies(translator: Translator, sources: list[str]) -> int:
+    """In any step, from the policy to the search, while a batch fills and its first stream runs.
 
-    def counted_step() -> Any:
+    The streams open at different times, so that their targets differ in length.
+    """
+    translator.engine.guesser.budget = 0  # or one step would choose several times
+    translator.translate(sources[:1])  # tables reach the device once
+    batch = islice(cycle(sources), translator.engine.backend.batch_size)
+    most, streams = 0, []
+    while not (streams and streams[0].is_finished):
+        for source in islice(batch, 16):
+            streams.append(translator.open(translator.setup.whole_source(source, "")))
         with copies() as seen:
-            result = step()
-        per_step.append(len(seen))
-        return result
-
-    with patch.object(engine, "step", counted_step):
-        translator.translate(sources)
-    return per_step
+            translator.step()
+        most = max(most, len(seen))
+    assert len(streams) == translator.engine.backend.batch_size, "the first stream was too short"
+    for stream in streams:
+        if stream.error:
+            raise stream.error
+    return most
 
 
 @contextmanager

@@ -198,6 +198,7 @@ class CausalRunner(Runner):
             self._graphs = GraphCache(lambda step: self._forward(step).logits, record, self._device)
 
     def compute(self, cache: CacheManager, asked: StepInput) -> StepOutput:
+        self.encode_prefixes(cache, asked.tapes)  # first, or its lone tape would set the reserve
         self._reserve, self._budget = _RESERVED_BLOCKS * len(asked.tapes), cache.budget
         return super().compute(cache, asked)
 
