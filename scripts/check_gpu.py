@@ -92,7 +92,7 @@ def graphs(workload: Workload, args: argparse.Namespace) -> Result:
 
 
 def replays(workload: Workload, args: argparse.Namespace) -> Result:
-    """The share of steps that only replay, from a cold start at wait-3, and the padding."""
+    """The share of steps that only replay, and the padding: the tiny model, cold, at wait-3."""
     small = replace(workload, model_name="tiny")
     (device, _), model, result = small.hardware, small.model(), {}
     length = mean(len(pair.target) for pair in small.pairs(len(small.corpus.sources)))
@@ -109,7 +109,7 @@ def replays(workload: Workload, args: argparse.Namespace) -> Result:
 
 
 def copies(workload: Workload, args: argparse.Namespace) -> Result:
-    """The most blocking copies in a step of one stream, and in one of 64."""
+    """The most blocking copies in a step of one stream, and in one of 64, on the tiny model."""
     small = replace(workload, model_name="tiny")
     model, sources, result = small.model(), list(small.corpus.sources), {}
     penalty = Logits(repetition_penalty=1.3)
