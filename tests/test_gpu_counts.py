@@ -50,7 +50,7 @@ def corpus(count):
 
 
 @pytest.mark.parametrize("mode", ["keep", "recompute"])
-@pytest.mark.parametrize(("streams", "sentences"), [(1, 8), (64, 384), (512, 2048)])
+@pytest.mark.parametrize(("streams", "sentences"), [(1, 8), (64, 384), (512, 2560)])
 def test_nearly_every_step_only_replays(counts, streams, sentences, mode):
     """Over a whole run from a cold start: the prompt's step, growth and the last streams count."""
     options = {"cache": mode, "weights": "stock", "max_target_tokens": None, "policy": WaitK(3)}
