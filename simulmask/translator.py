@@ -30,6 +30,7 @@ from simulmask.models.hardware import choose_device, input_device
 from simulmask.models.loading import ModelCard, load_weights
 from simulmask.models.served import SERVED, ServedModel
 from simulmask.models.setup import Setup
+from simulmask.models.weights import Weights
 from simulmask.text.source import Source
 from simulmask.warning import warn
 
@@ -122,6 +123,8 @@ class Translator:
         model = config.model
         device = _CPU if model.url else choose_device(config.device)
         _check_graphs(config, setup, device)
+        if config.cuda_graphs and model.weights.lower() == Weights.EIGHT_BIT:
+            raise InputError("cuda_graphs cannot record 8bit weights, which wait for the GPU")
         asked = DEFAULTS.override(**settings)
         own = RulesCache(setup, device)[asked].setup
         own = own.amended(about=asked.about) if asked.about else own

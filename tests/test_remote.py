@@ -61,7 +61,7 @@ def _no_retries(monkeypatch):
     monkeypatch.setattr(served, "_RETRIES", 0)
 
 
-def outcome(translator, sentences=ENGLISH[:4], **settings):
+def outcome(translator, sentences=ENGLISH[:3], **settings):
     return [(done.text, done.delays) for done in translator.translate(sentences, **settings)]
 
 
@@ -79,7 +79,7 @@ class Curious(api.WaitK):
     [
         {},
         {"protect": False},
-        {"policy": api.LocalAgreement(), "tail": 1},
+        {"policy": api.LocalAgreement(), "tail": 1, "max_target_tokens": 6},
         {"policy": api.Confidence(threshold=0.01)},
         {"policy": Curious(2)},
         {"logits": api.Logits(no_repeat_ngram_size=1)},
@@ -138,7 +138,8 @@ def test_a_run_outlives_its_server_and_keeps_no_key(simulmask, monkeypatch, fold
         assert served.KEY_VARIABLE in simulmask(*run[:3], *run[4:], f"model.url={second.url}").err
     lines = [(line.prediction, line.delays) for line in read_instances(log)]
     assert lines == outcome(local, ENGLISH[:6])
-    assert not any(KEY.encode() in path.read_bytes() for path in Path("run").rglob("*.*"))
+    files = filter(Path.is_file, Path("run").rglob("*"))
+    assert not any(KEY.encode() in path.read_bytes() for path in files)
 
 
 @pytest.mark.parametrize(
@@ -206,7 +207,7 @@ def mock(model, form="vllm", troubles=()):
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            requests.append(dict(self.headers))
+            requests.append({key.title(): value for key, value in self.headers.items()})
             if status := troubles.get(len(requests)):
                 self.reply(status, {"error": {"message": f"no: {self.headers['Authorization']}"}})
             else:

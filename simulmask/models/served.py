@@ -21,7 +21,8 @@ SERVED = Capabilities(frozenset({Capability.PROBABILITIES}), "a local model, not
 _RETRIES = 4  # the client backs off between them, or waits as the server asks
 _FORCE = 100  # the largest logit_bias
 _ID_MARK = "token_id:"
-_OWN_HEADERS = "accept", "content-type", "user-agent"
+_NOT_UTF8 = "Failed to parse input"  # llama.cpp's error 500, for a text with part of a character
+_OWN_HEADERS = "accept", "authorization", "content-type", "user-agent"
 _PROBE = "One, two, three, four,"
 
 
@@ -54,7 +55,11 @@ class ServedModel:
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} must be one line of ASCII")
         self._client = openai.OpenAI(
-            base_url=config.url, api_key="unused", max_retries=_RETRIES, timeout=config.timeout
+            base_url=config.url,
+            api_key="unused",
+            max_retries=_RETRIES,
+            timeout=config.timeout,
+            http_client=openai.DefaultHttpxClient(event_hooks={"response": [_mark_as_final]}),
         )
         # The client would add what OPENAI_* variables hold.
         others = (name for name in self._client.default_headers if name.lower() not in _OWN_HEADERS)
@@ -89,7 +94,10 @@ class ServedModel:
         choice = self._request(ids, most, dict.fromkeys(banned, -_FORCE))
         if positions := self._positions(choice):
             return positions
-        # llama.cpp tells nothing of a place at which it chose part of a character.
+        # llama.cpp tells nothing where it chooses part of a character, so it must choose another.
+        if banned:
+            ruled_out = dict.fromkeys([*banned, *self._parts_of_characters], -_FORCE)
+            return self._positions(self._request(ids, 1, ruled_out))
         plain = self._vocabulary.encode("a")[0]
         (forced, *_) = self._positions(self._request(ids, 1, {plain: _FORCE}), forced=plain)
         return [forced._replace(token=max(forced.likeliest, key=forced.likeliest.__getitem__))]
@@ -106,9 +114,14 @@ class ServedModel:
             "return_tokens_as_token_ids": True,  # vLLM
         } | ({"logit_bias": {str(token): push for token, push in bias.items()}} if bias else {})
         with self._explained():  # `completions.create` would check each id and score, slowly
-            reply: Any = self._client.post(
-                "/completions", cast_to=object, body=body, options={"headers": self._headers}
-            )
+            try:
+                reply: Any = self._client.post(
+                    "/completions", cast_to=object, body=body, options={"headers": self._headers}
+                )
+            except Exception as error:
+                if _NOT_UTF8 in str(error):
+                    return {"text": "", "logprobs": None, "count": 0}
+                raise
             return {**reply["choices"][0], "count": reply["usage"]["completion_tokens"]}
 
     def _positions(self, choice: Mapping[str, Any], forced: int | None = None) -> list[Position]:
@@ -124,13 +137,16 @@ class ServedModel:
                     for token, score, others in zip(tokens, *columns[1:], strict=True)
                 ]
             if len(places) < choice["count"]:  # the rest is past a place that was left out
-                places = list(takewhile(self._is_whole, places))
+                parts = self._parts_of_characters
+                places = list(takewhile(lambda place: place.token not in parts, places))
             if forced is not None and len(places[0].likeliest) > ALTERNATIVES:
                 del places[0].likeliest[forced]
             return places
 
-    def _is_whole(self, position: Position) -> bool:
-        return PARTIAL_CHARACTER not in self._vocabulary.decode([position.token])
+    @cached_property
+    def _parts_of_characters(self) -> set[int]:
+        tokens, decode = range(self.vocabulary_size), self._vocabulary.decode
+        return {token for token in tokens if PARTIAL_CHARACTER in decode([token])}
 
     def _id_of(self, text: str) -> int | None:
         is_marked = text.startswith(_ID_MARK)
@@ -171,6 +187,12 @@ class ServedModel:
         """A server may repeat the key."""
         told = first_line(error)
         return (told.replace(self._key, "...") if self._key else told)[:300]
+
+
+def _mark_as_final(response: Any) -> None:
+    """Asking again would give the same text."""
+    if response.is_server_error and _NOT_UTF8.encode() in response.read():
+        response.headers["x-should-retry"] = "false"
 
 
 def _by_ids(entry: Mapping[str, Any]) -> Position:
