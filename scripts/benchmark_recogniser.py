@@ -21,14 +21,27 @@ from transformers.models.whisper.english_normalizer import (
 )
 
 from simulmask import CtcWindow, Nemotron, Parakeet, Recording
+from simulmask.config.speech import SpeechOptions
 from simulmask.media.audio import RATE, Samples, audio_blocks
 from simulmask.models.hardware import keep_freed_memory
+from simulmask.speech.streaming_whisper import StreamingWhisper
 from simulmask.text.languages import Language
 
-RECOGNISERS = {"parakeet": Parakeet, "nemotron": Nemotron, "ctc": CtcWindow}
+
+def whisper(**settings: Any) -> StreamingWhisper:
+    return StreamingWhisper.of(SpeechOptions(**settings))
+
+
+RECOGNISERS = {"whisper": whisper, "parakeet": Parakeet, "nemotron": Nemotron, "ctc": CtcWindow}
 
 
 def offline(recogniser: Any, sounds: list[Samples]) -> tuple[list[str], str]:
+    if isinstance(recogniser, StreamingWhisper):
+        hear = transformers.pipeline("automatic-speech-recognition", recogniser.model)
+        started = process_time()
+        return [hear(sound, return_timestamps=True)["text"] for sound in sounds], cost(
+            started, sounds
+        )
     stock = getattr(transformers, recogniser.config.architectures[0])
     model = stock.from_pretrained(recogniser.model)
     extractor = transformers.AutoFeatureExtractor.from_pretrained(recogniser.model)
