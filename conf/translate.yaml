@@ -3,4 +3,4 @@ defaults:
   - decoding
   - quiet_hydra
   - _self_
-  - experiment: null  # low_lag, or one of your own
+  - experiment: null  # low_lag, shared_task, or one of your own

@@ -234,7 +234,8 @@ def test_bad_input_gets_one_line_before_any_weights_load(
 @pytest.mark.parametrize("path", sorted(CONFIG_DIR.glob("*/*.yaml")), ids=lambda path: path.stem)
 def test_every_shipped_option_composes_and_builds(path):
     group = path.parent.name
-    command = "eval" if group in ("search", "launcher", "segment", "recogniser") else "train"
+    decodes = group in ("search", "launcher", "segment", "recogniser")
+    command = "eval" if decodes or path.stem in ("low_lag", "shared_task") else "train"
     command, output = ("align", "output") if group == "aligner" else (command, "output_dir")
     settings = composed(command, [f"{group}={path.stem}", f"{output}=run"])
     if path.stem == "custom":
@@ -242,6 +243,8 @@ def test_every_shipped_option_composes_and_builds(path):
         return
     if path.stem == "timed_words":
         settings.recogniser.file = "words.ctm"
+    if path.stem == "shared_task":
+        settings.model.update(name="a/b", url="http://127.0.0.1:1/v1")
     config = parse(command, settings)
     kinds = {"policy": Policy, "search": Search, "method": Method, "schedule": Schedule}
     kinds |= {"segment": Segmenter} if group == "segment" else {"aligner": Aligner}

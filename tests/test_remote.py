@@ -13,7 +13,6 @@ import torch
 
 import simulmask as api
 from simulmask import InputError, Talk, Translator
-from simulmask.cli.composing import embedded_config
 from simulmask.models import served
 from simulmask.scoring.instances import read_instances
 from tests.support.llama_server import llama_server, needs_llama_cpp, write_gguf
@@ -167,12 +166,6 @@ def test_what_a_server_cannot_give_is_refused_before_a_request(
     assert (refusal.status, refusal.err.count("\n"), site.requests) == (2, 1, [])
     assert cause in refusal.err
     assert KEY not in refusal.err
-
-
-def test_the_shared_tasks_recipe_composes():
-    named = "experiment=shared_task", "model.name=a/b", "model.url=http://127.0.0.1:1/v1"
-    config = embedded_config(named, "a test")
-    assert (config.segment["context"], config.policy["n"]) == (20, 2)
 
 
 @contextmanager

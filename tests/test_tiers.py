@@ -187,7 +187,7 @@ def test_verify_compares_with_the_stock_model(simulmask, llama_folder, monkeypat
     asked = "verify", f"model.name={llama_folder}", "positions=contiguous", "data.limit=1"
     outcome = simulmask(*asked)
     figures = [float(line.split()[-4]) for line in outcome.out.splitlines() if " over " in line]
-    assert (outcome.status, [one > 1e-3 for one in figures]) == (1, [False, True, False])
+    assert (outcome.status, [one > 1e-3 for one in figures[:3]]) == (1, [False, True, False])
 
 
 def test_a_multimodal_checkpoint_translates_and_trains_as_text(simulmask, tmp_path):

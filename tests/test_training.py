@@ -92,7 +92,7 @@ def test_record_formats(llama_folder, tmp_path):
     assert Setup.resolve(ModelCard.load(folder)).layout.source_sees_target
     with pytest.raises(InputError, match="conversational model keeps its cache"):
         Setup.resolve(ModelCard.load(folder), cache="recompute")
-    for damaged, message in [(text[:50], "damaged"), (text.replace(": 1,", ": 3,"), "newer")]:
+    for damaged, message in [(text[:50], "damaged"), (text.replace(": 1,", ": 4,"), "newer")]:
         (folder / "simulmask.json").write_text(damaged)
         with pytest.raises(InputError, match=message):
             ModelCard.load(folder)

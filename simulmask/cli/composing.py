@@ -30,7 +30,7 @@ def describe_command(command: str) -> str:
     """The start of its --help, after which Hydra shows the values."""
     choices = {group: ", ".join(names) for group, names in groups(command).items()}
     if "experiment" in choices and "method" not in choices:  # the others are for training
-        choices["experiment"] = "low_lag, or one of your own with --config-dir"
+        choices["experiment"] = "low_lag, shared_task, or one of your own with --config-dir"
     helps = {
         key: own.metadata["help"]
         for key, own in COMMANDS[command].declarations()
