@@ -1,6 +1,6 @@
 # @package _global_
 # What the leading systems of IWSLT 2026 share: a streaming recogniser, a large chat model with
-# history, and agreement. It has been run only with small models.
+# history, and agreement. Its parts have been run only with small models.
 defaults:
   - override /policy: local_agreement
   - override /segment: auto
