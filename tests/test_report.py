@@ -7,13 +7,19 @@ import shutil
 import subprocess
 from itertools import combinations
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import yaml
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from simulmask import make_report
 from simulmask.report import figures, lettering
+from simulmask.report.comparison import Comparison
 from simulmask.report.tables import Table
+from simulmask.warning import Doubt
 
 WORDS = "un deux trois quatre cinq six sept huit neuf dix".split()  # noqa: SIM905
 HOSTILE = "</script><script>alert(1)</script>"
@@ -59,11 +65,18 @@ def test_other_systems_logs_give_curves_a_front_and_matched_quality(simulmask):
         "",
         pytest.approx(sum(bleu[2:]) / 2),
     )
+    a, b = (list(row.values())[1:] for row in rows("runs/report/within.csv"))
+    assert list(map(float, a)) == [bleu[0], bleu[0], bleu[1]]
+    assert (b[0], *map(float, b[1:])) == ("", bleu[2], bleu[2])  # its slower run is worse
+    assert [(row["setting"], float(row["from LAAL"])) for row in rows("runs/report/best.csv")] == [
+        *(("k1", 1), ("k2", 2), ("k5", 5))
+    ]
+    assert "| LAAL (words) |" in Path("runs/report/scores.md").read_text(encoding="utf-8")
     assert Path("runs/report/quality.pdf").read_bytes().startswith(b"%PDF")
     assert Path("runs/report/quality.png").read_bytes().startswith(b"\x89PNG")
     assert [path.name for path in Path("runs/b_k2").iterdir()] == ["instances.log"]
     page = Path("runs/report.html").read_text(encoding="utf-8")
-    assert not re.search(r"""(src|href)=["'](?!data:)""", page)
+    assert not re.search(r"""(src|href)=["'](?!data:|#)""", page)
 
 
 @pytest.mark.slow
@@ -170,13 +183,25 @@ def ours(simulmask, small):
     return copy
 
 
+def test_a_policys_setting_is_named_only_where_its_own_runs_differ_in_it(ours):
+    for folder, policy, least, most in [
+        *(("a", "Tuned", 1, 3), ("b", "Tuned", 2, 4), ("c", "Fixed", 1, 3))
+    ]:
+        own = {"policy._target_": policy, "policy.min_lag": least, "policy.max_lag": most}
+        ours(f"runs/{folder}", own)
+    assert {system for system, _ in names("runs")} == {
+        *("Tuned, max_lag=3", "Tuned, max_lag=4", "Fixed")
+    }
+
+
 def test_our_runs_are_kept_apart_and_named_in_words(ours):
     ours("paces/slow", {"policy.k": 1}, source_rate=100)
     ours("paces/fast", {"policy.k": 2}, source_rate=200)
     report = make_report("paces", latency="LAAL_ms")
-    assert [one["comparison"].name.rpartition(", ")[2] for one in report._sections] == [
-        *("200 words a minute", "100 words a minute")
-    ]
+    fast, slow = (section["heading"] for section in report._sections)
+    assert fast.data.endswith("en to fr, 2 sentences, 200 words a minute")
+    assert (fast.runs, fast.apart) == ("1 run of tiny.", "")
+    assert slow.apart.endswith("pace is 100 words a minute, not 200 words a minute.")
     assert names("paces") == [
         *(("WaitK, 100 words a minute", "k=1"), ("WaitK, 200 words a minute", "k=2"))
     ]
@@ -222,9 +247,57 @@ def test_a_legend_of_long_names_is_whole_and_labels_do_not_collide():
 
     for system, k, right in [*((name, 3, 7) for name in "abc"), ("a", 1, 5), ("a", 9, 9)]:
         write_log(f"close/{system}_wait-{k}", k, right)
-    boxes = [text.get_window_extent() for text in drawn(make_report("close")).axes[0].texts]
+    boxes = list(map(Text.get_window_extent, drawn(make_report("close")).axes[0].texts))
     assert len(boxes) == 5
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_label_is_nearest_to_its_own_point_or_has_a_line_to_it(seed):
+    random = np.random.default_rng(seed)
+    places = np.repeat(random.uniform(0.2, 0.8, (4, 2)), 2, 0) + random.normal(0, 0.015, (8, 2))
+    axes = Figure((4.3, 3.3)).subplots()
+    lettering.place_labels(
+        axes, [lettering.Label(f"k={k}", tuple(places[k]), "k") for k in range(8)]
+    )
+    assert len(axes.texts) == 8
+    points = axes.transData.transform(places)
+    for own, text in enumerate(axes.texts):
+        box = Text.get_window_extent(text)
+        gaps = np.hypot(*(points - points.clip(box.min, box.max)).T)
+        assert gaps.argmin() == own or (text.arrow_patch and gaps.min() > 10)
+
+
+@pytest.mark.parametrize(
+    ("lags", "expected"),
+    [
+        ([2], [2]),
+        ([2, 2], [2]),
+        ([1, 3], [1, 2, 3]),
+        ([2.2], [3]),
+        ([1.4, 3.2], [2, 3, 4]),
+        ([2.21, 2.39], [2.4]),
+    ],
+)
+def test_the_round_lags_reach_from_the_quickest_run_to_the_slowest(lags, expected, monkeypatch):
+    scores = SimpleNamespace(higher_is_better={"LAAL": False})
+    points = [SimpleNamespace(lag=lag, run=SimpleNamespace(scores=scores)) for lag in lags]
+    monkeypatch.setattr(Comparison, "x", lambda _, point: point.lag)
+    vars(comparison := Comparison([], "BLEU", "LAAL")).update(plotted=points, source_unit="words")
+    assert comparison.round_latencies()[-len(expected) :] == expected
+
+
+def test_lag_on_a_source_without_spaces_is_in_characters(tmp_path):
+    write_log(tmp_path / "a", 2, 5, source="今天的天气真的很好啊")
+    (section,) = make_report(tmp_path)._sections
+    assert section["comparison"].latency_label == "LAAL (source characters)"
+
+
+def test_a_runs_own_language_decides_the_direction_of_its_text(ours):
+    ours("runs/a", target_lang="fa")  # though it writes Latin letters
+    data = make_report("runs", accept=list(Doubt))._sections[0]["browser"]
+    assert data["sentences"][0][-2:] == ["ltr", "rtl"]
+    assert data["runs"][0]["outputs"][0][-1] == "rtl"
 
 
 @pytest.mark.usefixtures("simulmask")
@@ -250,7 +323,7 @@ def test_the_latex_tables_compile(simulmask):
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, input=b""
     )
-    assert (len(tables), done.returncode) == (3, 0), done.stdout
+    assert (len(tables), done.returncode) == (5, 0), done.stdout
 
 
 def test_text_stays_text_on_the_page(simulmask):

@@ -1,5 +1,6 @@
 """Runs on one test set, compared on one measure of quality and one of latency."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +10,12 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from simulmask.report.systems import Point
+from simulmask.runs.run import Run
 from simulmask.scoring.latency import DOCUMENT_METRICS, LATENCY_METRICS
+from simulmask.text.units import Unit, count_units
 
 _IN_SOURCE_UNITS = {*LATENCY_METRICS, *DOCUMENT_METRICS} - {"AP"}
+_ROUNDING = 1e-9  # by which a mean may miss the round number that it is
 
 
 @dataclass(frozen=True)
@@ -46,27 +50,42 @@ class Comparison:
         return any(point.run.repeats for point in self.points)
 
     @property
-    def name(self) -> str:
-        known = next((point.run.record for point in self.points if point.run.is_ours), None)
-        corpus = []
-        if known:
-            languages = f"{known['source_lang']} to {known['target_lang']}"
-            corpus = [known["corpus"].rpartition("/")[2], languages]
-        totals = self.points[0].run.scores.totals
-        talks = f" in {totals['documents']:,} document(s)" * bool(totals["documents"])
-        return ", ".join(
-            filter(None, [*corpus, f"{totals['sentences']:,} sentences{talks}", self.pace])
-        )
+    def run_count(self) -> int:
+        return sum(len(point.run.repeats) or 1 for point in self.points)
+
+    @property
+    def size(self) -> tuple[int, int, int]:
+        return len(self.plotted), self.run_count, len(self.fullest.instances)
+
+    @cached_property
+    def fullest(self) -> Run:
+        """The run that says most about the test set: one of ours, if there is any."""
+        return max(self.ordered, key=lambda point: point.run.is_ours).run
+
+    def unit(self, metric: str) -> str:
+        """Of a lag. Other metrics have none."""
+        if metric.partition("_")[0] not in _IN_SOURCE_UNITS:
+            return ""
+        return "ms" if metric.endswith("_ms") else self.source_unit
 
     @property
     def latency_label(self) -> str:
-        if self.latency.partition("_")[0] not in _IN_SOURCE_UNITS:
+        if not (unit := self.unit(self.latency)):
             return self.latency
-        is_timed = (
-            self.latency.endswith("_ms") or self.points[0].run.scores.latency_unit == "millisecond"
-        )
         name = self.latency.removesuffix("_ms").replace("_CA", ", computation-aware")
-        return f"{name} ({'ms' if is_timed else 'source words'})"
+        return f"{name} ({unit if unit == 'ms' else f'source {unit}'})"
+
+    @cached_property
+    def source_unit(self) -> str:
+        """Another system's log does not say it, so it is the one that its lengths agree with."""
+        if self.fullest.is_speech:
+            return "ms"
+
+        def agreements(unit: Unit) -> int:
+            lines = self.fullest.logged
+            return sum(count_units(str(line.source), unit) == line.source_length for line in lines)
+
+        return f"{max(Unit, key=agreements)}s"
 
     @cached_property
     def curves(self) -> dict[str, list[Point]]:
@@ -107,10 +126,22 @@ class Comparison:
         xs, ys = [self.x(point) for point in curve], [self.y(point) for point in curve]
         return float(np.interp(latency, xs, ys)) if xs[0] <= latency <= xs[-1] else None
 
+    def best_within(self, system: str, latency: float) -> Point | None:
+        """The system's best run with at most that latency, or at least that if more is better."""
+        curve = self.curves[system]
+        sign = 1 if curve[0].run.scores.higher_is_better[self.latency] else -1
+        within = (point for point in curve if sign * (self.x(point) - latency) >= -_ROUNDING)
+        return max(within, key=lambda point: self.merit(point, self.quality), default=None)
+
     def round_latencies(self) -> list[float]:
-        spans = [self.x(point) for point in self.plotted if len(self.curves[point.system]) > 1]
-        if not spans:
-            return []
-        low, high = min(spans), max(spans)
-        locator = MaxNLocator(8, steps=[1, 2, 5, 10], integer=floor(high) > ceil(low))
-        return [float(tick) for tick in locator.tick_values(low, high) if low <= tick <= high]
+        """From the fastest run's to the slowest's, each rounded so that it includes that run."""
+        first = self.plotted[0]
+        sign = -1 if first.run.scores.higher_is_better[self.latency] else 1
+        lags = [sign * self.x(point) - _ROUNDING for point in self.plotted]
+        low, high = min(lags), max(lags)
+        is_whole = bool(self.unit(self.latency)) or floor(high) > ceil(low)
+        if high - low < _ROUNDING:
+            return [sign * (ceil(high) if is_whole else ceil(100 * high) / 100)]
+        ticks = MaxNLocator(8, steps=[1, 2, 5, 10], integer=is_whole).tick_values(low, high)
+        rounded = [round(float(tick), 9) for tick in ticks if tick >= low]
+        return [sign * tick for tick in rounded[: bisect_left(rounded, high) + 1]] or [sign * high]

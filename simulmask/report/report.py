@@ -21,6 +21,7 @@ from simulmask.report.comparison import Comparison
 from simulmask.report.figures import page_figure, save_figures
 from simulmask.report.finding import Finder
 from simulmask.report.flaws import flaw_of
+from simulmask.report.headings import headings
 from simulmask.report.repeats import averaged, check_over
 from simulmask.report.systems import Point, as_points, check_join, source_pace
 from simulmask.runs.folder import RunFolder
@@ -137,9 +138,11 @@ class _Writer:
         outputs.check([PAGE])
         with outputs.locked(), outputs.drafting(removing=outputs.written()) as draft:
             (files := draft / FILES).mkdir()
+            titled = zip(comparisons, headings(comparisons), strict=True)
             sections = [
                 self._section(comparison, files, f"-{number}" if len(comparisons) > 1 else "")
-                for number, comparison in enumerate(comparisons, start=1)
+                | {"heading": heading}
+                for number, (comparison, heading) in enumerate(titled, start=1)
             ]
             write_whole(draft / PAGE, self._page(sections, runs))
         return sections
@@ -155,7 +158,7 @@ class _Writer:
         )
 
     def _comparisons(self, runs: Sequence[Run]) -> list[Comparison]:
-        """One for each test set and, if latency is a time, for each pace of its source."""
+        """One for each test set and, if latency is a time, for each pace. The largest is first."""
         names = {name.lower(): name for run in runs for name in run.scores.metrics}
         for asked in (self.config.quality, self.config.latency):
             if asked.lower() not in names:
@@ -166,11 +169,12 @@ class _Writer:
         alike = defaultdict(list)
         for run in runs:
             alike[run.test_set, source_pace(run) if latency.endswith("_ms") else ""].append(run)
-        return [
+        comparisons = (
             Comparison(self._points(same, runs), quality, latency, pace)
             for (_, pace), group in alike.items()
             for same in _by_recordings(group)
-        ]
+        )
+        return sorted(comparisons, key=lambda comparison: comparison.size, reverse=True)
 
     def _points(self, runs: Sequence[Run], everyone: Sequence[Run]) -> list[Point]:
         flaws = {run.path: flaw for run in runs if (flaw := flaw_of(run, everyone))}
@@ -194,7 +198,10 @@ class _Writer:
             "scores": tables.scores_table(comparison, baseline),
             "cost": tables.cost_table(comparison),
         }
-        if plotted and (latencies := self.config.at or comparison.round_latencies()):
+        if plotted:
+            latencies = self.config.at or comparison.round_latencies()
+            made["best"] = tables.best_table(comparison)
+            made["within"] = tables.within_table(comparison, latencies)
             made["matched"] = tables.matched_table(comparison, latencies)
         for name, table in made.items():
             texts = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}

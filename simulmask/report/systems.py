@@ -150,17 +150,15 @@ def _by_settings(runs: Sequence[Run], names_model: bool) -> list[Point]:
         }
         for own in settings
     ]
-    varying = _varying(fixed) | ({"model"} if names_model else set())
     points = []
     for run, own, rest in zip(runs, settings, fixed, strict=True):
-        within_model = _varying(
-            other for other in fixed if all(other[key] == rest[key] for key in ("model", "cache"))
-        )
+        alike = [one for one in fixed if all(one[key] == rest[key] for key in ("model", "cache"))]
+        named = {"policy._target_", "model"} if names_model else {"policy._target_"}
         keys = [
             key
             for key in dict.fromkeys([*_LEADING, *own])
-            if key == "policy._target_"
-            or key in (within_model if key.startswith(_MODEL_DEFAULTS) else varying) & rest.keys()
+            if key in named
+            or _varies(key, rest, alike if key.startswith(_MODEL_DEFAULTS) else fixed)
         ]
         system = ", ".join(filter(None, (_describe(key, run, runs) for key in keys)))
         knob = knobs[own["policy._target_"]]
@@ -186,15 +184,13 @@ def _latency_knobs(settings: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     }
 
 
-def _varying(settings: Iterable[Mapping[str, Any]]) -> set[str]:
+def _varies(key: str, own: Mapping[str, Any], others: Iterable[Mapping[str, Any]]) -> bool:
     """A component's own settings are compared only among runs of that component."""
-    values = defaultdict(set)
-    for own in settings:
-        for key, value in own.items():
-            group, _, name = key.partition(".")
-            owner = None if name == "_target_" else own.get(f"{group}._target_")
-            values[key, owner].add(repr(value))
-    return {key for (key, _), seen in values.items() if len(seen) > 1}
+    if key != (owner := f"{key.partition('.')[0]}._target_"):
+        others = (other for other in others if other.get(owner) == own.get(owner))
+    return key in own and any(
+        repr(other[key]) != repr(own[key]) for other in others if key in other
+    )
 
 
 def _describe(key: str, run: Run, runs: Sequence[Run]) -> str:

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from html import escape
+from math import inf
 
 from simulmask.report.comparison import Comparison
 from simulmask.report.systems import Point
@@ -25,6 +26,19 @@ _LATEX = {
 class Table:
     header: list[str]
     rows: list[list[Cell]]
+    units: Mapping[str, str] = field(default_factory=dict)  # by column; all but the CSV show them
+    best: Collection[tuple[int, int]] = ()  # the rows and columns that the page sets in bold
+
+    @property
+    def titles(self) -> list[str]:
+        return [
+            f"{name} ({unit})" if (unit := self.units.get(name)) else name for name in self.header
+        ]
+
+    @property
+    def name_columns(self) -> int:
+        """How many of the first columns say whose row it is."""
+        return 2 if self.header[:2] == ["system", "setting"] else 1
 
     @property
     def is_numeric(self) -> list[bool]:
@@ -54,13 +68,13 @@ class Table:
     def markdown(self) -> str:
         header, *rows = (
             [re.sub(r"[][\\`*_<>|&$~]", r"\\\g<0>", cell) for cell in row]
-            for row in [self.header, *self.shown]
+            for row in [self.titles, *self.shown]
         )
         rule = ["---:" if numeric else "---" for numeric in self.is_numeric]
         return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
 
     def html(self) -> str:
-        lines = [("th", self.header), *(("td", row) for row in self.shown)]
+        lines = [("th", self.titles), *(("td", row) for row in self.shown)]
         rows = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) for tag, row in lines)
         return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
 
@@ -68,7 +82,7 @@ class Table:
         """For the booktabs package."""
         header, *rows = (
             " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
-            for row in [self.header, *self.shown]
+            for row in [self.titles, *self.shown]
         )
         columns = "".join("r" if numeric else "l" for numeric in self.is_numeric)
         start, end = rf"\begin{{tabular}}{{{columns}}}", r"\end{tabular}"
@@ -109,15 +123,57 @@ def scores_table(comparison: Comparison, baseline: Point | None) -> Table:
         )
     spread = ["runs", f"{quality} sd", f"{latency} sd"] * comparison.has_repeats
     header = "system", "setting", quality, "low", "high", "p", latency, *others, *spread, "Pareto"
-    return Table([*header, *["note"] * has_flaws], rows)
+    units = {name: comparison.unit(name) for name in (latency, *others)}
+    return Table([*header, *["note"] * has_flaws], rows, units | {f"{latency} sd": units[latency]})
+
+
+def best_table(comparison: Comparison) -> Table:
+    """For every latency: each run is the best from its own until that of the next."""
+    rows: list[list[Cell]] = [
+        [point.system, point.setting, comparison.x(point), comparison.y(point)]
+        for point in comparison.front
+    ]
+    start = f"from {comparison.latency}"
+    header = ["system", "setting", start, comparison.quality]
+    return Table(header, rows, {start: comparison.unit(comparison.latency)})
+
+
+def within_table(comparison: Comparison, latencies: Sequence[float]) -> Table:
+    def merit(point: Point | None) -> float:
+        return comparison.merit(point, comparison.quality) if point else -inf
+
+    chosen = [
+        [comparison.best_within(system, latency) for latency in latencies]
+        for system in comparison.curves
+    ]
+    tops = [max(map(merit, column)) for column in zip(*chosen, strict=True)]
+    best = {
+        (row, column + 1)
+        for row, points in enumerate(chosen)
+        for column, point in enumerate(points)
+        if point and merit(point) == tops[column]
+    }
+    qualities = ([comparison.y(point) if point else None for point in row] for row in chosen)
+    return replace(_by_latency(comparison, latencies, qualities), best=best)
 
 
 def matched_table(comparison: Comparison, latencies: Sequence[float]) -> Table:
-    rows: list[list[Cell]] = [
-        [system, *(comparison.quality_at(system, latency) for latency in latencies)]
+    qualities = (
+        [comparison.quality_at(system, latency) for latency in latencies]
         for system in comparison.curves
-    ]
-    return Table(["system", *(f"{comparison.latency} {latency:g}" for latency in latencies)], rows)
+    )
+    return _by_latency(comparison, latencies, qualities)
+
+
+def _by_latency(
+    comparison: Comparison, latencies: Sequence[float], qualities: Iterable[Sequence[Cell]]
+) -> Table:
+    """A row for each system, and a column for each latency."""
+    names = [f"{comparison.latency} {latency:g}" for latency in latencies]
+    rows = [[system, *row] for system, row in zip(comparison.curves, qualities, strict=True)]
+    return Table(
+        ["system", *names], rows, dict.fromkeys(names, comparison.unit(comparison.latency))
+    )
 
 
 def cost_table(comparison: Comparison) -> Table:

@@ -1,67 +1,4 @@
-// The sentence browser. Text reaches the page through append() only, so it stays text.
-const CELL = 16;
-const LETTER = 7.2; // about as wide as a label's letters
-
-function html(tag, attributes, ...children) {
-  return fill(document.createElement(tag), attributes, children);
-}
-
-function svg(tag, attributes, ...children) {
-  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-}
-
-function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
-
-// The text's words or characters, whichever there are `count` of.
-function units(text, count) {
-  if (typeof text !== "string") return undefined;
-  return [text.match(/\S+/gu), text.match(/\S/gu)].find((found) => found?.length === count);
-}
-
-function drawPath(source, { text, delays, length }, tone) {
-  // A speech log counts milliseconds, so it gets a scale in place of words.
-  const own = units(source, length) ??
-    Array.from({ length: 20 }, (_, step) => `${Math.round((length * (step + 1)) / 20)}`);
-  // A talk's word may be written outside its sentence. One column on that side stands for all of it.
-  const before = delays.some((delay) => delay < 0) ? ["(before)"] : [];
-  const after = delays.some((delay) => delay > length) ? ["(after)"] : [];
-  const read = [...before, ...own, ...after];
-  const written = units(text, delays.length) ?? delays.map((_, row) => `${row + 1}`);
-  const longest = (labels) => LETTER * Math.max(1, ...labels.map((label) => label.length));
-  const left = longest(written) + 10;
-  const top = 0.87 * longest(read) + 14;
-  const right = left + CELL * read.length;
-  const bottom = top + CELL * written.length;
-  const [start, end] = [left + CELL * before.length, right - CELL * after.length];
-  const x = (delay) => (delay < 0 ? left + CELL / 2 : delay > length ? right : start + ((end - start) * delay) / (length || 1));
-  const edges = [...before.map(() => start), ...after.map(() => end)].map((edge) => `M${edge} ${top}V${bottom}`);
-  const y = (row) => top + CELL * row;
-  const grid = [
-    ...read.map((_, column) => `M${left + CELL * (column + 1)} ${top}V${bottom}`),
-    ...written.map((_, row) => `M${left} ${y(row + 1)}H${right}`),
-  ];
-  const route = delays.map((delay, row) => `H${x(delay)}V${y(row + 1)}`).join("");
-  const width = right + longest(read) / 2;
-  return svg(
-    "svg",
-    {
-      class: tone, width, style: `min-width: ${0.7 * width}px`, viewBox: `0 0 ${width} ${bottom + 4}`,
-      role: "img", "aria-label": `Delays: ${delays}`,
-    },
-    ...delays.map((delay, row) => svg("rect", { x: left, y: y(row), width: x(delay) - left, height: CELL })),
-    svg("path", { class: "grid", d: grid.join("") }),
-    svg("path", { class: "edge", d: edges.join("") }),
-    svg("path", { class: "route", d: `M${left} ${top}${route}H${right}` }),
-    ...read.map((word, column) =>
-      svg("text", { transform: `translate(${left + CELL * (column + 0.6)} ${top - 5}) rotate(-60)` }, word)),
-    ...written.map((word, row) => svg("text", { x: left - 6, y: y(row + 1) - 4, "text-anchor": "end" }, word)),
-  );
-}
-
+// The sentence browser.
 function setUp(root) {
   const data = JSON.parse(root.querySelector("script").textContent);
   const control = (name) => root.querySelector(`[name=${name}]`);
@@ -72,8 +9,8 @@ function setUp(root) {
   const outputs = (row) =>
     ["first", "second"].filter((tone) => control(tone).value).map((tone) => {
       const run = data.runs[control(tone).value];
-      const [text, delays, length, quality, latency, trouble, flags] = run.outputs[row];
-      return { tone, name: run.name, text, delays, length, quality, latency, trouble, flags };
+      const [text, delays, length, quality, latency, trouble, flags, direction] = run.outputs[row];
+      return { tone, name: run.name, text, delays, length, quality, latency, trouble, flags, direction };
     });
   const orders = {
     index: () => 0,
@@ -101,28 +38,34 @@ function setUp(root) {
   function show(wanted) {
     place = Math.max(0, Math.min(wanted, listed.length - 1));
     root.querySelector("output").value = listed.length ? `${place + 1} of ${listed.length}` : "no match";
-    const entries = [];
-    const paths = [];
-    const entry = (name, tone, ...content) =>
-      entries.push(html("dt", { class: tone }, name), html("dd", { dir: "auto" }, ...content));
-    if (listed.length) {
-      const [source, reference, number] = data.sentences[listed[place]];
-      entry(`Source ${number}`, "", `${source ?? ""}`);
-      if (reference) entry("Reference", "", reference);
-      for (const one of outputs(listed[place])) {
-        const scores = ["quality", "latency"].filter((kind) => one[kind] !== null)
-          .map((kind) => `${data[kind]} ${one[kind].toFixed(2)}`);
-        const notes = html("small", { dir: "ltr" }, [...scores, one.trouble].filter(Boolean).join(", "));
-        entry(one.name, one.tone, one.text, notes, ...one.flags.map((flag) => html("mark", {}, flag)));
-        if (one.delays.length) paths.push(drawPath(source, one, one.tone));
-      }
-    }
-    root.querySelector("dl").replaceChildren(...entries);
-    root.querySelector(".paths").replaceChildren(...paths);
+    root.querySelector(".sentence").replaceChildren(...(listed.length ? sentence(listed[place]) : []));
+  }
+
+  function sentence(row) {
+    const [text, reference, number, direction, referenceDirection] = data.sentences[row];
+    const entry = (name, content, dir) => [html("dt", {}, name), html("dd", { class: "text", dir }, content)];
+    return [
+      html("dl", {}, ...entry(`Source ${number}`, `${text ?? ""}`, direction), ...(reference ? entry("Reference", reference, referenceDirection) : [])),
+      html("div", { class: "outputs" }, ...outputs(row).map((output) => figure({ text, direction }, output))),
+    ];
+  }
+
+  // A run's name, text and path are one block, which a page break does not part.
+  function figure(source, output) {
+    const scores = [["quality", ""], ["latency", data.unit]].filter(([kind]) => output[kind] !== null)
+      .map(([kind, unit]) => `${data[kind]} ${output[kind].toFixed(2)} ${unit}`.trim());
+    const notes = html("small", {}, [...scores, output.trouble].filter(Boolean).join(", "));
+    return html(
+      "figure",
+      { class: output.tone },
+      html("figcaption", {}, html("bdi", {}, output.name), notes, ...output.flags.map((flag) => html("mark", {}, flag))),
+      html("p", { class: "text", dir: output.direction }, output.text),
+      html("div", { class: "scroll path" }, output.delays.length ? drawPath(source, output, data.source_unit) : ""),
+    );
   }
 
   for (const name of ["first", "second"]) {
-    control(name).append(...data.runs.map((run, value) => html("option", { value }, run.name)));
+    control(name).append(...data.runs.map((run, value) => html("option", { value, title: run.name }, run.short)));
     control(name).oninput = () => {
       const current = listed[place];
       list();
