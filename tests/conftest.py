@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import pytest
 
+from simulmask import UnevenSchedule, fine_tune
 from simulmask.cli.main import main
+from tests.support.colours import QUICK, SOURCES, TARGETS
 from tests.support.models import tiny
 from tests.support.training import arguments
 
@@ -83,6 +85,20 @@ def simulmask(monkeypatch, capfd, tmp_path):
 @pytest.fixture(scope="session")
 def llama_folder(tmp_path_factory):
     return tiny("llama").save(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture(scope="session")
+def decided(llama_folder, tmp_path_factory):
+    """A checkpoint that knows the colours, and when to wait for them."""
+    return fine_tune(
+        *(llama_folder, SOURCES, TARGETS),
+        output_dir=tmp_path_factory.mktemp("decided"),
+        schedule=UnevenSchedule([1, 2, 6]),
+        decision={"label": "regret", "sentences": 96},
+        max_steps=400,
+        learning_rate=5e-3,
+        **QUICK,
+    )
 
 
 @pytest.fixture

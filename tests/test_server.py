@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from itertools import count
 from threading import Barrier
 from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
 import torch
@@ -183,6 +184,8 @@ def test_each_limit_is_named_and_frees_its_slot(settings):
                 stack.enter_context(site.client()).until("ready")
             assert site.get("health")["streams"] == 2
             assert stack.enter_context(site.client()).error()["code"] == "busy"
+        with pytest.raises(HTTPError, match="413"):
+            subtitles(site, {"text": "a" * 16 * 200, "spoken_ms": [[0, 1]]})
         for text, code, close in [("é" * 101, "too_big", 1009), ("a " * 21, "queue_full", 1008)]:
             site.wait_until_empty()
             with site.client() as client:
@@ -290,6 +293,35 @@ def test_health_tells_if_the_model_works(site, monkeypatch, error):
         assert [text for text, _ in chunks(client.finish())] == [text for text, _ in expected]
 
 
+def subtitles(site, *sentences, query="", **changes):
+    request = {"format": "srt", "target_lang": "de", "sentences": sentences} | changes
+    with urlopen(f"{site.url}subtitles{query}", json.dumps(request).encode(), PATIENCE) as response:
+        return response.read().decode()
+
+
+def test_subtitles_lie_over_the_time_of_their_source(site):
+    first = {"text": "Gute Nacht.", "spoken_ms": [[500, 900], [900, 1500]]}
+    second = {"text": "a < b", "spoken_ms": [[61_000, 62_250.0]]}
+    assert subtitles(site, first, second) == (
+        "1\n00:00:00,500 --> 00:00:01,500\nGute Nacht.\n\n"
+        "2\n00:01:01,000 --> 00:01:02,250\na < b\n\n"
+    )
+    assert subtitles(site, second, format="vtt") == (
+        "WEBVTT\n\n1\n00:01:01.000 --> 00:01:02.250\na &lt; b\n\n"
+    )
+    for sentence, changes, message in [
+        (first, {"format": "ass"}, "format: Input should be 'srt' or 'vtt'"),
+        (first, {"target_lang": "xx"}, "unknown language"),
+        (first | {"spoken_ms": []}, {}, "at least 1 item"),
+        (first | {"spoken_ms": [[2, 1]]}, {}, "ends before it starts"),
+        (first | {"spoken_ms": [[0, 1e300]]}, {}, "less than or equal"),
+        (first | {"text": "a" * 8193}, {}, "at most 8192"),
+    ]:
+        with pytest.raises(HTTPError, match="400") as refusal:
+            subtitles(site, sentence, **changes)
+        assert message in json.load(refusal.value)["detail"]
+
+
 def test_origin_and_token(site, settings):
     assert translate(site, "Hello", origin=site.url.rstrip("/"))
     with site.client(origin="https://example.org") as client:
@@ -300,6 +332,9 @@ def test_origin_and_token(site, settings):
                 assert "token" in client.error()["message"]
         with pytest.raises(HTTPError, match="403"):
             guarded.get("about")
+        with pytest.raises(HTTPError, match="403"):
+            subtitles(guarded)
+        assert subtitles(guarded, query="?token=s3cret") == ""
         assert guarded.get("health")["status"] == "ok"
         assert translate(guarded, "Hello", "translate?token=s3cret")
         assert translate(guarded, "Hello", additional_headers={"Authorization": "Bearer s3cret"})

@@ -11,6 +11,7 @@ from simulmask.errors import InputError
 from simulmask.models.setup import Setup
 from simulmask.serving.protocol import MOST_EARLIER
 from simulmask.serving.translating import Translating
+from simulmask.text.direction import direction_of
 from simulmask.text.languages import Language
 
 # For the page's menu. A client may ask for any other.
@@ -29,11 +30,12 @@ def describe_offer(translating: Translating) -> dict[str, Any]:
     with suppress(InputError):  # there is none in this language
         sample = Corpus.sample(task.source, task.target).sources
     return {
-        "source": asdict(task.source),
-        "target": asdict(task.target),
-        "targets": list(map(asdict, _targets(translator.setup))),
+        "source": _described(task.source),
+        "target": _described(task.target),
+        "targets": list(map(_described, _targets(translator.setup))),
         "cache": task.cache,
         "positions": task.positions,
+        "tail": translator.settings.tail,
         "context": translating.segmenter.context,
         "most_earlier": MOST_EARLIER,
         "policies": policies,
@@ -41,6 +43,10 @@ def describe_offer(translating: Translating) -> dict[str, Any]:
         "limits": asdict(translating.limits),
         "sample": sample,
     }
+
+
+def _described(language: Language) -> dict[str, Any]:
+    return asdict(language) | {"direction": direction_of(language)}
 
 
 def _targets(setup: Setup) -> list[Language]:

@@ -9,20 +9,22 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, HTTPException, Request, Response, WebSocket
+from fastapi import Depends, FastAPI, HTTPException, Request, Response, WebSocket
 from fastapi.staticfiles import StaticFiles
 
 from simulmask import __version__
 from simulmask.config.serving import Limits
+from simulmask.errors import InputError
 from simulmask.serving.about import describe_offer
 from simulmask.serving.access import Access
 from simulmask.serving.connection import Connection
 from simulmask.serving.listening import Listening
 from simulmask.serving.protocol import Close, Fatal
+from simulmask.serving.subtitling import MESSAGES_PER_REQUEST, subtitle_file
 from simulmask.serving.translating import Translating
 
 PAGE = Path(__file__).parent / "page"
-_PAGE_POLICY = "default-src 'self'; frame-ancestors 'none'"
+_PAGE_POLICY = "default-src 'self'; media-src blob:; frame-ancestors 'none'"
 _SHUTDOWN_SECONDS = 10
 
 
@@ -75,20 +77,41 @@ def create_app(
             "version": __version__,
         }
 
-    @app.get("/about")
-    async def about(request: Request) -> dict[str, Any]:
+    async def require_access(request: Request) -> None:
         if refusal := access.refusal(request.headers, request.query_params):
             raise HTTPException(403, refusal)
+
+    @app.get("/about", dependencies=[Depends(require_access)])
+    async def about() -> dict[str, Any]:
         return {"model": model_name, "speech": bool(listening), **offer}
+
+    @app.post("/subtitles", dependencies=[Depends(require_access)])
+    async def subtitles(request: Request) -> Response:
+        body = await _body(request, MESSAGES_PER_REQUEST * limits.message_bytes)
+        try:
+            file = await asyncio.to_thread(subtitle_file, body)
+        except InputError as bad:
+            raise HTTPException(400, str(bad)) from None
+        return Response(file.text, media_type=file.media_type)
 
     @app.middleware("http")
     async def confine(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Any:
         response = await respond(request)
         response.headers["Content-Security-Policy"] = _PAGE_POLICY
+        response.headers["Cache-Control"] = "no-cache"  # or an upgrade mixes old and new scripts
         return response
 
     app.mount("/", StaticFiles(directory=PAGE, html=True))
     return app
+
+
+async def _body(request: Request, most_bytes: int) -> bytes:
+    body = bytearray()
+    async for part in request.stream():
+        body += part
+        if len(body) > most_bytes:
+            raise HTTPException(413, f"a request may have {most_bytes} bytes")
+    return bytes(body)
 
 
 def make_server(app: FastAPI, limits: Limits) -> uvicorn.Server:

@@ -43,7 +43,9 @@ class Fatal(Exception):
         self.reply, self.close = error(code, message, fatal=True), close
 
 
-class _Message(BaseModel):
+class Strict(BaseModel):
+    """What a client sends: no unknown field, and no value of another type."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
@@ -51,7 +53,7 @@ class _Message(BaseModel):
 _PLAIN = "source_lang", "target_lang", "prompt", "stop_tokens", "seed", "tail", "protect"
 _Plain: Any = create_model(
     "_Plain",
-    __base__=_Message,
+    __base__=Strict,
     **{key: (own.type | None, None) for key, own in Settings.declarations() if key in _PLAIN},  # type: ignore[call-overload]
 )
 
@@ -66,13 +68,13 @@ class Start(_Plain):
     earlier: list[tuple[str, str]] = Field([], max_length=MOST_EARLIER["sentences"])
 
 
-class Text(_Message):
+class Text(Strict):
     type: Literal["text"]
     text: str
     pause_ms: float | None = Field(None, ge=0, allow_inf_nan=False)  # the silence before it
 
 
-class Mark(_Message):
+class Mark(Strict):
     type: Literal["break", "end"]
 
 
@@ -82,10 +84,10 @@ _LOGITS = TypeAdapter(Logits)
 
 
 def parse(data: str | bytes) -> Message:
-    return _validated(_MESSAGES, data)
+    return validated(_MESSAGES, data)
 
 
-def _validated(kind: TypeAdapter[T], data: str | bytes) -> T:
+def validated(kind: TypeAdapter[T], data: str | bytes) -> T:
     try:
         return kind.validate_json(data, strict=True)
     except ValidationError as invalid:
@@ -134,7 +136,7 @@ class Offer:
         allowed = [name for name in vars(Logits()) if name not in _SERVERS_OWN_LOGITS]
         if not asked.keys() <= set(allowed):
             raise InputError(f"logits takes only: {', '.join(allowed)}")
-        checked = _validated(_LOGITS, json.dumps(asked))
+        checked = validated(_LOGITS, json.dumps(asked))
         own = self.translator.settings.logits or Logits()
         return replace(own, **{name: getattr(checked, name) for name in asked})
 

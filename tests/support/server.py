@@ -44,6 +44,10 @@ class Site:
         with connect(url, proxy=None, max_queue=None, open_timeout=PATIENCE, **options) as link:
             yield Client(link)
 
+    def cut_connections(self):
+        for connection in list(self.server.server_state.connections):
+            connection.loop.call_soon_threadsafe(connection.transport.close)
+
     def wait_until_empty(self):
         deadline = time.monotonic() + PATIENCE
         while self.get("health")["streams"]:

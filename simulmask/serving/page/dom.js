@@ -8,3 +8,4 @@ const maker = (namespace) => (tag, attributes = {}, ...children) => {
 
 export const html = maker("1999/xhtml");
 export const svg = maker("2000/svg");
+export const $ = (id) => document.getElementById(id);

@@ -1,110 +1,45 @@
-// The source box is the one input: typing, the replay and the microphone all write into it.
+// Joins the page's parts: voices write into the source, and each panel translates it.
+import { forgetTroubles, trouble } from "./banner.js";
+import { $ } from "./dom.js";
 import { address } from "./link.js";
-import { Microphone } from "./microphone.js";
 import { Panel } from "./panel.js";
-import { endsInStop, toTranslate } from "./text.js";
+import { Source } from "./source.js";
+import { download, subtitles } from "./subtitles.js";
+import { Voices } from "./voices.js";
 
-const WORD_MS = 400; // 150 words a minute
-const CHARACTER_MS = 220;
+let about; // what the server offers; the controls are disabled until it has said
 
-const $ = (id) => document.getElementById(id);
-const source = $("source");
-let about;
-let panels = [];
-let replaying;
-let microphone;
-let isBeingTyped = true; // the last edit was a keystroke at the very end
+const source = new Source($("source"), {
+  onChange: translate,
+  onEdit: () => voices.stopReplay(),
+  onUndo: bringBack,
+  isHearing: () => voices.isHearing,
+});
+const voices = new Voices(source, {
+  onChange: showState,
+  subtitles: () => subtitles(panels[0], source.times, "vtt"),
+});
+const panels = [0, 1].map((number) => new Panel(number, {
+  onReady: meetServer,
+  onLost: () => voices.stopReplay(),
+  onProgress: showState,
+  onCaptions: (panel, captions) => panel === panels[0] && voices.player?.show(captions),
+  onDownload: (panel, format) => download(panel, source.times, format),
+}));
 
-function trouble(text) {
-  $("trouble").hidden = !text;
-  $("trouble").firstElementChild.textContent = text;
+function translate(pause) {
+  const { text } = source;
+  for (const panel of panels) panel.translate(text, pause);
+  showState();
 }
 
-const gap = () => (about.source.unit === "word" ? " " : "");
-const ending = () => (/(^|\n\s*\n)\s*$/.test(source.value) ? "" : "\n\n");
-
-function update(pause) {
-  const text = toTranslate(source.value, gap(), isBeingTyped);
-  for (const panel of panels) panel.translate(panel.root.hidden ? "" : text, pause);
-  const isOpen = ending() && !(endsInStop(source.value) && endsInStop(text) && /\s$/.test(text));
-  $("finish").hidden = !isOpen || Boolean(replaying || microphone);
-}
-
-function say(text, pause) {
-  source.value += text;
-  source.scrollTop = source.scrollHeight;
-  isBeingTyped = true;
-  update(pause);
-}
-
-// An empty line ends a sentence. Only this old command keeps the box's own undo.
-function finish() {
-  source.focus();
-  source.setSelectionRange(source.value.length, source.value.length);
-  document.execCommand("insertText", false, ending());
-}
-
-function showRunning(button, isRunning, name) {
-  button.classList.toggle("running", isRunning);
-  button.textContent = isRunning ? `Stop the ${name}` : button.dataset.label;
-}
-
-function stopReplay() {
-  replaying = clearInterval(replaying);
-  showRunning($("replay"), false);
-}
-
-function dropMicrophone() {
-  microphone = microphone?.abort();
-  showRunning($("microphone"), false);
-  $("hint").textContent = "";
-}
-
-function clear() {
-  stopReplay();
-  dropMicrophone();
-  trouble("");
-  source.value = "";
-  update();
-}
-
-function toggleReplay() {
-  if (replaying) {
-    stopReplay();
-    return update();
-  }
-  clear();
-  const words = about.sample.join(gap()).match(gap() ? /\S+/g : /./gu);
-  replaying = setInterval(() => {
-    say(words.shift() + (words.length ? gap() : "\n\n"));
-    if (!words.length) stopReplay();
-  }, gap() ? WORD_MS : CHARACTER_MS);
-  showRunning($("replay"), true, "replay");
-}
-
-function toggleMicrophone() {
-  if (microphone) {
-    $("hint").textContent = "Finishing…";
-    return microphone.stop();
-  }
-  stopReplay();
-  trouble("");
-  showRunning($("microphone"), true, "microphone");
-  $("hint").textContent = "Loading the speech model…";
-  microphone = new Microphone({
-    onReady: () => ($("hint").textContent = "Listening."),
-    onWord: (word, pause) => say((/\S$/.test(source.value) ? gap() : "") + word + gap(), pause),
-    onEnd: (problem) => {
-      dropMicrophone();
-      if (problem) trouble(problem);
-      else say(ending());
-    },
-  });
-}
-
-function onLost(text) {
-  stopReplay();
-  trouble(text);
+function showState() {
+  if (!about) return;
+  const shown = panels.filter((panel) => !panel.root.hidden);
+  $("pair").textContent = `${about.source.name} → ${[...new Set(shown.map(({ target }) => target.name))].join(", ")}`;
+  $("finish").hidden = voices.isSpeaking || !source.isOpen(shown.some((panel) => panel.hasOpenSentence));
+  $("restore").hidden = !source.canBringBack;
+  for (const panel of shown) panel.offerSubtitles({ hasTimes: source.times?.isEmpty === false, hasMore: voices.player?.hasMore });
 }
 
 // A second policy that shows a contrast with the first.
@@ -112,66 +47,79 @@ function rival(name, settings) {
   return name === "wait_k" ? { name, k: settings.k < 5 ? settings.k + 4 : 2 } : { name: "wait_k" };
 }
 
-// At every new connection too, since another server may have taken the address.
+// At every new connection too, since another server may have taken the address. True if one answered.
 async function meetServer() {
   let told;
   try {
     const response = await fetch(address("about"));
     told = await response.json();
-    if (!response.ok) return trouble(`Refused: ${told.detail}. Add #token=… to the address.`);
+    if (!response.ok) return trouble("server", `Refused: ${told.detail}. Add #token=… to the address.`);
   } catch {
-    return trouble("The server cannot be reached.");
+    return trouble("server", "The server cannot be reached.");
   }
-  if (JSON.stringify(told) === JSON.stringify(about)) return;
+  trouble("server");
+  if (JSON.stringify(told) !== JSON.stringify(about)) takeOffer(told);
+  return true;
+}
+
+function takeOffer(told) {
+  const isFirst = !about;
+  const [name, settings] = Object.entries(told.policies)[0];
+  [{ name }, rival(name, settings)].forEach((policy, number) => panels[number].meet(told, policy));
   about = told;
-  $("pair").textContent = `${about.source.name} → ${about.target.name}`;
+  source.language = about.source;
   $("model").textContent = `${about.model} · cache: ${about.cache}`;
   $("replay").hidden = !about.sample.length;
-  $("microphone").hidden = !about.speech;
-  const [name, settings] = Object.entries(about.policies)[0];
-  for (const panel of panels) panel.translate("");
-  panels = [{ name }, rival(name, settings)].map((policy) => new Panel(about, policy, { onLost, onReady: meetServer }));
-  $("panels").replaceChildren(...panels.map((panel) => panel.root));
-  source.lang = about.source.code;
-  source.disabled = false;
+  $("microphone").hidden = $("open").hidden = !about.speech;
+  $("input").disabled = false;
+  if (isFirst) {
+    $("panels").append(...panels.map((panel) => panel.root));
+    source.focus();
+  }
+  translate();
+}
+
+function bringBack() {
+  voices.silence();
+  source.bringBack();
   source.focus();
-  compare();
 }
 
-function compare() {
-  panels[1].root.hidden = !$("compare").checked;
-  update();
+function play(file) {
+  if (!(about && file)) return;
+  if (about.speech) voices.play(file);
+  else trouble("sound", "This server takes no speech.");
 }
 
-const isAtEnd = () => !source.value.slice(source.selectionStart).trim();
-
-function edited(event) {
-  if (event.isComposing) return;
-  stopReplay();
-  trouble("");
-  isBeingTyped = isAtEnd() && !/^(insertFrom|history)/.test(event.inputType);
-  update();
-}
-
-for (const button of document.querySelectorAll("button")) button.dataset.label = button.textContent;
-source.oninput = edited;
-source.addEventListener("compositionend", edited);
-source.onbeforeinput = (event) => {
-  if (event.inputType !== "insertLineBreak" || !isAtEnd() || !ending()) return;
-  event.preventDefault();
-  finish();
+$("finish").onmousedown = (event) => event.preventDefault(); // the box keeps the focus, and the button its width
+$("finish").onclick = () => source.finish();
+$("replay").onclick = () => voices.toggleReplay(about);
+$("microphone").onclick = () => voices.toggleMicrophone();
+$("open").onclick = () => $("file").click();
+$("file").onchange = ({ target }) => {
+  play(target.files[0]);
+  target.value = ""; // so that the same file can be opened again
 };
-$("finish").onclick = finish;
-$("replay").onclick = toggleReplay;
-$("microphone").onclick = toggleMicrophone;
+$("restore").onclick = bringBack;
 $("clear").onclick = () => {
-  clear();
+  voices.silence();
+  source.clear();
   source.focus();
 };
-$("compare").onchange = compare;
+$("compare").onchange = ({ target }) => {
+  panels[1].root.hidden = !target.checked;
+  translate();
+};
 $("retry").onclick = window.onhashchange = async () => {
-  trouble("");
-  await meetServer();
-  if (about && $("trouble").hidden) update();
+  if (!(await meetServer())) return;
+  forgetTroubles();
+  translate();
+};
+// Left to itself, a browser would leave the page for the file.
+window.ondragover = window.ondragleave = window.ondrop = (event) => {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  document.body.classList.toggle("dropping", event.type === "dragover");
+  if (event.type === "drop") play(event.dataTransfer.files[0]);
 };
 meetServer();

@@ -3,6 +3,7 @@ import { html } from "./dom.js";
 import { drawPath } from "./path.js";
 
 const STEPS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1, Home: -Infinity, End: Infinity };
+const CAPTIONED = 30; // sentences, which fill any screen
 const REST_MS = 1000; // after which a mouse that lies still no longer holds a growing text
 
 export class Transcript {
@@ -13,9 +14,11 @@ export class Transcript {
   #resting;
   #isDirty = false;
   #follows = true;
+  source; // the languages
+  target;
 
-  constructor(root, path, { source, target }) {
-    Object.assign(this, { root, path, source, target });
+  constructor(root, path) {
+    Object.assign(this, { root, path });
     const writeAt = (event) => this.#writes.findLast(({ element }) => element === event.target);
     const byMouse = (act) => (event) => event.pointerType === "mouse" && act(event);
     root.onpointermove = byMouse((event) => this.#choose(writeAt(event), true));
@@ -37,6 +40,12 @@ export class Transcript {
     const total = (name) => this.#sentences.reduce((sum, sentence) => sum + sentence[name], 0);
     const counted = total("counted");
     return { lag: counted ? (total("lag") / counted).toFixed(1) : "–", backtracks: total("backtracks") };
+  }
+
+  // As captions. A sentence of which nothing shows yet takes no line.
+  get latest() {
+    const shown = ({ writes, tail }) => ({ text: writes.map(({ text }) => text).join(""), tail: tail.textContent });
+    return this.#sentences.slice(-CAPTIONED).map(shown).filter(({ text, tail }) => text || tail);
   }
 
   // Drops all later sentences.
@@ -84,6 +93,7 @@ export class Transcript {
     const sentence = this.#sentence(number);
     const note = error ?? (capped ? "Cut off by the cap on length." : lost ? `${lost} token(s) have no text.` : "");
     sentence.draft.remove();
+    sentence.tail.replaceChildren();
     sentence.tail.remove();
     if (note) sentence.block.append(html("p", { class: "note" }, note));
     this.redraw();
@@ -111,8 +121,8 @@ export class Transcript {
     if (!this.#sentences[number]) {
       const draft = html("del", { "aria-hidden": true });
       const tail = html("i", { class: "tail", "aria-hidden": true });
-      const readLine = html("p", { class: "read", dir: "auto", lang: this.source.code, "aria-hidden": true, tabindex: -1 });
-      const written = html("p", { class: "written", dir: "auto", lang: this.target.code }, draft, tail);
+      const readLine = html("p", { class: "read", dir: this.source.direction, lang: this.source.code, "aria-hidden": true, tabindex: -1 });
+      const written = html("p", { class: "written", dir: this.target.direction, lang: this.target.code }, draft, tail);
       const block = html("div", { class: "sentence" }, readLine, written);
       this.root.append(block);
       this.#sentences[number] = { reads: [], writes: [], lag: 0, counted: 0, backtracks: 0, block, readLine, draft, tail };

@@ -1,0 +1,1 @@
+"""The demo page and the report, in headless Chromium and Firefox."""
