@@ -3,10 +3,11 @@ defaults:
   - method: simulmask
   - schedule: wait_k
   - loss: cross_entropy
-  - policy: wait_k  # for validation
+  - policy: wait_k  # for validation and rewards; it learns too, if it has weights
   - model: smollm2-135m
   - parallel: ddp
   - quiet_hydra
   - _self_
+  - reward: null  # null: the loss is optimised
   - experiment: null
   - launcher: null  # where a sweep runs; null: in this process

@@ -7,7 +7,7 @@ simulmask train loss=custom loss._target_=self_distillation.SelfDistillation +lo
 import sys
 from dataclasses import dataclass
 
-from torch.nn.functional import cross_entropy, kl_div
+from torch.nn.functional import kl_div
 
 from simulmask import Loss, fine_tune, sample_sentences
 
@@ -21,8 +21,7 @@ class SelfDistillation(Loss):
         student, teacher = batch.logits.log_softmax(-1), batch.full_source_logits.log_softmax(-1)
         divergence = kl_div(student, teacher, reduction="none", log_target=True).sum(-1)
         is_early = batch.words_read < batch.source_length
-        own = cross_entropy(batch.logits, batch.labels, reduction="none")
-        return own + self.weight * is_early * divergence
+        return super().__call__(batch) + self.weight * is_early * divergence
 
 
 if __name__ == "__main__":

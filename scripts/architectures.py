@@ -1,4 +1,4 @@
-"""Try every causal and seq2seq architecture of transformers, and write docs/architectures.md.
+"""Try every causal and seq2seq architecture of transformers, and list them in docs/models.md.
 
 Each is admitted by its default config, with fewer layers. Another miniature of it, with other
 weights, then streams a sentence through the engine, and is held to the stock model and to the
@@ -27,13 +27,14 @@ from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
 from simulmask.errors import summary
 from simulmask.models.admission import Admission
 from simulmask.models.architecture import miniature, text_config
+from simulmask.models.masked_pass import MaskedPass
 from simulmask.training.examples import replay
-from simulmask.training.masked_pass import MaskedPass
+from simulmask.training.objectives.supervised import Supervised
 from simulmask.training.pairs import Pairs
 from simulmask.training.schedules import reads_under
 from simulmask.training.verification import verify
 
-PAGE = Path(__file__).parents[1] / "docs" / "architectures.md"
+PAGE = Path(__file__).parents[1] / "docs" / "models.md"
 NAMES = sorted(
     {*auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, *auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES}
 )
@@ -54,20 +55,12 @@ COMPLETIONS: dict[str, dict[str, Any]] = {
     "ministral": {"head_dim": 128},
     "nemotron": {"num_key_value_heads": 8},
 }
-_HEAD = """# Architectures
+_HEADING = "## Architectures"
+_HEAD = """
 
-`scripts/architectures.py` writes this page. transformers {version} has {every} causal and seq2seq
-architectures, and {built} of them build from their default config as a small random copy. Of those,
-**{packed} are on the packed [tier](models.md#tiers)**, {stock} on the stock tier, {refused} are
-refused, and {WRONG} are wrong.
-
-Each that runs has streamed a sentence at wait-2 to within 1e-3 of its stock logits. Each packed
-decoder has also held the [training invariant](method.md#the-invariant).
-
-A real model is admitted by its own config, and may differ from its row: granite-4.0-350m is a
-`granitemoehybrid` without Mamba layers, and is packed. One of which no small copy builds takes the
-stock tier. On that tier the remark says how the model goes on from
-[its own cache](models.md#the-stock-tiers-cache).
+`scripts/architectures.py` writes this section, here for transformers {version}. Each architecture
+that runs has streamed a sentence to within 1e-3 of its stock logits. A real model is judged by its
+own config, and may differ from its row. One that is not listed takes the stock tier.
 
 | tier | positions, or remark | `model_type` |
 |---|---|---|
@@ -162,23 +155,22 @@ def _difference(card: ModelCard, model: Any, scheme: str | None) -> float:
     if scheme:
         example = replay(setup.layout.new_tape(), pair, reads_under(policy, pair))
         embeddings = model.get_input_embeddings().weight.requires_grad_()
-        (gradient,) = torch.autograd.grad(MaskedPass(model, setup).loss([example]), embeddings)
+        (gradient,) = torch.autograd.grad(
+            Supervised(MaskedPass(model, setup)).loss([example]), embeddings
+        )
         embeddings.requires_grad_(False)
         assert 0 < gradient.norm() < torch.inf, "no gradient"
     return max(found.mismatch, found.from_stock, found.leak)
 
 
-def page(outcomes: dict[str, Outcome]) -> str:
-    groups = defaultdict(list)
+def section(outcomes: dict[str, Outcome]) -> str:
+    groups, tiers = defaultdict(list), ["packed", "stock", "refused", "WRONG"]
     for name, (tier, note) in outcomes.items():
-        groups[tier, "" if tier == "unbuilt" else note].append(f"`{name}`")
-    tiers = ["packed", "stock", "refused", "WRONG", "unbuilt"]
-    count = {tier: sum(one.tier == tier for one in outcomes.values()) for tier in tiers}
-    built = len(outcomes) - count["unbuilt"]
+        if tier != "unbuilt":
+            groups[tier, note].append(f"`{name}`")
     rows = sorted(groups.items(), key=lambda row: (tiers.index(row[0][0]), -len(row[1])))
     table = (f"| {tier} | {note} | {', '.join(names)} |\n" for (tier, note), names in rows)
-    version = transformers.__version__
-    return _HEAD.format(every=len(outcomes), built=built, version=version, **count) + "".join(table)
+    return _HEADING + _HEAD.format(version=transformers.__version__) + "".join(table)
 
 
 def _quietly() -> None:
@@ -197,7 +189,8 @@ def main() -> None:
             outcomes[name] = outcome
             print(name, *outcome, flush=True)
     if not args.names:
-        PAGE.write_text(page(outcomes), encoding="utf-8")
+        prose = PAGE.read_text("utf-8").partition(_HEADING)[0]
+        PAGE.write_text(prose + section(outcomes), encoding="utf-8")
     raise SystemExit(any(outcome.tier == "WRONG" for outcome in outcomes.values()))
 
 

@@ -40,7 +40,7 @@ class Cascade(NamedTuple):
     @classmethod
     def load(cls, settings: list[str]) -> "Cascade":
         config = embedded_config(settings, "the benchmark")
-        setup = build.setup(config, config.cache)
+        setup = build.setup(config, config.cache, has_sound=True)
         (recogniser := build.recogniser(config, setup)).load(setup.task.source)
         segmenter = build.segmenter(config, is_timed=True)
         return cls(build.translator(config, setup), recogniser, segmenter, config.speech.step)

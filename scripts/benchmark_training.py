@@ -15,10 +15,11 @@ from bench.workload import Workload
 from torch.nn.utils.rnn import pad_sequence
 
 from simulmask import WaitK
+from simulmask.models.masked_pass import MaskedPass
 from simulmask.text.chunker import split_chunks
 from simulmask.text.units import split_units
 from simulmask.training.examples import replay
-from simulmask.training.masked_pass import MaskedPass
+from simulmask.training.objectives.supervised import Supervised
 from simulmask.training.pairs import Pair
 from simulmask.training.schedules import reads_under
 
@@ -48,7 +49,7 @@ def main() -> None:
 
     steps = {
         "plain": lambda: stock(batch, labels=padded_labels, use_cache=False).loss.backward(),
-        "simulmask": lambda: masked.loss(examples).backward(),
+        "simulmask": lambda: Supervised(masked).loss(examples).backward(),
     }
     plain, ours = (best_seconds(step, stock.device, tries=3) for step in steps.values())
     print(f"plain {plain:.2f} s, SimulMask {ours:.2f} s, ratio {ours / plain:.2f}")

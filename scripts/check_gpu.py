@@ -34,9 +34,10 @@ from simulmask.decoding.search import Forced
 from simulmask.models import graphs as recording
 from simulmask.models.architecture import miniature
 from simulmask.models.graphs import CudaGraphs, check_recordable
+from simulmask.models.masked_pass import MaskedPass
 from simulmask.training.examples import Examples
-from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.methods import SimulMask
+from simulmask.training.objectives.supervised import Supervised
 from simulmask.training.pairs import Pairs
 from simulmask.training.schedules import WaitKSchedule
 
@@ -138,7 +139,7 @@ def training(workload: Workload, args: argparse.Namespace) -> Result:
     for _ in range(4):
         started = perf_counter()
         with torch.autocast(device.type, dtype, enabled=dtype is not torch.float32):
-            loss = masked.loss(batch) / sum(len(one.rows) for one in batch)
+            loss = Supervised(masked).loss(batch) / sum(len(one.rows) for one in batch)
         loss.backward()
         optimiser.step()
         optimiser.zero_grad()

@@ -29,7 +29,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--seeds", type=int, nargs="+", default=range(max(SEEDS.values())))
     parser.add_argument("--rates", default="2e-4,4e-4,8e-4", help="to choose from; or just one")
     parser.add_argument("--trial-steps", type=int, default=40, help="that each rate is given")
-    parser.add_argument("--k", default="1,3,5,7", help="to train for, and to evaluate at")
+    parser.add_argument("--k", default="1,3,5,7", help="to evaluate at")
     for command in ("train", "eval"):
         parser.add_argument(
             f"--{command}-with", type=shlex.split, default=[], help=f"more settings for {command}"
@@ -57,7 +57,7 @@ def files(args: argparse.Namespace, stem: str, section: str = "data.") -> list[s
 
 def train(args: argparse.Namespace, method: str, folder: Path, *settings: str) -> None:
     simulmask(
-        *("train", "experiment=cpu_quick", f"method={method}", f"schedule.k=[{args.k}]"),
+        *("train", "experiment=cpu_quick", f"method={method}"),
         *(f"source_lang={args.source}", f"target_lang={args.target}", *files(args, args.train)),
         *["positions=null"] * (method != "simulmask"),  # the others have a scheme of their own
         *(*args.train_with, path("output_dir", folder), *settings),

@@ -6,10 +6,12 @@ from .cli.simulstream_processor import SimulstreamProcessor
 from .config.logits import Bias, Logits
 from .corpora.corpus import sample_sentences
 from .decoding.results import Chunk, Finished, Read, Tentative, Translation, Written
+from .decoding.rollout import Rollout
 from .decoding.search import Beam, Greedy, Sample, Search
 from .decoding.settings import Settings
 from .errors import InputError
 from .evaluation.run import evaluate
+from .evaluation.tuning import tune
 from .models.language_model import LanguageModel
 from .models.loading import ModelCard
 from .models.setup import Setup
@@ -27,6 +29,7 @@ from .policies import (
     Learned,
     LocalAgreement,
     Lsg,
+    Markers,
     Offline,
     Policy,
     Progress,
@@ -37,6 +40,7 @@ from .policies import (
     Taf,
     WaitK,
 )
+from .policies.decision import Decision, Drafts
 from .report.report import Report, make_report
 from .runs.folder import load_run
 from .runs.run import Run
@@ -58,6 +62,7 @@ from .training.exporting import export
 from .training.fine_tuning import Checkpoint, fine_tune
 from .training.losses import Batch, Loss
 from .training.methods import Method
+from .training.rewards import QualityLessLag
 from .training.schedules import (
     AlignmentSchedule,
     ReadWriteSchedule,

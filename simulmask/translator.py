@@ -9,6 +9,7 @@ from itertools import count, islice
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from simulmask.attention.tape import Tape
@@ -20,6 +21,7 @@ from simulmask.decoding.local import LocalBackend
 from simulmask.decoding.needs import checked_needs
 from simulmask.decoding.remote import RemoteBackend
 from simulmask.decoding.results import Chunk, Drafted, Event, Finished, Translation, Written
+from simulmask.decoding.rollout import Rollout, log_probs
 from simulmask.decoding.rules import OutputRules, RulesCache
 from simulmask.decoding.settings import DEFAULTS, Settings, takes_settings
 from simulmask.decoding.stream import Stream
@@ -28,9 +30,10 @@ from simulmask.models.fingerprints import loaded_state
 from simulmask.models.graphs import CudaGraphs
 from simulmask.models.hardware import choose_device, input_device
 from simulmask.models.loading import ModelCard, load_weights
+from simulmask.models.masked_pass import MaskedPass
 from simulmask.models.served import SERVED, ServedModel
 from simulmask.models.setup import Setup
-from simulmask.models.weights import Weights
+from simulmask.models.weights import PackedLinear, Weights
 from simulmask.text.source import Source
 from simulmask.warning import warn
 
@@ -77,9 +80,11 @@ class Translator:
         self._rules = RulesCache(setup, self.device)
         self.setup = self._rules[self.settings].setup
         self._numbers = count()
-        _check_graphs(self.config, self.setup, self.device)
-        if self.config.cuda_graphs and len(set(getattr(model, "hf_device_map", {}).values())) > 1:
-            raise InputError("cuda_graphs cannot record a model that lies on several devices")
+        self._learns = False
+        if self.config.cuda_graphs:
+            is_8bit = getattr(model, "is_loaded_in_8bit", False)
+            devices = len(set(getattr(model, "hf_device_map", {}).values()))
+            _check_graphs(setup.card, self.device, is_8bit=is_8bit, devices=devices)
         if (obstacle := setup.card.admission.obstacle) and not self.config.model.url:
             again = "every token again at each step"
             if setup.card.admission.resumption:
@@ -122,9 +127,8 @@ class Translator:
         """The `weights` are loaded only once the rest is known to be sound."""
         model = config.model
         device = _CPU if model.url else choose_device(config.device)
-        _check_graphs(config, setup, device)
-        if config.cuda_graphs and model.weights.lower() == Weights.EIGHT_BIT:
-            raise InputError("cuda_graphs cannot record 8bit weights, which wait for the GPU")
+        if config.cuda_graphs:
+            _check_graphs(setup.card, device, is_8bit=model.weights.lower() == Weights.EIGHT_BIT)
         asked = DEFAULTS.override(**settings)
         own = RulesCache(setup, device)[asked].setup
         own = own.amended(about=asked.about) if asked.about else own
@@ -177,6 +181,8 @@ class Translator:
         """
         own = self.settings.override(**settings)
         rules = self._rules[own].with_texts(own)
+        if self._learns and not (self._is_busy or tape):
+            self.engine.backend.forget()  # the prompt's keys may be those of other weights
         offered = self.engine.backend.capabilities
         stream = Stream(next(self._numbers), own, rules, offered, source, tape, on_event, on_draft)
         self.engine.streams.append(stream)
@@ -277,10 +283,54 @@ class Translator:
             for _, stream in live.values():
                 stream.cancel()
 
+    def log_probs(self, rollouts: Iterable[Rollout]) -> list[Tensor]:
+        """For each rollout, the log-probability of each of its tokens under the present weights.
+
+        They come from one masked pass, and have a gradient unless it is turned off.
+
+        Example:
+            >>> rollout = translator.translate(["Good night."])[0].rollout
+            >>> with torch.no_grad():
+            ...     (scores,) = translator.log_probs([rollout])
+            >>> torch.allclose(scores, torch.tensor(rollout.log_probs), atol=1e-3)
+            True
+        """
+        if self.config.model.url or self.setup.family.hears:
+            raise InputError("log_probs needs a model that runs here, and that reads text")
+        if torch.is_grad_enabled():
+            self._make_trainable()
+        return log_probs(MaskedPass(self.model, self.setup, trains=False), list(rollouts))
+
+    def parameters(self) -> Iterator[nn.Parameter]:
+        """The model's weights, for an optimiser. Sentences that open after its steps use them."""
+        if self.config.model.url:
+            raise InputError("a model behind a server cannot be trained")
+        self._make_trainable()
+        return iter(self.model.parameters())
+
     def twin(self, setup: Setup, settings: Settings) -> "Translator":
         """Another on the same model. `setup` has the last word on languages and prompt."""
         own = vars(settings) | dict.fromkeys(("source_lang", "target_lang", "prompt"))
         return Translator(self.model, setup, self.config, **own)
+
+    def _make_trainable(self) -> None:
+        """Packed weights take no gradient, so the stock ones are loaded in their place."""
+        if any(isinstance(module, PackedLinear) for module in self.model.modules()):
+            model = self.config.model
+            if not self.loaded_state or model.weights.lower() != "auto" or self._is_busy:
+                raise InputError("packed weights take no gradient: load them with weights='stock'")
+            card = self.setup.card
+            self.model = load_weights(model.path, card, device=self.device, dtype=model.dtype)
+            self.engine = self._new_engine()
+        if not any(weight.requires_grad for weight in self.model.parameters()):
+            for weight in self.model.parameters():
+                weight.requires_grad_(weight.is_floating_point())
+        self._learns, self.loaded_state = True, None
+
+    @property
+    def _is_busy(self) -> bool:
+        is_open = any(not stream.is_finished for stream in self.engine.streams)
+        return is_open or bool(self.engine.backend.kept)
 
     def _new_engine(self) -> Engine:
         setup, config, admission = self.setup, self.config, self.setup.card.admission
@@ -300,10 +350,16 @@ def longest_first(sentences: Sequence[str], indices: Iterable[int]) -> list[int]
     return sorted(indices, key=lambda index: -len(sentences[index]))
 
 
-def _check_graphs(options: EngineOptions, setup: Setup, device: torch.device) -> None:
-    if options.cuda_graphs and not setup.card.admission.replays:
-        raise InputError(f"cuda_graphs cannot record this {setup.card.config.model_type} model")
-    if options.cuda_graphs and device.type != "cuda":
+def _check_graphs(
+    card: ModelCard, device: torch.device, *, is_8bit: bool, devices: int = 1
+) -> None:
+    if not card.admission.replays:
+        raise InputError(f"cuda_graphs cannot record this {card.config.model_type} model")
+    if is_8bit:
+        raise InputError("cuda_graphs cannot record 8bit weights, which wait for the GPU")
+    if devices > 1:
+        raise InputError("cuda_graphs cannot record a model that lies on several devices")
+    if device.type != "cuda":
         raise InputError("cuda_graphs needs a CUDA device")
 
 

@@ -183,7 +183,7 @@ def test_a_run_is_overwritten_only_when_asked(simulmask, small):
         ("eval wandb.mode=on", "wandb.mode must be"),
         ("train output_dir=runs", "needs data.source and data.reference"),
         ("train data.source=two data.reference=two", "output_dir=... is required"),
-        (f"{TRAIN} model=t5-small", "encoder-decoder"),
+        (f"{TRAIN} model=t5-small method=conversational", "encoder-decoder"),
         (f"{TRAIN} model=gpt2 positions=contiguous", "positions for this model are group, arrival"),
         (f"{TRAIN} policy=ralcp", "compares beams"),
         (f"{TRAIN} train.learning_rate=0", "must be above 0"),

@@ -1,7 +1,8 @@
-"""The Python examples in the README and the manual run, and their links lead somewhere."""
+"""The examples in the README and the manual work, and their links lead somewhere."""
 
 import doctest
 import re
+import runpy
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import simulmask
+from tests.release import manual
 from tests.support.server import serving
 
 ROOT = Path(__file__).parents[1]
@@ -27,6 +29,21 @@ def test_examples_run(page, capsys):
             code = code.replace(":8000", f":{stack.enter_context(serving()).port}")
         exec(code, {})
     assert capsys.readouterr().out
+
+
+# The others name a folder that an earlier command wrote.
+COMMANDS = [line for line in manual.commands(ROOT) if not re.search(r"-dir runs|run=runs", line)]
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_commands_are_understood(simulmask, line):
+    outcome = simulmask(*manual.single_job(line), "--cfg", "job")
+    assert outcome.status == 0, outcome.err
+
+
+def test_the_list_of_settings_is_current():
+    script = runpy.run_path(str(ROOT / "scripts/settings_page.py"))
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "run scripts/settings_page.py"
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +76,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
     links = re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text("utf-8"))
     for name, heading in links:
@@ -69,6 +86,6 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_readme_lists_every_page():
-    manual = PAGES[0].read_text("utf-8").partition("## Manual")[2]
-    listed = re.findall(r"^\| \[.*?\]\((docs/\w+\.md)\)", manual, re.MULTILINE)
+    contents = PAGES[0].read_text("utf-8").partition("## Manual")[2]
+    listed = re.findall(r"\]\((docs/\w+\.md)\)", contents)
     assert sorted(ROOT / name for name in listed) == PAGES[1:]

@@ -245,9 +245,10 @@ def test_a_model_that_cannot_be_recorded_is_refused(name):
 def test_8bit_weights_are_not_recorded(llama_folder):
     options = {"target_lang": "fr", "dtype": "float32", "device": "cpu", "weights": "8bit"}
     translator = Translator.from_pretrained(llama_folder, **options)
-    setup = translator.setup
     with pytest.raises(InputError, match="cannot record 8bit"):
-        setup.card.admission.runner(translator.model, setup.layout, Tracer())
+        Translator(translator.model, translator.setup, cuda_graphs=True)
+    with pytest.raises(InputError, match="cannot record 8bit"):
+        Translator.from_pretrained(llama_folder, **options, cuda_graphs=True)
 
 
 @pytest.mark.parametrize(("budget", "blocks"), [(None, 16 * 128), (1500, 1500)])

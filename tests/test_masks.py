@@ -12,12 +12,13 @@ from simulmask.attention.tape import Group, KeptTape
 from simulmask.config.training import TrainOptions
 from simulmask.corpora.corpus import Corpus
 from simulmask.models import causal
+from simulmask.models.masked_pass import MaskedPass
 from simulmask.text.chunker import Piece
 from simulmask.text.prompt import Prompt
 from simulmask.training import methods, verification
 from simulmask.training.examples import Examples, RunDataset, replay
 from simulmask.training.mask_picture import reading_order_mask
-from simulmask.training.masked_pass import MaskedPass
+from simulmask.training.objectives.supervised import Supervised
 from simulmask.training.pairs import Pair, Pairs
 from simulmask.training.schedules import (
     AlignmentSchedule,
@@ -107,7 +108,7 @@ def test_the_unmodified_alibi_ablation_breaks_the_invariant(name):
 
 def test_verify_catches_a_mask_that_shows_one_word_too_many(monkeypatch):
     def early(tape, pair, reads):
-        return replay(tape, pair, [min(read + 1, len(pair.words)) for read in reads])
+        return replay(tape, pair, [read + 1 for read in reads])
 
     monkeypatch.setattr(verification, "replay", early)
     verdict = check(LLAMA)
@@ -167,7 +168,10 @@ def test_a_conversation_alternates_and_ends_only_once_the_source_has():
     pair = Pairs(Corpus("", ["a b c d"], ["de la"]), setup)[0]
     example = replay(setup.layout.new_tape(), pair, [1, 2])
     assert LLAMA.tokenizer.decode(example.ids) == "Go.\nen: a\nfr: de\nen: b\nfr: la\nen: c d\nfr:"
-    assert LLAMA.tokenizer.decode(example.labels) == " de la la</s></s>"
+    assert LLAMA.tokenizer.decode(example.labels) == " de la</s>"
+    # The last token of a turn learns that its word is over.
+    cues = [LLAMA.tokenizer.decode([example.ids[place], token]) for place, token in example.cues]
+    assert cues == [" de la", " la</s>"]
 
 
 def test_prefix_tuning_cuts_both_sides_and_learns_the_end_only_from_whole_pairs():
@@ -181,6 +185,7 @@ def test_prefix_tuning_cuts_both_sides_and_learns_the_end_only_from_whole_pairs(
     assert {tuple(map(LLAMA.tokenizer.decode, (one.ids, one.labels))) for one in drawn} == {
         (" a = de", " de la"),
         (" a b = de la", " de la le"),
+        (" a b c = de la le", " de la le de"),
         (" a b c = de la le de", " de la le de</s>"),
     }
 
@@ -194,14 +199,14 @@ def test_the_end_token_is_learnt_when_it_is_also_the_padding():
     log_probabilities = masked_pass.logits([example]).log_softmax(-1)
     labels = [*tokenizer.encode(" Merci bien"), tokenizer.pad_token_id]
     expected = -log_probabilities[range(len(labels)), labels].sum()
-    torch.testing.assert_close(masked_pass.loss([example]), expected)
+    torch.testing.assert_close(Supervised(masked_pass).loss([example]), expected)
 
 
 @pytest.mark.parametrize(
     ("schedule", "reads"),
     [
         (WaitKSchedule(2), [2, 3, 4, 5, 6]),
-        (ReadWriteSchedule(n=4, m=3), [4, 4, 4, 6, 6]),
+        (ReadWriteSchedule(n=4, m=3), [4, 4, 4, 7, 7]),
         (AlignmentSchedule(), [1, 3, 3, 3, 6]),
         (AlignmentSchedule(lag=1), [2, 4, 4, 4, 6]),
     ],

@@ -33,8 +33,9 @@ from simulmask import (
     trace,
 )
 from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
+from simulmask.models.masked_pass import MaskedPass
 from simulmask.training.examples import replay
-from simulmask.training.masked_pass import MaskedPass
+from simulmask.training.objectives.supervised import Supervised
 from simulmask.training.pairs import Pairs
 from tests.support.models import tiny
 from tests.support.runs import outcome
@@ -182,23 +183,18 @@ def test_what_a_loss_is_given(how):
         replay(setup.layout.new_tape(), pairs[n], reads) for n, reads in enumerate([[1, 1, 3], [2]])
     ]
     masked = MaskedPass(model.stock, setup)
-    torch.testing.assert_close(masked.loss(examples, loss=Watching()), masked.loss(examples))
+    torch.testing.assert_close(
+        Supervised(masked, Watching()).loss(examples), Supervised(masked).loss(examples)
+    )
     (batch,) = batches
     torch.testing.assert_close(model.stock.lm_head(batch.hidden[-1]), batch.logits)
-    # A conversation predicts a turn's first token twice, and the later row sees the new words.
-    rows = {
-        (n, index): row
-        for row, (n, index) in enumerate(
-            (n, i) for n, one in enumerate(examples) for i in one.predicted
-        )
-    }
     for number, seen in enumerate([[1, 1, 3, 4], [2, 2]]):
         pair = pairs[number]
         chunks = [*(n for n, chunk in enumerate(pair.chunks) for _ in chunk.ids), len(pair.chunks)]
-        own = [rows[number, index] for index in range(len(chunks))]
+        own = batch.sentence == number
         assert batch.chunk[own].tolist() == chunks
         assert batch.words_read[own].tolist() == [seen[chunk] for chunk in chunks]
-        assert set(batch.sentence[own].tolist()) == {number}
+        assert batch.labels[own].tolist() == pair.target_ids
         whole = replay(setup.layout.new_tape(), pair, [len(pair.words)] * len(pair.chunks))
         torch.testing.assert_close(
             batch.full_source_logits[own], masked.logits([whole]), atol=1e-4, rtol=0
@@ -251,6 +247,11 @@ def test_a_loss_a_schedule_a_method_and_a_processor_by_their_targets(
     assert outcome.out.strip() == "e" * 16
 
 
+class Holding(Loss):
+    def __init__(self):
+        self.layer = torch.nn.Linear(1, 1)
+
+
 class Falling(Schedule):
     def reads(self, pair, random):
         return list(range(len(pair.chunks), 0, -1))
@@ -261,7 +262,7 @@ class Falling(Schedule):
     [
         ({"loss": lambda batch: batch.logits}, "must give a tensor of"),
         ({"loss": lambda batch: batch.labels.float()}, "no gradient"),
-        ({"loss": torch.nn.Linear(1, 1)}, "would not be trained"),
+        ({"loss": Holding()}, "would not be trained"),
         ({"schedule": Falling()}, "Falling.reads must give"),
         ({"method": "mask"}, "one of simulmask"),
     ],

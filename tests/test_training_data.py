@@ -12,8 +12,8 @@ from simulmask import InputError, ModelCard, Setup, Translator, UnevenSchedule, 
 from simulmask.config.training import TrainOptions
 from simulmask.corpora.corpus import SAMPLE_FOLDER, Corpus
 from simulmask.models.family import History
+from simulmask.models.masked_pass import MaskedPass
 from simulmask.training.examples import Examples, RunDataset
-from simulmask.training.masked_pass import MaskedPass
 from simulmask.training.methods import METHODS, SimulMask, training_setup
 from simulmask.training.pairs import Pairs
 from simulmask.training.verification import verify
@@ -105,7 +105,7 @@ def test_context_is_on_the_tape_as_in_decoding(method, history):
     examples = examples_for(method, Corpus("", ENGLISH[:3], FRENCH[:3]), 2, history)
     pair = (example := examples.draw(2, "", earlier=2)).pair
     assert [turn.text for turn in pair.context] in (FRENCH[:2], FRENCH[1:2])  # as there is room
-    assert sorted(set(example.predicted)) == list(range(len(pair.target_ids)))
+    assert len(example.rows) == len(pair.target_ids)
     first = len(pair.words) if method == "offline" else 2
     assert (example.words_read[0], example.words_read[-1]) == (first, len(pair.words))
     found = verify(tiny("llama").stock, examples.pairs.setup, WaitK(2), [pair])

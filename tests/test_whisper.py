@@ -48,7 +48,12 @@ def stock():
 
 @pytest.fixture(scope="module")
 def exact():
-    return StreamingWhisper.of(SpeechOptions(model=TINY, weights="stock"))
+    """In float32, even on a CPU that would run it in bfloat16."""
+    recogniser = StreamingWhisper.of(SpeechOptions(model=TINY, weights="stock"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("simulmask.models.hardware.has_native_bfloat16", lambda _: False)
+        recogniser.load(ENGLISH)
+    return recogniser
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,8 @@ prompt:
   chat: false
   template: "Translate from {source_lang} to {target_lang}.\n{source} ="
 positions: contiguous
+schedule:
+  lag: [1, 2, 3, 4, 6, 10, 15, 20]
 batch_size: 16
 data:
   validation_limit: 300
@@ -18,3 +20,4 @@ train:
   group_by_length: false
 decision:
   label: regret
+  haste: 0.3

@@ -8,7 +8,7 @@ prompt:
   template: "Translate from {source_lang} to {target_lang}.\n{source} ="
 positions: contiguous
 schedule:
-  k: [3, 5, 7]
+  k: [1, 3, 5, 7, 9, 12, 15, 20]  # mostly long lags: short ones teach the model to guess
 batch_size: 16
 data:
   validation_limit: 300

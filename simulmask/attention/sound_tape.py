@@ -4,7 +4,7 @@ from math import ceil
 
 import numpy as np
 
-from simulmask.attention.tape import DecoderTape
+from simulmask.attention.decoder_tape import DecoderTape
 from simulmask.errors import InputError
 from simulmask.media.audio import RATE, Samples
 from simulmask.media.sound_blocks import as_sound
@@ -22,12 +22,11 @@ class SoundTape(DecoderTape):
 
     sound: Samples = np.zeros(0, np.float32)
 
-    def read(self, word: str) -> None:
+    def _add_word(self, word: str) -> None:
         self.sound = np.concatenate([self.sound, as_sound(word).samples])
         if (frames := ceil(len(self.sound) / FRAME)) > _LONGEST:
             raise InputError("this model hears at most 30 seconds at once")
-        self.encoder_ids = [0] * min(max(frames + _SILENCE, _SHORTEST), _LONGEST)
-        self._reread(frames)
+        self._encode_anew([0] * min(max(frames + _SILENCE, _SHORTEST), _LONGEST), frames)
 
     @property
     def words_per_read(self) -> float:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import takewhile
 from math import ceil
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,8 +45,18 @@ class Work:
         self.reencoded += tokens
 
 
+class Move(NamedTuple):
+    """A call that changed a tape. A tape and its forks list theirs together, as a tree."""
+
+    after: int  # the index of the one before it; -1 on a new tape
+    method: str
+    arguments: tuple[Any, ...]
+
+
 class Tape(ABC):
     """One sentence's token ids, their groups, and the cache blocks that hold the start of them."""
+
+    keeps_target = True  # false if a read has the whole target computed again
 
     def __init__(self, prompt: Prompt, vocabulary: Vocabulary) -> None:
         self.prompt = prompt
@@ -63,26 +73,32 @@ class Tape(ABC):
         self.context_words = self._continued = 0  # of sentences that are joined to this one
         self.word_ends: list[int] = []  # per word read, the source tokens up to its end
         self.work = Work()
+        self.moves: list[Move] = []  # from which a rollout makes the tape again
+        self.last_move = -1
         self.keeps_cache = True
         self._new_tokens = 0  # of the backlog, those that were never computed
         self._start()
 
     def read(self, word: str) -> None:
         """Take in one source word. Called between chunks only."""
-        ids = self.vocabulary.encode_word(word)
-        self._insert(self._make_way(), ids, Group.SOURCE)
-        self.word_ends = [*self.word_ends, self._source_length + len(ids)]  # forks share the list
+        self._note("read", word)
+        self._add_word(word)
 
     def write(self, token: int) -> None:
+        self._note("write", token)
         self._insert(len(self.ids), [token], Group.TARGET)
         self.written += 1
 
     def close(self) -> None:
-        """Take in that the source is over. Called between chunks only; it adds no token."""
+        """Take in that the source is over. Called between chunks only."""
+        self._note("close")
+        if self.prompt.closing and not self.is_closed:
+            self._add_closing()
         self.is_closed = True
 
     def follow(self, ids: Sequence[int], groups: Sequence[Group]) -> None:
         """Put a finished sentence before this one, which has not begun."""
+        self._note("follow", ids, groups)
         between, place = self.prompt.between, self.opening
         self.ids[place:place] = *ids, *between
         self.groups[place:place] = *groups, *[Group.PREFIX] * len(between)
@@ -94,12 +110,12 @@ class Tape(ABC):
 
     def recall(self, words: Sequence[str], target: Sequence[int]) -> None:
         """Begin with earlier sentences and their translation, which this one then continues."""
+        self._note("recall", words, target)
         new_tokens = self._new_tokens
         for word in words:
-            self.read(word)
-        for token in target:
-            self.write(token)
-        self.context_words, self.written, self._new_tokens = len(words), 0, new_tokens
+            self._add_word(word)
+        self._insert(len(self.ids), target, Group.TARGET)
+        self.context_words, self._new_tokens = len(words), new_tokens
         self.context_source_tokens = sum(len(self.vocabulary.encode_word(word)) for word in words)
         self.context_target_tokens = self._continued = len(target)
 
@@ -111,6 +127,7 @@ class Tape(ABC):
 
     def rewind(self, written: int) -> None:
         """Keep the first `written` target tokens. The last token left is fed again."""
+        self._note("rewind", written)
         dropped = self.written - written
         length = len(self.ids) - dropped
         del self.ids[length:], self.groups[length:]
@@ -173,6 +190,11 @@ class Tape(ABC):
         return [place for place, group in own if group is Group.SOURCE]
 
     @property
+    def sources(self) -> Sequence[Sequence[int]]:
+        """For each place, the encoder's input that it attends to; none without an encoder."""
+        return ()
+
+    @property
     def held(self) -> Indices:
         """The blocks that it still needs."""
         return self.blocks[: self.cached]
@@ -222,6 +244,19 @@ class Tape(ABC):
     def _make_way(self) -> int:
         """Prepare for a new word. Returns the place from which the tape is fed again."""
 
+    def _add_word(self, word: str) -> None:
+        ids = self.vocabulary.encode_word(word)
+        self._insert(self._make_way(), ids, Group.SOURCE)
+        self.word_ends = [*self.word_ends, self._source_length + len(ids)]  # forks share the list
+
+    def _add_closing(self) -> None:
+        """It arrives as a word does, but belongs to the prompt."""
+        self._insert(self._make_way(), self.prompt.closing, Group.PREFIX)
+
+    def _note(self, method: str, *arguments: Any) -> None:
+        self.moves.append(Move(self.last_move, method, arguments))
+        self.last_move = len(self.moves) - 1
+
     def _start(self) -> None:
         self._insert(0, self.prompt.prefix, Group.PREFIX)
         self.cached = self.shared = self.opening = len(self.ids)
@@ -263,6 +298,8 @@ class KeptTape(Tape):
 class RecomputedTape(Tape):
     """Tokens in a stock prompt's order. A word goes in before the separator."""
 
+    keeps_target = False
+
     def _make_way(self) -> int:
         return len(self.ids) - self._target_side
 
@@ -275,72 +312,15 @@ class TurnTape(Tape):
         """Each may have a turn to itself."""
         return 1 + len(self.prompt.next_turn) + len(self.prompt.separator)
 
+    def reopen_turn(self) -> None:
+        """Take the separator off a turn of source, to see whether the model would put it there."""
+        self._note("reopen_turn")
+        length = len(self.ids) - len(self.prompt.separator)
+        del self.ids[length:], self.groups[length:]
+        self.cached = min(self.cached, length - 1)
+
     def _make_way(self) -> int:
         if self.groups[-1] is Group.TARGET:
             self._insert(len(self.ids), self.prompt.next_turn, Group.PREFIX)
             self._insert(len(self.ids), self.prompt.separator, Group.SEPARATOR)
         return len(self.ids) - len(self.prompt.separator)
-
-
-class DecoderTape(Tape):
-    """For encoder-decoder models: the decoder's tokens, with the encoder's input beside them."""
-
-    def __init__(self, prompt: Prompt, vocabulary: Vocabulary, *, keep: bool) -> None:
-        super().__init__(prompt, vocabulary)
-        self.encoder_ids = [*prompt.prefix, *prompt.source_end]
-        self.is_encoded = False
-        self.source_blocks = NO_BLOCKS  # for the decoder's keys of the encoder's output
-        self._new_tokens += len(self.encoder_ids)
-        self._keep = keep
-        self._source = ""
-
-    def read(self, word: str) -> None:
-        # The encoder starts afresh, so it can have the tokens it knows rather than one
-        # character at a time. SentencePiece opens every text with a space.
-        self._source += word
-        source = self.vocabulary.encode(f" {self._source.lstrip()}")
-        self.encoder_ids = [*self.prompt.prefix, *source, *self.prompt.source_end]
-        self._reread(len(source))
-
-    @property
-    def backlog(self) -> int:
-        return super().backlog + (0 if self.is_encoded else len(self.encoder_ids))
-
-    @property
-    def source_places(self) -> Sequence[int]:
-        return range(len(self.prompt.prefix), len(self.prompt.prefix) + self._source_length)
-
-    @property
-    def held(self) -> Indices:
-        return np.concatenate([super().held, self.source_blocks if self.is_encoded else NO_BLOCKS])
-
-    def borrow(self, other: Tape) -> None:
-        self.work, self._new_tokens = other.work, 0  # every key depends on the whole source
-
-    def take(self, blocks: Indices) -> None:
-        if not self.is_encoded:
-            count = len(self.encoder_ids)
-            self.source_blocks, blocks = blocks[:count], blocks[count:]
-        super().take(blocks)
-
-    def evict(self) -> None:
-        """Kept target keys stay: they were made in sight of sources that are gone."""
-        self.is_encoded = False
-        if not self._keep:
-            super().evict()
-
-    def mark_cached(self) -> None:
-        super().mark_cached()
-        self.is_encoded = self.keeps_cache
-
-    def _reread(self, source_length: int) -> None:
-        self._new_tokens += source_length - self._source_length
-        self.word_ends = [*self.word_ends, source_length]
-        self.is_encoded = False
-        self.cached = min(self.cached, self._make_way())
-
-    def _make_way(self) -> int:
-        return len(self.ids) - self._backtrack if self._keep else 0
-
-    def _start(self) -> None:
-        self._insert(0, self.prompt.separator, Group.SEPARATOR)

@@ -187,7 +187,11 @@ def with_source_found(
     if not (found := find(pair := languages(config))):
         return config
     changed = replace(config, source_lang=found.code)
-    setup_for_found(found, name, pair, lambda _: setup(changed, config.cache), is_speech=is_speech)
+
+    def resolve(_: object) -> "Setup":
+        return setup(changed, config.cache, has_sound=is_speech)
+
+    setup_for_found(found, name, pair, resolve, is_speech=is_speech)
     return changed
 
 
@@ -241,7 +245,6 @@ def _with_line_breaks(text: str) -> str:
 def setup(config: TaskConfig, cache: str, *, has_sound: bool = False) -> "Setup":
     from simulmask.models.setup import Setup
 
-    has_sound = has_sound or bool(getattr(getattr(config, "data", None), "audio", None))
     if card(config.model).admission.family.hears and not has_sound:
         raise InputError(NEEDS_SOUND)
     asked, preset = task(config), _preset(config.model)
@@ -256,13 +259,22 @@ def setup(config: TaskConfig, cache: str, *, has_sound: bool = False) -> "Setup"
     return setup
 
 
-def setup_as_in(run: str | None, config: DecodingConfig) -> "Setup":
+def about_path(name: str | None) -> Path | None:
+    """The `about_file` of a command that has one talk."""
+    if not name:
+        return None
+    if (path := Path(name).expanduser()).is_dir():
+        raise InputError("there is one talk, so about_file must be a file, not a folder")
+    return path
+
+
+def setup_as_in(run: str | None, config: DecodingConfig, *, has_sound: bool = False) -> "Setup":
     """With the default prompts of a stored run, if one is named."""
     from simulmask.evaluation.identity import prompted_as_stored
 
     record = RunFolder.at(run).record() if run else {}
     record.pop("prompt", None)  # other settings may have been changed, so only the edition counts
-    return prompted_as_stored(setup(config, config.cache), record)
+    return prompted_as_stored(setup(config, config.cache, has_sound=has_sound), record)
 
 
 def translator(config: DecodingConfig, setup: "Setup") -> "Translator":

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simulmask.cli import build
 from simulmask.cli.output import print_scores
@@ -17,8 +17,25 @@ from simulmask.speech.recogniser import Recording
 from simulmask.text.languages import Language
 from simulmask.warning import warn
 
+if TYPE_CHECKING:
+    from simulmask.evaluation.run import Evaluation
+
 
 def run(config: EvalConfig) -> None:
+    job = prepare(config)
+    finished = job.run(partial(build.translator, job.config))
+    if job.ranks.leads:
+        task = job.setup.task
+        pair = f"{task.source.code} to {task.target.code}"
+        pair = "languages by row" if job.corpus.languages else pair
+        print(config.model.name, pair, job.corpus.name, sep=", ")
+        print_scores(finished.scores)
+        print(f"{'Saved' if job.translated else 'Already finished'} in {finished.path}")
+        job.tell_of_failures(finished)
+
+
+def prepare(config: EvalConfig) -> "Evaluation":
+    """Its data is read and its languages are found, but no weights load."""
     config = as_begun(config)
     policy = build.check_settings(config)
     data = config.data
@@ -50,7 +67,7 @@ def run(config: EvalConfig) -> None:
         config = build.with_spoken_language(config, corpus.name, corpus.sources)
     if config is not named:  # words are counted by the language
         corpus = read(lambda: build.languages(config))
-    setup = build.setup_as_in(config.run, config)
+    setup = build.setup_as_in(config.run, config, has_sound=bool(data.audio))
     if data.audio:
         config = build.with_recogniser(config, setup)
     if data.transcript and setup.family.hears:
@@ -67,14 +84,7 @@ def run(config: EvalConfig) -> None:
             recogniser.listener(Recording(setup.task.source, path))
         recordings = Recordings(recogniser, segmenter, config.speech.step, data.catch_up, said)
         job.translate = recordings.translate
-    finished = job.run(partial(build.translator, config))
-    if ranks.leads:
-        pair = f"{setup.task.source.code} to {setup.task.target.code}"
-        pair = "languages by row" if job.corpus.languages else pair
-        print(config.model.name, pair, corpus.name, sep=", ")
-        print_scores(finished.scores)
-        print(f"{'Saved' if job.translated else 'Already finished'} in {finished.path}")
-        job.tell_of_failures(finished)
+    return job
 
 
 def _with_languages_of(corpus: Corpus, config: EvalConfig) -> EvalConfig:

@@ -61,7 +61,7 @@ def main() -> None:
             print(describe_command(name))
             arguments = [*(typed for typed in arguments if typed not in _HELP), "--cfg=job"]
         arguments, primary = quote_text_values(arguments, COMMANDS[name]), name
-        if name in ("eval", "trace"):
+        if name in ("eval", "tune", "trace"):
             primary, arguments = primary_config(name, arguments)
         arguments, swept = sweeps.prepare(arguments)
 

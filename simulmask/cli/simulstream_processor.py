@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable
 from functools import lru_cache, partial
+from pathlib import Path
 from threading import Lock
 from types import SimpleNamespace
 from typing import ClassVar, NamedTuple
@@ -15,6 +16,7 @@ from simulmask.cli import build
 from simulmask.cli.composing import embedded_config
 from simulmask.cli.main import errors_in_a_line
 from simulmask.cli.output import complain
+from simulmask.cli.overrides import quoted
 from simulmask.config.commands import TranslateConfig
 from simulmask.decoding.results import Finished
 from simulmask.errors import InputError, summary
@@ -159,4 +161,14 @@ def _arguments(config: SimpleNamespace) -> tuple[str, ...]:
     if not (isinstance(settings, list) and all(isinstance(typed, str) for typed in settings)):
         raise InputError("the processor's settings must be a list of KEY=VALUE")
     size = getattr(config, "speech_chunk_size", None)
-    return (*[f"speech.step={size}"] * (size is not None), *settings)
+    return (*[f"speech.step={size}"] * (size is not None), *map(_as_override, settings))
+
+
+def _as_override(typed: str) -> str:
+    """Only Hydra's command line knows the flag."""
+    flag, _, folder = typed.partition("=")
+    if flag != "--config-dir":
+        return typed
+    if not (path := Path(folder).expanduser().resolve()).is_dir():
+        raise InputError(f"--config-dir={folder} is not a folder")
+    return f"hydra.searchpath=[{quoted(f'file://{path}')}]"

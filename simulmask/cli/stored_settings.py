@@ -35,7 +35,7 @@ def primary_config(command: str, arguments: list[str]) -> tuple[str, list[str]]:
     if not (stored := folder.record().get("config")):
         raise InputError(f"{folder.path} holds no {RECORD} with the settings of a run")
     wanted = COMMANDS[command].defaults().keys() - {*typed, *_NOT_REPEATED}
-    own = {key: _as_text(value) for key, value in stored.items() if key in wanted}
+    own = {key: as_text(value) for key, value in stored.items() if key in wanted}
     if re.search(r"'_target_': '(__main__\.|[^']*<)", str(own)):
         raise InputError(f"{folder.path} was made with code that is in no module: use Python again")
     if "model" in own:
@@ -58,10 +58,10 @@ def as_begun(config: EvalConfig) -> EvalConfig:
     return replace(config, protect=protect, policy={**config.policy, **fields})
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     """What looks like an interpolation has been resolved already."""
     if isinstance(value, dict):
-        return {key: _as_text(part) for key, part in value.items()}
+        return {key: as_text(part) for key, part in value.items()}
     if isinstance(value, list):
-        return list(map(_as_text, value))
+        return list(map(as_text, value))
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

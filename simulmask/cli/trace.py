@@ -1,7 +1,6 @@
 """simulmask trace"""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 from simulmask.cli import build
@@ -15,6 +14,7 @@ from simulmask.scoring.instances import Instance, read_instances
 
 def run(config: TraceConfig) -> None:
     build.check_settings(config)
+    about_path = build.about_path(config.about_file)
     logged = None if config.sentence is None else _logged(config.run, config.sentence)
     sentence = logged.source if logged else _typed()
 
@@ -24,10 +24,8 @@ def run(config: TraceConfig) -> None:
     names = ("source_lang", "target_lang", "fields") if logged else ()
     own: dict[str, Any] = {name: getattr(logged, name) for name in names}
     setup = build.setup_as_in(config.run, config)
-    if config.about_file:
-        if (path := Path(config.about_file).expanduser()).is_dir():
-            raise InputError("about_file is a folder: name the file of this sentence's talk")
-        own["about"] = read_about(path, setup, config.about)
+    if about_path:
+        own["about"] = read_about(about_path, setup, config.about)
     trace = Tracer(build.translator(config, setup), sentence, **own)
     for line in trace:
         print(line, flush=True)

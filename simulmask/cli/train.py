@@ -4,12 +4,14 @@ import os
 import shlex
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 
 from simulmask.cli import build
 from simulmask.cli.overrides import quoted
+from simulmask.cli.teacher import teach, teacher_config
 from simulmask.cli.training_data import read_corpora
 from simulmask.config.commands import EvalConfig, TrainConfig
 from simulmask.corpora.options import listed
@@ -20,22 +22,32 @@ from simulmask.policies import Policy
 def run(config: TrainConfig) -> None:
     if config.model.device_map:
         raise InputError("model.device_map is for decoding: train with parallel=fsdp")
-    policy = build.component("policy", config.policy, Policy)
+    build.component("policy", config.policy, Policy)  # it is refused before torch loads
+    teacher = None if config.teacher is None else partial(teach, teacher_config(config))
     corpus, held_out = read_corpora(config)
     folder = Path(config.output_dir).expanduser()
     evaluations = [_evaluation(line, folder, config) for line in listed(config.then)]
 
+    from transformers import set_seed
+
     from simulmask.models.hardware import TRAINING_SPARE_BYTES, keep_freed_memory
     from simulmask.training.job import FineTuning
+    from simulmask.training.learners import Learners
+    from simulmask.training.material import Material
     from simulmask.training.methods import Method
     from simulmask.training.schedules import Schedule
 
     keep_freed_memory(TRAINING_SPARE_BYTES)
     method = build.component("method", config.method, Method)
     schedule = build.component("schedule", config.schedule, Schedule)
-    parts = method, schedule, build.function("loss", config.loss), policy
+    set_seed(config.train.seed)  # a loss's or a policy's weights may start at random
+    policy = build.component("policy", config.policy, Policy)
+    reward = None if config.reward is None else build.function("reward", config.reward)
+    loss = build.function("loss", config.loss)
+    material = Material(config, corpus, held_out, method, schedule, teacher)
     card, task, inputs = build.card(config.model), build.task(config), build.named_files(config)
-    FineTuning(config, card, task, corpus, held_out, *parts, inputs).run()
+    learners = Learners(config, loss, reward, policy, card.file)
+    FineTuning(config, card, task, material, learners, inputs).run()
     if os.environ.get("RANK", "0") == "0":
         _evaluate(evaluations)
 

@@ -14,7 +14,7 @@ from simulmask.errors import InputError
 from simulmask.text.languages import Language
 
 _LANGUAGES = "source_lang", "target_lang"
-_SHARED = "mix", "limit", "validation_limit", "accept"  # the settings that may stand beside a mix
+_SHARED = "mix", "limit", "validation_limit", "accept", "turns"  # they may stand beside a mix
 
 
 def read_corpora(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
@@ -39,6 +39,8 @@ def _read_part(config: TrainConfig, part: Mapping[str, Any]) -> list[Corpus | No
     own = {key: value for key, value in part.items() if key not in (*_LANGUAGES, "weight")}
     if unknown := own.keys() - TrainingData.defaults().keys():
         raise InputError(f"data.mix: {min(unknown)!r} is no setting of a corpus")
+    if "turns" in own:
+        raise InputError("data.turns holds for all of a mix: give it beside data.mix")
     data = replace(replace(config.data, mix=None), **own)
     if data.mix is not None:
         raise InputError("a corpus of data.mix cannot be a mix itself")
@@ -62,7 +64,8 @@ def _read(config: TrainConfig) -> tuple[Corpus, Corpus | None]:
     corpus = None
     if data.is_given:
         corpus = data.read(languages, split="train", alignment=data.alignment, docids=data.docids)
-    if not (corpus and corpus.references):
+    may_lack = config.teacher or config.reward or config.train.freeze == "translator"
+    if not (corpus and (corpus.references or may_lack)):
         raise InputError("training needs data.source and data.reference, or a corpus with both")
     if data.docids and not config.train.context:
         raise InputError("data.docids has no effect without train.context")

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 def run(config: TranslateConfig) -> None:
     build.check_settings(config)
+    about_path = build.about_path(config.about_file)
     _check_files(config)
     audio, name = config.data.audio, config.data.source
     text = _source_text(Path(name).expanduser()) if name else None
@@ -58,10 +59,10 @@ def run(config: TranslateConfig) -> None:
         config = build.with_spoken_language(config, path, [path])
     elif not audio and (name or not sys.stdin.isatty()):
         config, blocks, cues = _looked_at(config, blocks, text)
-    setup = build.setup(config, config.cache)
+    setup = build.setup(config, config.cache, has_sound=bool(audio))
     check_about(config.about or "", setup)
-    if config.about_file:
-        about = read_about(Path(config.about_file).expanduser(), setup, config.about)
+    if about_path:
+        about = read_about(about_path, setup, config.about)
         config = replace(config, about=about)
     source = setup.task.source
     if is_subtitle_file(config.output or "") and not (audio or cues):
@@ -104,8 +105,6 @@ def _check_files(config: TranslateConfig) -> None:
     audio, source = config.data.audio, config.data.source
     if audio and source:
         raise InputError("set data.source or data.audio, not both")
-    if config.about_file and Path(config.about_file).expanduser().is_dir():
-        raise InputError("translate has one talk, so about_file must be a file, not a folder")
     if not (audio or config.data.catch_up):
         raise InputError("data.catch_up needs a data.audio")
     if (path := Path(audio or "").expanduser()).is_fifo():  # a look would use up its start

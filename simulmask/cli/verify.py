@@ -10,8 +10,7 @@ from simulmask.config.commands import VerifyConfig
 from simulmask.corpora.corpus import Corpus
 from simulmask.errors import InputError
 from simulmask.policies import Learned, Policy, WaitK
-from simulmask.policies.base import overrides
-from simulmask.policies.learned import DECISION_FILE
+from simulmask.policies.base import DECISION_FILE, overrides
 from simulmask.runs.outputs import check_output_file
 from simulmask.text.languages import Language
 
@@ -41,6 +40,8 @@ def run(config: VerifyConfig) -> None:
     from simulmask.attention.positions import STOCK_SCHEME
     from simulmask.models.family import Cache, History
     from simulmask.models.loading import load_weights
+    from simulmask.policies.decision import Perceptron
+    from simulmask.policies.weights import read_weights
     from simulmask.training.examples import blank_tape, replay
     from simulmask.training.mask_picture import draw_mask, is_mask_picture
     from simulmask.training.pairs import Pairs
@@ -53,12 +54,16 @@ def run(config: VerifyConfig) -> None:
     card = build.card(config.model)
     if not (card.record or build.task(config)["target_lang"]):
         config = replace(config, target_lang=getattr(card.tokenizer, "target_lang", None) or "fr")
-    is_stock = card.config.is_encoder_decoder or card.admission.obstacle
-    if picture and is_stock:
+    is_packed = not (card.config.is_encoder_decoder or card.admission.obstacle)
+    is_stock = not (is_packed or (card.record and card.record.cache == Cache.KEEP))
+    if picture and not is_packed:
         raise InputError("only a packed, decoder-only model has a single mask to draw")
     setup = build.setup(config, "recompute" if is_stock else "keep")
-    if learned or card.file(DECISION_FILE):
+    stored = card.file(DECISION_FILE)
+    if learned or (stored and read_weights(stored).kind == Perceptron.__name__):
         learned = (learned or Learned()).for_checkpoint(card.file)
+    if corpus.references is None:
+        raise InputError(f"{corpus.name} has no references")
     usable = Pairs(corpus, setup)
     pairs = [usable[index] for index in range(len(usable))]
     if picture:

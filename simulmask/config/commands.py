@@ -6,6 +6,7 @@ from simulmask.config.decoding import DecodingConfig
 from simulmask.config.serving import Limits
 from simulmask.config.task import LanguageOptions, TaskConfig
 from simulmask.config.training import DecisionOptions, LoraOptions, TrainingData, TrainOptions
+from simulmask.config.tuning import TuneOptions
 from simulmask.corpora.evaluation_data import EvaluationData
 from simulmask.corpora.options import AcceptOptions, DataOptions
 from simulmask.declaring import REQUIRED, Config, OneOrMore, setting
@@ -13,9 +14,11 @@ from simulmask.errors import InputError
 from simulmask.scoring.comet import Comet
 from simulmask.scoring.options import Scoring
 
+_ABOUT_FILE = "a file with the standing text"
+
 
 class TrackingOptions(Config, prefix="wandb."):
-    mode: str = setting("disabled", "of logging", among=("disabled", "offline", "online"))
+    mode: str = setting("disabled", "how runs are logged", among=("disabled", "offline", "online"))
     project: str = setting("simulmask")
     entity: str | None = setting()
     group: str | None = setting(None, "null: in a sweep, its folder's name")
@@ -26,7 +29,7 @@ class _Writes(Config):
 
 
 class _WritesFolder(_Writes):
-    output_dir: str = setting(REQUIRED, "the same folder resumes a run", free=True)
+    output_dir: str = setting(REQUIRED, "a folder; the same one resumes a run", free=True)
 
 
 class _Repeats(Config):
@@ -43,14 +46,14 @@ class TranslateConfig(_Writes, DecodingConfig):
     """Translate text, subtitles or speech as it arrives."""
 
     data: InputConfig = setting(InputConfig)
-    about_file: str | None = setting(None, "a text file, with more of about")
+    about_file: str | None = setting(None, _ABOUT_FILE)
     output: str | None = setting(None, "a file; .srt and .vtt get subtitles; null: standard output")
 
 
 class ServeConfig(DecodingConfig):
     """Run the streaming server and its demo page."""
 
-    host: str = setting("127.0.0.1", "to listen on")
+    host: str = setting("127.0.0.1", "the address to listen on")
     port: int = setting(8000, "0: any free one", least=0, most=65535)
     token: str | None = setting("${oc.env:SIMULMASK_TOKEN,null}", "needed beyond loopback")
     origins: list[str] = setting(list, "other sites whose pages may connect")
@@ -60,8 +63,8 @@ class ServeConfig(DecodingConfig):
 class TraceConfig(_Repeats, DecodingConfig):
     """Show each READ, WRITE and rollback of one sentence."""
 
-    sentence: int | None = setting(None, "its index in the run, from 0; null: standard input")
-    about_file: str | None = setting(None, "a text file, with more of about")
+    sentence: int | None = setting(None, "an index into the run; null: standard input")
+    about_file: str | None = setting(None, _ABOUT_FILE)
 
 
 class EvalOptions(_Writes, Scoring):
@@ -72,8 +75,12 @@ class EvalConfig(_WritesFolder, EvalOptions, _Repeats, DecodingConfig):
     """Translate a corpus and score quality and latency."""
 
     data: EvaluationData = setting(EvaluationData)
-    about_file: str | None = setting(None, "more of about; or a folder with NAME.txt per talk")
+    about_file: str | None = setting(None, f"{_ABOUT_FILE}, or a folder with one per talk")
     comet: Comet = setting(Comet, free=True)
+
+
+class TuneConfig(TuneOptions, EvalConfig):
+    """Find a policy's best setting within a budget of lag."""
 
 
 class _Local(TaskConfig):
@@ -84,11 +91,13 @@ class _Local(TaskConfig):
 
 
 class TrainConfig(_WritesFolder, _Local):
-    """Fine-tune a decoder-only model for streaming."""
+    """Fine-tune a model for streaming, or its READ/WRITE decision."""
 
     method: Any = setting(REQUIRED)
     schedule: Any = setting(REQUIRED)
     loss: Any = setting(REQUIRED)
+    reward: Any = setting(None, "to optimise in place of the loss")
+    teacher: str | None = setting(None, "writes the targets: self, a model, or settings of eval")
     parallel: Any = setting(dict, free=True)
     batch_size: int = setting(16, "pairs per step, over all processes", least=1)
     train: TrainOptions = setting(TrainOptions)
@@ -116,7 +125,7 @@ class VerifyConfig(_Writes, _Local):
     """Check that training and streaming agree."""
 
     data: DataOptions = setting(DataOptions)
-    tolerance: float = setting(1e-3, "for any logit", least=0)
+    tolerance: float = setting(1e-3, "the most by which a logit may differ", least=0)
     picture: str | None = setting(None, "a .png, .pdf or .svg file for the first pair's mask")
 
 
@@ -148,8 +157,8 @@ class ScoreConfig(Scoring):
 
 class ReportOptions(Scoring):
     title: str = setting("Simultaneous translation")
-    quality: str = setting("BLEU", "the metric on one axis")
-    latency: str = setting("LAAL", "and on the other")
+    quality: str = setting("BLEU", "the metric on the vertical axis")
+    latency: str = setting("LAAL", "the metric on the horizontal axis")
     at: list[float] = setting(list, "latencies at which to compare quality; empty: round ones")
     join: OneOrMore = setting(
         list, "patterns such as 'mine-*': the runs that match one form a curve"
@@ -173,6 +182,7 @@ class ReportConfig(ReportOptions):
 # A command's groups are in conf/<name>.yaml, and its code is `run` in simulmask.cli.<name>.
 COMMANDS: dict[str, type[Config]] = {
     "eval": EvalConfig,
+    "tune": TuneConfig,
     "translate": TranslateConfig,
     "serve": ServeConfig,
     "score": ScoreConfig,

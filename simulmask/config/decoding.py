@@ -18,7 +18,7 @@ class OutputOptions(Config):
     max_target_tokens: int | None = setting(None, "a cap; null: the model's room", least=1)
     tail: int | None = setting(None, "also show the draft, less so many tokens", least=0)
     about: str | None = setting(None, "a standing text for the prompt, such as a talk's abstract")
-    protect: bool = setting(True, "against lost and invented text; false: the bare model")
+    protect: bool = setting(True, "guards against lost and invented text")
 
 
 class EngineOptions(Config):

@@ -65,7 +65,7 @@ class Bias(Checked):
 
 @dataclass
 class Logits(Checked):
-    """The controls on scores between the model and the search; docs/search.md has each field.
+    """The controls on scores between the model and the search; see docs/search.md.
 
     A token is given by its id or its exact text. Lengths and places count target tokens.
 
@@ -75,19 +75,19 @@ class Logits(Checked):
     """
 
     prefix = "logits."
-    guidance_scale: float = setting(1.0, "above 1, away from what is likely without the source")
-    bias: list[Any] = setting(list, "each a Bias, or a mapping of its fields")
+    guidance_scale: float = setting(1.0, "classifier-free guidance; doubles the cache")
+    bias: list[Any] = setting(list, "words or tokens to favour or avoid")
     glossary: str | None = setting(None, "a file of source and target terms")
     glossary_logit: float = setting(5.0, "the push on a term whose source has been read")
     repetition_penalty: float = setting(1.0, above=0)
     no_repeat_ngram_size: int = setting(0, least=0)
-    bad_words: list[str] = setting(list)
+    bad_words: list[str] = setting(list, "never written, with or without a leading space")
     no_newline_after_colon: bool = setting(False)
     min_length: int = setting(0, least=0)
     min_new_tokens: int = setting(0, least=0)
-    forced_bos: Any = setting()
+    forced_bos: Any = setting(None, "the first target token")
     forced_tokens: list[Any] = setting(list, "each [place from 0, token]")
-    forced_eos: bool = setting(False)
+    forced_eos: bool = setting(False, "the end token is the last of max_target_tokens")
     suppress_tokens: list[Any] = setting(list)
     begin_suppress_tokens: list[Any] = setting(list)
     processors: list[Any] = setting(list, "each a transformers LogitsProcessor")

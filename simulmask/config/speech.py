@@ -18,12 +18,12 @@ class SpeechOptions(Config, prefix="speech."):
     model: str | None = setting(None, "a Whisper; null: Parakeet where it can, else whisper-base")
     weights: str = setting("auto", "Whisper's; auto: int8 on an x86 CPU, else stock", among=WEIGHTS)
     step: float = setting(1.0, "seconds of new sound between passes", least=0.2, most=MAX_STEP)
-    pause: float = setting(0.8, "a silence this long commits all before it", least=0.2)
-    window: float = setting(10.0, "a longer one is trimmed at a committed word", least=0, most=24)
+    pause: float = setting(0.8, "seconds of silence that make all earlier words final", least=0.2)
+    window: float = setting(10.0, "seconds that Whisper hears in a pass", least=0, most=24)
     commit: str = setting("agreement", "the rule for final words", among=tuple(map(str, Commit)))
-    margin: float = setting(0.5, "seconds that attention must stay behind", least=0, most=MAX_STEP)
+    margin: float = setting(0.5, "seconds to wait under commit=attention", least=0, most=MAX_STEP)
     prompt: str | None = setting(None, "text with the names and terms to expect")
-    prompt_file: str | None = setting(None, "more of it; or a folder with NAME.txt per recording")
+    prompt_file: str | None = setting(None, "such a file, or a folder with NAME.txt per recording")
 
     @property
     def whisper(self) -> str:

@@ -15,15 +15,15 @@ _URL = re.compile(r"(?i)https?://[^\s@?#]+")
 class PromptConfig(Config, prefix="prompt."):
     """A `Wording` as it is typed: with `\\n` for a line break, and perhaps a file of examples."""
 
-    template: str | None = setting(None, "holds {source} once; in a chat, the user's turn")
-    system: str | None = setting(None, "goes before it")
+    template: str | None = setting(None, "the prompt, with {source}; in a chat, the user's turn")
+    system: str | None = setting(None, "the system message")
     chat: bool | None = setting(None, "whether to use the tokenizer's chat template")
     add_bos: bool | None = setting(None, "whether the prompt opens with the BOS token")
     answer: str | None = setting(None, "the forced start of the answer, no part of the output")
     examples: str | list[Any] | None = setting(None, "[source, target] pairs, or a file of them")
     stop: OneOrMore = setting(None, "texts that end the sentence")
     chat_args: dict[str, Any] = setting(dict, "variables for the chat template")
-    part_args: dict[str, Any] = setting(dict, "more keys for the part that holds the user's text")
+    part_args: dict[str, Any] = setting(dict, "more keys that the chat template wants in a turn")
 
     @classmethod
     def of(cls, wording: Wording) -> Self:
@@ -50,9 +50,9 @@ class ModelConfig(Config, prefix="model."):
     ignore_checkpoint: bool = setting(False, "drops all that a checkpoint has recorded")
     override: list[str] = setting(list, "settings that may contradict a checkpoint", free=True)
     url: str | None = setting(None, "an OpenAI-compatible server that has its weights", free=True)
-    served_name: str | None = setting(None, "its name there, if it has several", free=True)
-    requests: int = setting(16, "the most in flight to that server", free=True, least=1, most=1024)
-    timeout: float = setting(120.0, "seconds for one of them", free=True, above=0)
+    served_name: str | None = setting(None, "the model's name on that server", free=True)
+    requests: int = setting(16, "the most requests in flight", free=True, least=1, most=1024)
+    timeout: float = setting(120.0, "seconds for each request", free=True, above=0)
     preset: PresetConfig = setting(PresetConfig, free=True)
 
     def __post_init__(self) -> None:
@@ -81,7 +81,7 @@ class ModelConfig(Config, prefix="model."):
 
 class LanguageOptions(Config):
     source_lang: str | None = setting(None, "a code or name; null: the model's, a file's, or en")
-    target_lang: str | None = setting(None, "likewise; null: the model's")
+    target_lang: str | None = setting(None, "a code or name; null: the model's")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,7 +97,7 @@ class TaskConfig(LanguageOptions):
     fields: dict[str, Any] = setting(dict, "text for the names in braces that the prompt holds")
     policy: Any = setting(REQUIRED)
     positions: str | None = setting(None, "the scheme for a kept cache; null: what suits the model")
-    position_offset: int | None = setting(None, "where the target starts under group", least=1)
+    position_offset: int | None = setting(None, "the target's first position under group", least=1)
     device: str = setting("auto", "auto: CUDA if there is one, else the CPU", free=True)
 
     @property

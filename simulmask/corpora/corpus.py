@@ -100,13 +100,14 @@ class Corpus:
 
     @classmethod
     def mixed(cls, parts: Sequence["Corpus"], weights: Sequence[float] | None = None) -> "Corpus":
-        """Corpora end to end, each with references. `weights` are their shares of the training."""
+        """Corpora end to end. `weights` are their shares of the training."""
         if len({part.alignments is None for part in parts}) > 1:
             raise InputError("either every corpus of a mix has an alignment, or none")
 
         def joined(column: Callable[[Corpus], Sequence[T] | None], blank: T) -> list[T]:
             return list(chain(*(column(part) or [blank] * len(part.sources) for part in parts)))
 
+        has_references = any(part.references for part in parts)
         sizes = [len(part.sources) for part in parts]
         numbers = [number for number, size in enumerate(sizes) for _ in range(size)]
         docids = joined(lambda part: part.docids, "")
@@ -114,7 +115,7 @@ class Corpus:
         return cls(
             " + ".join(part.name for part in parts),
             joined(lambda part: part.sources, ""),
-            joined(lambda part: part.references, ""),
+            joined(lambda part: part.references, "") if has_references else None,
             parts[0].alignments and joined(lambda part: part.alignments, ""),
             rows=[part.row(index) for part in parts for index in range(len(part.sources))],
             docids=[

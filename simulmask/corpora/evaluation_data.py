@@ -27,7 +27,7 @@ class EvaluationData(DataOptions):
     segments: str | None = setting(None, "MuST-C's YAML: when each line was spoken, and where")
     audio: OneOrMore = setting(None, "recordings, a folder, or a list in a file")
     transcript: str | None = setting(None, "what is said in them, laid out as a reference is")
-    catch_up: bool = setting(True, "if behind, hear all at once; false: the same on any machine")
+    catch_up: bool = setting(True, "a recogniser that is behind hears its backlog at once")
 
     def __post_init__(self) -> None:
         if self.audio and (self.is_given or self.timestamps):

@@ -26,7 +26,7 @@ _FORMATS = {".tsv": "table", ".tab": "table", ".csv": "table"} | dict.fromkeys(
 
 
 class AcceptOptions(Config, prefix="data."):
-    accept: Any = setting(None, f"the doubts that you mean, of {', '.join(Doubt)}")
+    accept: Any = setting(None, f"doubts to overrule, of {', '.join(Doubt)}")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,13 +36,13 @@ class AcceptOptions(Config, prefix="data."):
 class DataOptions(AcceptOptions):
     source: str | None = setting(None, "a file; null: the bundled sample")
     reference: OneOrMore = setting(None, "files that are aligned with it line by line")
-    format: str = setting("auto", "of those files", among=("auto", "lines", *_READERS, "markup"))
+    format: str = setting("auto", "the files' kind", among=("auto", "lines", *_READERS, "markup"))
     source_column: str | None = setting(None, "a name, or a number from 1")
-    reference_column: OneOrMore = setting(None, "likewise")
+    reference_column: OneOrMore = setting(None, "one column or several")
     dataset: str | None = setting(None, "a Hugging Face dataset")
     subset: str | None = setting()
     split: str | None = setting()
-    test_set: str | None = setting(None, "one of sacrebleu's")
+    test_set: str | None = setting(None, "a test set of sacrebleu, such as wmt14")
     limit: int | None = setting(None, "sentences to take", least=1)
     start: int = setting(0, "sentences to skip", least=0)
 
@@ -58,6 +58,11 @@ class DataOptions(AcceptOptions):
     @property
     def is_given(self) -> bool:
         return any(given is not None for given in (self.source, self.dataset, self.test_set))
+
+    @property
+    def turn_mark(self) -> str | None:
+        """What joins a field that is a list. Without one, such a list holds several references."""
+        return None
 
     def read(
         self,
@@ -84,7 +89,9 @@ class DataOptions(AcceptOptions):
             sides: tuple[Language, Language | None] = Language.from_code("en"), None
             with suppress(NoTargetLanguage):  # the rows may name it
                 sides = languages()
-            return Columns(*sides, self.source_column, listed(self.reference_column))
+            return Columns(
+                *sides, self.source_column, listed(self.reference_column), self.turn_mark
+            )
 
         if self.test_set is not None:
             return read_test_set(self.test_set, *languages())

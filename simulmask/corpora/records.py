@@ -44,6 +44,7 @@ class Columns:
     target_language: Language | None
     source: str | None = None
     references: Sequence[str] = ()
+    turn_mark: str | None = None  # joins the texts of a field that is a list
 
     @property
     def are_numbers(self) -> bool:
@@ -187,6 +188,8 @@ def from_records(records: Iterable[Entry], columns: Columns, name: str) -> Corpu
         rest = ((key, value) for key, value in record.items() if key and key not in fields)
         extras.append({key: _text(value) for key, value in rest if isinstance(value, _SCALAR)})
         source, *references = (_texts(record, field, where) for field in fields)
+        if mark := columns.turn_mark:
+            source, *references = ([f" {mark} ".join(turns)] for turns in (source, *references))
         if len(source) != 1:
             raise InputError(f"{where}: {fields[0]!r} is not one text")
         texts.append([*source, *chain(*references)])

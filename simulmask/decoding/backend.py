@@ -46,5 +46,8 @@ class Backend(ABC):
     def prepare(self, live: Sequence[Stream]) -> None:  # noqa: B027
         """A whole step has nothing to draft: do some of what later steps would have to."""
 
+    def forget(self) -> None:  # noqa: B027
+        """No tape is in use: drop all that was computed for earlier ones."""
+
     def rest(self, live: Sequence[Stream]) -> None:  # noqa: B027
         """No round is running, and none may for long: free what `live` does not need."""

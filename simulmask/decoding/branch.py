@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from copy import copy
 from enum import IntEnum
-from math import exp
+from math import exp, nan
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulmask.attention.tape import Tape
+from simulmask.attention.tape import Tape, TurnTape
 from simulmask.decoding.guard import Guard, Verdict
+from simulmask.decoding.rollout import Chosen
 from simulmask.policies.drafts import Distribution, DraftChunk, Vector
 from simulmask.text.chunker import Chunker, Piece
 from simulmask.text.protections import Protection
@@ -38,6 +39,7 @@ class Choice(NamedTuple):
     attended_word: int | None = None
     log_probability: float = 0.0  # the model's own, before the controls; the back end sets it
     prediction: Prediction | None = None  # likewise
+    unruled: float = nan  # likewise: its log-probability among all tokens
 
 
 class LastWord(IntEnum):
@@ -59,6 +61,7 @@ class _Boundary(NamedTuple):
     is_counted: bool = False  # that the model would have added to an ended word
     refused: tuple[int, ...] = ()  # the first tokens of chunks that the guard let not follow
     acts: tuple[Protection, ...] = ()  # the guard's, in the sentence so far
+    chosen: tuple[Chosen, ...] = ()  # the tokens of the chunk that ends here
 
 
 class Branch:
@@ -83,12 +86,13 @@ class Branch:
         self.score = 0.0  # summed over the draft's choices
         self.choices = 0
         self.look_ahead: Choice | None = None  # what ended the draft, and is no part of it
+        self._move_before_choice = -1  # the tape's, when the latest token was chosen
         self.has_ended = False  # by an end token
         self.is_capped = False
         self._max_tokens, self._guard = max_tokens, guard
         self._chunks_written = 0
         self._boundaries: tuple[_Boundary, ...] = (_Boundary(),)  # before and after each of `draft`
-        self._open: tuple[Choice, ...] = ()
+        self._open: tuple[tuple[Choice, int], ...] = ()  # each with the tape's move before it
         self._last_draft: list[int] = []  # the whole target, before the latest rollback
 
     @property
@@ -111,6 +115,16 @@ class Branch:
     @property
     def acts(self) -> tuple[Protection, ...]:
         return self._boundaries[-1].acts
+
+    def chosen(self, count: int) -> list[Chosen]:
+        """The tokens of the draft's first chunks."""
+        return [token for boundary in self._boundaries[1 : count + 1] for token in boundary.chosen]
+
+    @property
+    def chosen_end(self) -> list[Chosen]:
+        """The token that ended the sentence, if one did."""
+        end = self.look_ahead if self.has_ended else None
+        return [Chosen(end.token, end.unruled, self._move_before_choice)] if end else []
 
     @property
     def refused(self) -> tuple[int, ...]:
@@ -171,6 +185,12 @@ class Branch:
         twin.ask_again()
         return twin
 
+    def reopen_turn(self) -> None:
+        """Predict the next token of the source, where none of the target's rules holds."""
+        assert isinstance(self.tape, TurnTape)
+        self.tape.reopen_turn()
+        self._amend(last_word=LastWord.OPEN, refused=())
+
     def adopt(self, supposed: "Branch") -> None:
         """Exchange the draft for one that was made under another source."""
         self.commit(0)
@@ -187,7 +207,7 @@ class Branch:
         """Add a token to a draft that is to have `horizon` chunks."""
         self.score += choice.score
         self.choices += 1
-        self.look_ahead = choice
+        self.look_ahead, self._move_before_choice = choice, self.tape.last_move
         cut = self.chunker.push(choice.token)
         if cut and cut.back_track_kv:
             is_taken = self._close(cut.piece, "the next word began", LastWord.WHOLE)
@@ -198,7 +218,7 @@ class Branch:
             self._end(cut.piece, choice.token)
             return
         self.look_ahead = None
-        self._open += (choice,)
+        self._open += ((choice, self._move_before_choice),)
         for tape in self.tapes:
             tape.write(choice.token)
         if cut:
@@ -242,6 +262,12 @@ class Branch:
         self.tape.read(self.shown(word))
         self.words += (word,)
 
+    def close(self) -> None:
+        """Take in that the source is over. With an end marker that is news, as a word is."""
+        if self.tape.prompt.closing:
+            self.backtrack()
+        self.tape.close()
+
     def shown(self, word: str) -> str:
         """What the model gets of a source word."""
         return self._guard.shown(word) if self._guard else word
@@ -258,7 +284,7 @@ class Branch:
         return self.is_capped or (self.has_ended and self.tape.written + 1 >= self._max_tokens)
 
     def _end(self, piece: Piece | None, token: int) -> None:
-        taken, kept = [opened.token for opened in self._open], list(piece.ids if piece else ())
+        taken, kept = [opened.token for opened, _ in self._open], list(piece.ids if piece else ())
         criteria = self.chunker.criteria
         ending = "an end token" if token in criteria.vocabulary.end_ids else "a stop string"
         if not self._close(piece, ending):
@@ -276,18 +302,21 @@ class Branch:
 
     def _close(self, piece: Piece | None, ending: str, word: LastWord = LastWord.OPEN) -> bool:
         """False if the guard has refused the chunk."""
-        choices, self._open, last = self._open, (), self._boundaries[-1]
+        opened, self._open, last = self._open, (), self._boundaries[-1]
         if piece is None:
             return True
         if (verdict := self._judge(piece)).text is None:
             self._refuse(verdict)
             return False
+        choices = [choice for choice, _ in opened]
+        chosen = tuple(Chosen(choice.token, choice.unruled, move) for choice, move in opened)
         self.draft += (_draft_chunk(Piece(verdict.text, piece.ids), choices, ending),)
         counts, text = (len(self.target_ids), self.chunker.unwritable), last.text + verdict.text
         if last.last_word is LastWord.ENDED and not piece.text[0].isspace():
             word = word or LastWord.ENDED  # or `3` could yet become `3,5`
         acts = last.acts + verdict.acts
-        self._boundaries += (_Boundary(*counts, word, text, verdict.is_echo, acts=acts),)
+        boundary = _Boundary(*counts, word, text, verdict.is_echo, acts=acts, chosen=chosen)
+        self._boundaries += (boundary,)
         return True
 
     def _judge(self, piece: Piece) -> Verdict:

@@ -47,13 +47,16 @@ def choices_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> lis
     logits = output.logits[rows].to(pipeline.device, torch.float32)
     is_judged = any(stream.needs.probabilities for stream in alike)
     own = pipeline.untouched(logits, branches) if is_judged else None
+    totals = logits.logsumexp(-1)
     choices = search.propose(pipeline(search.prepare(logits), branches), branches)
     if len(choices) != len(branches):
         raise ValueError(f"{type(search).__name__}.propose must give a list for each branch")
-    if own is None:
-        return choices
     places = [(row, choice.token) for row, some in enumerate(choices) for choice in some]
-    chances = iter(own[tuple(torch.tensor(places, dtype=torch.long).view(-1, 2).T)].tolist())
+    index = tuple(torch.tensor(places, dtype=torch.long).view(-1, 2).T.to(logits.device))
+    unruled = iter((logits[index] - totals[index[0]]).tolist())
+    if own is None:
+        return [[choice._replace(unruled=next(unruled)) for choice in some] for some in choices]
+    chances = iter(own[index].tolist())
     attention, hidden = (
         {layer: every[rows].float().cpu().numpy() for layer, every in states.items()}
         for states in (output.attention, output.hidden)
@@ -69,7 +72,7 @@ def choices_for(alike: Sequence[Stream], output: StepOutput, rows: slice) -> lis
             None if needs.hidden is None else hidden[needs.hidden][row].copy(),
         )
         choices[row] = [
-            Choice(choice.token, choice.score, word, next(chances), prediction)
+            Choice(choice.token, choice.score, word, next(chances), prediction, next(unruled))
             for choice in choices[row]
         ]
     return choices

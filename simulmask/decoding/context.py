@@ -29,6 +29,7 @@ class Turn(NamedTuple):
         tape = setup.layout.new_tape()
         for word in words:
             tape.read(word)
+        tape.close()
         for token in _target_ids(text, setup):
             tape.write(token)
         return cls.of(tape, words, text)
@@ -45,7 +46,8 @@ def tape_after(turns: Sequence[Turn], setup: Setup) -> Tape:
         ids, groups = turn.ids, turn.groups
         if history is History.TURNS:
             if not setup.task.turns:  # as in a stock prompt
-                ids = [ids[place] for place in np.argsort(groups, kind="stable")]
+                order = np.argsort(np.greater_equal(groups, Group.SEPARATOR), kind="stable")
+                ids = [ids[place] for place in order]
             groups = [Group.PREFIX] * len(ids)
         tape.follow(ids, groups)
     return tape

@@ -29,6 +29,7 @@ class Engine:
         if waiting := self._advance():
             started = perf_counter()
             served = self.backend.draft(waiting, self.streams)
+            Stream.weigh_together(waiting)
             seconds = perf_counter() - started
             for stream in served:
                 stream.counters.spend(seconds, len(served))

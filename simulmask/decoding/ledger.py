@@ -7,6 +7,7 @@ from simulmask.decoding.branch import Branch
 from simulmask.decoding.counters import Counters
 from simulmask.decoding.reader import Reader
 from simulmask.decoding.results import Chunk, Event, Hypothesis, Tentative, Translation, Written
+from simulmask.decoding.rollout import Chosen, Rollout
 from simulmask.decoding.tail import Tail
 from simulmask.text.revisions import last_changes
 from simulmask.text.units import Unit, unit_chunks
@@ -28,10 +29,14 @@ class Ledger:
         self.written: list[Written] = []
         self.hypotheses: list[Hypothesis] = []
         self.counters = Counters()
+        self._chosen: list[Chosen] = []
+        self._reads: list[int] = []  # for each of those
         self._reader = reader
         self._number, self._unit, self._tail, self._tell = number, unit, tail, tell
 
-    def write(self, texts: Sequence[str]) -> None:
+    def write(self, texts: Sequence[str], chosen: Sequence[Chosen] = ()) -> None:
+        self._chosen += chosen
+        self._reads += [self._reader.words_read] * len(chosen)
         moment, seconds = self._reader.moment, self.counters.seconds
         for text in texts:
             self.chunks.append(Chunk(text, self._reader.words_read))
@@ -70,6 +75,7 @@ class Ledger:
             protections={str(name): count for name, count in acts.items()},
             revisions=self._tail.revisions.copy() if self._tail else None,
             last_changes=last_changes(self._tail.revisions, self._unit) if self._tail else None,
+            rollout=Rollout.of(self._chosen, self._reads.copy(), sentences[0].tape),
         )
 
     @property

@@ -74,6 +74,9 @@ class LocalBackend(Backend):
                 context.mark_cached()
                 tape.reuse(context)
 
+    def forget(self) -> None:
+        self.cache.recount([], spare_prefixes=0)
+
     def rest(self, live: Sequence[Stream]) -> None:
         self.scheduler.live = live
         self.cache.recount(self.scheduler.tapes)

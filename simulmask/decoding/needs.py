@@ -42,6 +42,10 @@ def checked_needs(
     policy = policy.for_checkpoint(setup.card.file)
     if policy.needs_beams and search.shape.beams == 1:
         raise InputError("this policy compares beams: add search=beam, with two or more")
+    if policy.needs_markers and not setup.task.marks_turns:
+        raise InputError(
+            "this model has learnt no markers: train it with method=conversational and data.turns"
+        )
     layers = setup.family.decoder_layers(setup.card.config)
     judges = traced or overrides(policy, "questions") or overrides(policy, "select")
     needs = Needs(judges, policy.attention_layer(layers), policy.hidden_layer(layers))

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from math import exp
 
 from simulmask.attention.tape import Tape
 from simulmask.decoding.branch import Branch
+from simulmask.decoding.round import Round
 from simulmask.errors import InputError
 from simulmask.models.setup import Setup
-from simulmask.policies import Question
+from simulmask.policies import Answer, Question
+from simulmask.policies.drafts import TurnQuestion
 from simulmask.text.units import split_units
 
 MAX_QUESTIONS = 256  # at once
@@ -40,9 +43,23 @@ class Supposer:
         with suppress(InputError):  # the model has no more room
             for word in split_units(question.guess, self.setup.task.source.unit):
                 source.add([word])
-        if count == trunk.words_read:
-            return trunk.supposing(source, count)
-        return trunk.supposing(source, count, self._tape([*map(trunk.shown, source.words[:count])]))
+        tape = None
+        if count < trunk.words_read:
+            tape = self._tape([*map(trunk.shown, source.words[:count])])
+        branch = trunk.supposing(source, count, tape)
+        if question.is_whole and branch.tape.prompt.closing:
+            branch.close()
+        if isinstance(question, TurnQuestion):
+            branch.reopen_turn()
+        return branch
+
+    def answer(self, question: Question, done: Round) -> Answer:
+        assert done.opening
+        draft, distribution = done.finished[0].draft[: question.chunks], done.opening.distribution
+        if not isinstance(question, TurnQuestion):
+            return Answer(draft, distribution)
+        chance = exp(distribution.log_probabilities[self.blank.prompt.separator[0]])
+        return Answer(draft, distribution, chance)
 
     def _tape(self, words: Sequence[str]) -> Tape:
         """The reads and writes so far, with the source stopping after `words`."""

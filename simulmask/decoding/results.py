@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from simulmask.decoding.rollout import Rollout
 from simulmask.policies import Answer, Draft, Question
 from simulmask.text.revisions import Revision
 from simulmask.text.timed import Moment
@@ -53,6 +54,7 @@ class Translation:
     # With a tail: each change to what was shown, and per word of `text` the last that touched it.
     revisions: list[Revision] | None = field(default=None, compare=False)
     last_changes: list[Revision] | None = field(default=None, compare=False)
+    rollout: Rollout | None = field(default=None, compare=False, repr=False)  # none for a document
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """One line's way from arriving words to written chunks. No tensors."""
 
-from collections.abc import Callable, Sequence
-from copy import deepcopy
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from functools import partial
 from itertools import islice
@@ -10,12 +10,9 @@ from math import inf
 from time import perf_counter
 from types import MappingProxyType
 
-from torch import nn
-from transformers import PreTrainedTokenizerBase
-
 from simulmask.attention.tape import Tape
-from simulmask.declaring import check
 from simulmask.decoding.branch import Branch, Choice, LastWord
+from simulmask.decoding.decider import Decider, weighed
 from simulmask.decoding.ledger import Ledger
 from simulmask.decoding.needs import checked_needs
 from simulmask.decoding.questions import Supposer
@@ -35,8 +32,7 @@ from simulmask.decoding.settings import Settings
 from simulmask.decoding.tail import Tail
 from simulmask.errors import InputError
 from simulmask.models.capabilities import Capabilities
-from simulmask.policies import Answer, Draft, Policy, Progress, Question
-from simulmask.policies.base import overrides, start_of_a_draft, writes
+from simulmask.policies import Draft, Policy, Question
 from simulmask.text.chunker import Chunker
 from simulmask.text.protections import Protection
 from simulmask.text.segmenter import End, Item
@@ -86,20 +82,15 @@ class Stream:
         self.number, self.rules, self.search = number, rules, settings.search
         self.source = source or setup.new_source(tape.context_source_tokens)
         self._settings, self._policy = settings, settings.policy.for_checkpoint(setup.card.file)
-        self._asks = overrides(self._policy, "questions")
         self.needs = checked_needs(settings, setup, offered, traced=bool(on_draft))
         self.phase = Phase.READING
         self.error: Exception | None = None
         self._tell, self._on_draft = on_event or (lambda _: None), on_draft
         own = {name: str(text) for name, text in (settings.fields or {}).items()}
-        self._pair_and_fields = (
-            task.source.code,
-            task.target.code,
-            MappingProxyType({**task.fields, **own}),
-        )
+        self._facts = {"source_lang": task.source.code, "target_lang": task.target.code} | {
+            "fields": MappingProxyType({**task.fields, **own})
+        }
         self.rounds: list[Round] = []  # under way: the draft's and one per question, or the tail's
-        self._questions: Sequence[Question] = ()
-        self._shown = 1  # chunks of this round's drafts that the policy gets to see
         self._unwritten: str | None = None
         mask = settings.tail_mask
         self._tail = None if mask is None else Tail(mask, task.target.unit)
@@ -118,6 +109,11 @@ class Stream:
     @property
     def chunks(self) -> list[Chunk]:
         return self._ledger.chunks
+
+    @property
+    def policy(self) -> Policy:
+        """The current sentence's own copy."""
+        return self._decider.policy
 
     @property
     def sentences(self) -> list[Branch]:
@@ -193,6 +189,20 @@ class Stream:
         except Exception as error:  # and a user's search may propose anything
             self.fail(error)
 
+    @staticmethod
+    def weigh_together(streams: Iterable["Stream"]) -> None:
+        """Have each policy `weigh` the drafts of all its streams at once."""
+        kinds = defaultdict(list)
+        for stream in streams:
+            is_due = stream._decider.weighs and stream.phase is Phase.DRAFTING
+            if is_due and stream.rounds and not stream.running:
+                kinds[id(stream._settings.policy)].append(stream)
+        for alike in kinds.values():
+            with suppress(Exception):  # each then meets it alone, and fails alone
+                cases = [stream._decider.case(stream._trunk, stream.rounds) for stream in alike]
+                for stream, value in zip(alike, weighed(alike[0]._policy, cases), strict=True):
+                    stream._decider.weighed = [value]
+
     def fail(self, error: Exception) -> None:
         self.error = self.error or error
         self._finish()
@@ -206,15 +216,6 @@ class Stream:
         return self._ledger.result(self.sentences, self.error)
 
     @property
-    def _progress(self) -> Progress:
-        """Of the sentence, and so all of the source that the policy gets."""
-        words, chunks, target = self._words, len(self._supposer.path), self._trunk.written.lstrip()
-        pace = self._trunk.tape.words_per_read
-        return Progress(
-            len(words), chunks, words, target, *self._pair_and_fields, words_per_read=pace
-        )
-
-    @property
     def _tokens_left(self) -> float:
         """Under the user's cap, which holds for the whole line."""
         spent = sum(trunk.tape.written for trunk in self._earlier)
@@ -226,9 +227,7 @@ class Stream:
         room = int(min(rules.max_target_tokens, room, self._tokens_left))
         chunker = Chunker(rules.criteria, rules.criteria.unit.gap if self._ledger.text else "")
         self._trunk = Branch(self.source, tapes, chunker, room, self._settings.seed, rules.guard)
-        self._supposer = Supposer(rules.setup, self._blanks[0])
-        self.policy = _own_copy(self._policy)
-        self._words: tuple[str, ...] = ()
+        self._decider = Decider(self._policy, Supposer(rules.setup, self._blanks[0]), self._facts)
         self._is_between = False  # true from this sentence's end until the next one's first word
 
     def _end_sentence(self) -> bool:
@@ -250,7 +249,7 @@ class Stream:
                 if not (self._tend_tail() or self._read()):
                     return self.source.is_closed
             elif self.phase is Phase.DECIDING:
-                is_due = self._has_text and writes(self.policy, self._progress)
+                is_due = self._has_text and self._decider.writes(self._trunk)
                 self._enter(Phase.DRAFTING if is_due else Phase.READING)
             elif self._has_text and not self.rounds:
                 self._start_round()
@@ -283,7 +282,7 @@ class Stream:
     def _take(self, item: Item) -> None:
         if isinstance(item, End):
             if not self._is_between:  # as after a cap
-                self._trunk.tape.close()
+                self._trunk.close()
                 self.phase = Phase.WRITING_OUT
             return
         if self._is_between:
@@ -292,7 +291,7 @@ class Stream:
             tapes[0].reuse(self._trunk.tape)
             self._begin_sentence(tapes)
         self._trunk.read(item)
-        self._words += (item.lstrip(),)
+        self._decider.words += (item.lstrip(),)
         self.phase = Phase.DECIDING
 
     @property
@@ -310,7 +309,7 @@ class Stream:
             if tail.take(self.rounds.pop()):
                 self._ledger.show_tail()
         elif tail.words_read < self.words_read and self._has_text and not self._is_overtaken:
-            (fork,) = self._supposer.branches(self._trunk, [Question()])
+            (fork,) = self._decider.supposer.branches(self._trunk, [Question(is_whole=True)])
             self.rounds = [tail.start(fork, self.search.shape, self.words_read)]
         else:
             return False
@@ -320,30 +319,20 @@ class Stream:
         trunk, shape, asides = self._trunk, self.search.shape, []
         horizon = inf if shape.to_the_end else 1
         if self.phase is Phase.DRAFTING:
-            asked = self.policy.horizon(self._progress)
-            check("a policy's horizon()", asked, float)
-            self._shown = max(asked, shape.commit)
-            horizon = self._shown + shape.look_ahead
-            asides = self._ask() if self._asks else []
+            horizon = self._decider.horizon(trunk, shape)
+            if self._decider.asks:
+                started = perf_counter()  # it may run a model of its own
+                asides = self._decider.ask(trunk, shape)
+                self.counters.seconds += perf_counter() - started
         self.rounds = [Round(trunk, shape, horizon), *asides]
         # Answers are compared with the draft, so both must be held to the end of the last word.
-        is_compared = self._asks and self.phase is Phase.DRAFTING
+        is_compared = self._decider.asks and self.phase is Phase.DRAFTING
         if trunk.look_ahead and shape.beams == 1 and not is_compared:
             # With nothing read since, feeding the last token again would give the same choice.
             self.rounds[0].extend([[trunk.look_ahead]])
         else:
             trunk.backtrack()
             trunk.ask_again()
-
-    def _ask(self) -> list[Round]:
-        started = perf_counter()
-        self._questions = self.policy.questions(self._progress)
-        self.counters.seconds += perf_counter() - started  # it may have run a model of its own
-        branches = self._supposer.branches(self._trunk, self._questions)
-        return [
-            Round(branch, self.search.shape, question.chunks)
-            for question, branch in zip(self._questions, branches, strict=True)
-        ]
 
     def _write(self) -> bool:
         """Write from the rounds, which are over. True if that completes the sentence."""
@@ -353,43 +342,25 @@ class Stream:
                 "or the model's scores are not finite"
             )
         done, is_closed = self.rounds[0], self._trunk.tape.is_closed
-        branch, count = self._select(done.finished, self.rounds[1:])
-        is_whole = count == len(branch.draft)
+        branch, drafted = self._decider.select(self._trunk, self.rounds)
+        if self._on_draft:
+            self._on_draft(drafted)
+        is_whole = (count := len(drafted.taken)) == len(branch.draft)
         is_complete = is_whole and (branch.is_capped or (branch.has_ended and is_closed))
         if is_complete:
             self._ledger.hypotheses = [
                 Hypothesis(self._ledger.text + _text(beam.draft), done.merit(beam))
                 for beam in done.finished[: self.search.shape.hypotheses]
             ]
-        taken = branch.draft[:count]
         if not is_closed:
-            self._unwritten = branch.beyond(count)
-            must_read = count < self._shown or (is_whole and branch.has_ended)
+            self._unwritten = drafted.beyond
+            must_read = count < self._decider.shown or (is_whole and branch.has_ended)
             self._enter(Phase.READING if must_read else Phase.DECIDING)
-        self._trunk, self.rounds, self._questions = branch, [], ()
+        chosen = branch.chosen(count) + (branch.chosen_end if is_complete else [])
+        self._trunk, self.rounds = branch, []
         branch.commit(count)
-        self._supposer.path.extend((branch.words_read, chunk.ids) for chunk in taken)
-        self._ledger.write([chunk.text for chunk in taken])
+        self._ledger.write([chunk.text for chunk in drafted.taken], chosen)
         return is_complete
-
-    def _select(self, ranked: list[Branch], asides: list[Round]) -> tuple[Branch, int]:
-        """The branch to write from, and how many of its chunks."""
-        answers = list(map(_answer, self._questions, asides))
-        branch, count, drafts = ranked[0], len(ranked[0].draft), [beam.draft for beam in ranked]
-        if not (is_closed := branch.tape.is_closed):
-            progress = replace(self._progress, answers=answers) if answers else self._progress
-            drafts = [draft[: self._shown] for draft in drafts]
-            chosen = self.policy.select(progress, drafts)
-            index, count = start_of_a_draft(chosen, progress.writable(drafts), "select")
-            if index < len(ranked):
-                branch = ranked[index]
-            else:
-                branch.adopt(asides[index - len(ranked)].finished[0])
-        if self._on_draft:
-            asked = list(zip(self._questions, answers, strict=True))
-            taken, beyond = branch.draft[:count], branch.beyond(count)
-            self._on_draft(Drafted(drafts, asked, taken, beyond, is_closed))
-        return branch, count
 
     def _finish(self) -> None:
         if self.is_finished:
@@ -404,16 +375,3 @@ class Stream:
 
 def _text(draft: Draft) -> str:
     return "".join(chunk.text for chunk in draft)
-
-
-def _answer(question: Question, done: Round) -> Answer:
-    assert done.opening
-    return Answer(done.finished[0].draft[: question.chunks], done.opening.distribution)
-
-
-def _own_copy(policy: Policy) -> Policy:
-    held = getattr(policy, "__dict__", {}).values()
-    shared = {
-        id(part): part for part in held if isinstance(part, nn.Module | PreTrainedTokenizerBase)
-    }
-    return deepcopy(policy, shared)

@@ -14,9 +14,10 @@ from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from simulmask.attention.cache import CacheManager
+from simulmask.attention.decoder_tape import DecoderTape
 from simulmask.attention.positions import STOCK_SCHEME, positions_named
 from simulmask.attention.step import Unsupported
-from simulmask.attention.tape import DecoderTape, KeptTape, RecomputedTape, Tape
+from simulmask.attention.tape import KeptTape, RecomputedTape, Tape
 from simulmask.errors import InputError, summary
 from simulmask.models.alibi import Bloom, Falcon
 from simulmask.models.architecture import auto_class, miniature
@@ -100,7 +101,7 @@ class Admission:
     def layout(self, config: PreTrainedConfig, vocabulary: Vocabulary, task: Task) -> Layout:
         layout = self.family.layout(config, vocabulary, task)
         return (
-            replace(layout, new_tape=lambda: layout.new_tape().uncached())
+            replace(layout, new_tape=lambda **given: layout.new_tape(**given).uncached())
             if self.obstacle and not self.resumption
             else layout
         )
@@ -185,7 +186,7 @@ class _Trial:
 
     def sees_ahead(self) -> bool:
         (tape, _), stock = self._tapes(whole=True), StockPass(self.model, batches=False)
-        sources = [tape.encoder_ids] * 2 if isinstance(tape, DecoderTape) else []
+        sources = [tape.sources] * 2 if tape.sources else []
         targets, place = [[*tape.ids, *[last] * 3] for last in (60, 61)], len(tape.ids) - 1
         return _differ(*stock.forward(targets, [(0, place), (1, place)], sources).logits)
 

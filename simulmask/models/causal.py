@@ -67,6 +67,10 @@ class Causal(Family):
         prompt = Prompt.from_text(text, vocabulary, values)
         if not prompt.separator:
             raise InputError("prompt.template needs text after {source}, such as '\\nFrench:'")
+        if task.marks_end:  # no source holds a line break, but some tokenizers lack it
+            breaks = vocabulary.encode("\n")
+            has_break = vocabulary.decode(breaks) == "\n"
+            prompt = replace(prompt, closing=breaks if has_break else (prompt.end_id(vocabulary),))
 
         context = self.context_length(config)
         split = context // 2
@@ -77,6 +81,7 @@ class Causal(Family):
         if task.turns:
             tape = TurnTape
             source_room //= TurnTape(prompt, vocabulary).source_cost
+        source_room -= len(prompt.closing)
         target_room = context - split - len(prompt.separator)
         if min(source_room, target_room) < 1:
             raise InputError(
@@ -89,7 +94,7 @@ class Causal(Family):
             prompt=prompt,
             prompt_text=text,
             positions=positions_named(task.positions, split),
-            new_tape=partial(tape, prompt, vocabulary),
+            new_tape=partial(tape, prompt=prompt, vocabulary=vocabulary),
             max_source_tokens=min(source_room, MAX_SIDE_TOKENS),
             max_target_tokens=min(target_room, MAX_SIDE_TOKENS),
             source_sees_target=task.turns,
@@ -193,8 +198,6 @@ class CausalRunner(Runner):
         self._graphs: GraphCache | None = None
         self._reserve, self._budget = 0, 0.0  # in blocks
         if record:
-            if getattr(packed.model, "is_loaded_in_8bit", False):
-                raise InputError("cuda_graphs cannot record 8bit weights, which wait for the GPU")
             self._graphs = GraphCache(lambda step: self._forward(step).logits, record, self._device)
 
     def compute(self, cache: CacheManager, asked: StepInput) -> StepOutput:

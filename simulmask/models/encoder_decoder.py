@@ -15,10 +15,11 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
+from simulmask.attention.decoder_tape import DecoderTape
 from simulmask.attention.packing import Packing, Span, Tile, spans_in_a_row
 from simulmask.attention.positions import ArrivalPositions
 from simulmask.attention.step import StepAttention
-from simulmask.attention.tape import DecoderTape, Group
+from simulmask.attention.tape import Group
 from simulmask.attention.tile import TileAttention
 from simulmask.errors import InputError
 from simulmask.models.architecture import text_config
@@ -47,6 +48,8 @@ class EncoderDecoder(Family):
         wording = task.wording
         if wording.chat or wording.system or wording.add_bos is not None:
             raise InputError(f"{config.model_type} models take no prompt.chat, .system or .add_bos")
+        if task.turns:
+            raise InputError("an encoder-decoder model takes no turns: use method=prefix")
         if task.about:
             raise InputError("about needs a decoder-only model: this one would translate it")
         template = wording.template or self.template(vocabulary, task)
@@ -57,18 +60,20 @@ class EncoderDecoder(Family):
         answer = PromptText(f"{SOURCE} {fill(wording.answer or '', task.source, task.target)}")
         forced = Prompt.from_text(answer, vocabulary.target_side, values).separator
         frame = self.frame(config, vocabulary, task)
-        prompt = Prompt(
-            frame.prefix + own.prefix, frame.separator + forced, own.separator + frame.source_end
-        )
+        # What ends every source is the marker, so a whole one stays as the model knows it.
+        end, closing = ((), frame.source_end) if task.marks_end else (frame.source_end, ())
+        prefix, separator = frame.prefix + own.prefix, frame.separator + forced
+        prompt = Prompt(prefix, separator, own.separator + end, closing=closing)
+        keep = task.cache is Cache.KEEP
         context = self.context_length(config)
         return Layout(
             prompt,
             text,
             ArrivalPositions(),
-            partial(DecoderTape, prompt, vocabulary, keep=task.cache is Cache.KEEP),
+            partial(DecoderTape, prompt=prompt, vocabulary=vocabulary, keep=keep),
             # One token is kept for the space that opens a source in an unspaced script.
-            max_source_tokens=context - len(prompt.prefix) - len(prompt.source_end) - 1,
-            max_target_tokens=context - len(prompt.separator),
+            max_source_tokens=context - len(prefix + prompt.source_end + closing) - 1,
+            max_target_tokens=context - len(separator),
         )
 
     def runner(

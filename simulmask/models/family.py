@@ -50,6 +50,8 @@ class Task:
     fields: Mapping[str, str] = field(default_factory=dict)
     about: str = ""  # a standing text, such as a talk's abstract
     history: History = History.TURNS
+    marks_end: bool = False  # a marker tells the model that the source is over
+    marks_turns: bool = False  # the model itself says where each turn ends
     source_is_assumed: bool = field(default=False, compare=False)  # nothing named its language
 
     def __post_init__(self) -> None:
@@ -63,7 +65,7 @@ class Layout:
     prompt: Prompt
     prompt_text: PromptText
     positions: Positions
-    new_tape: Callable[[], Tape]
+    new_tape: Callable[..., Tape]  # it takes another `prompt` by keyword
     max_source_tokens: int
     max_target_tokens: int
     source_sees_target: bool = False

@@ -9,7 +9,7 @@ from simulmask.hashing import arrays_hash, digest, file_hash, file_version
 from simulmask.models.architecture import is_remote
 from simulmask.models.loading import ModelCard, optional_file
 from simulmask.policies import Policy
-from simulmask.policies.learned import DECISION_FILE
+from simulmask.policies.base import DECISION_FILE
 from simulmask.runs.checkpoint import RECORD_FILE
 from simulmask.runs.identity import HANDED_FILE
 from simulmask.runs.older import arrays_sample, files_sample
@@ -49,9 +49,11 @@ def handed_files(card: ModelCard, policy: Policy, also: Iterable[str] = ()) -> d
         asked.append(file)
         return card.file(file)
 
-    policy.for_checkpoint(find)
+    own, weights = policy.for_checkpoint(find), {}
+    if isinstance(own, nn.Module):  # from a file, or as they are in memory
+        weights["the policy's weights"] = arrays_hash(own.state_dict().values())[:12]
     found = {file: card.file(file) for file in asked}
-    return {
+    return weights | {
         f"{HANDED_FILE} {file}": file_hash(path)[:12] if path else ""
         for file, path in found.items()
     }

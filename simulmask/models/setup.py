@@ -11,7 +11,7 @@ from simulmask.media.sound_blocks import NEEDS_SOUND
 from simulmask.models.capabilities import Capability
 from simulmask.models.family import Cache, History, Task
 from simulmask.models.loading import ModelCard
-from simulmask.runs.checkpoint import OVERRIDABLE, TrainingRecord
+from simulmask.runs.checkpoint import OVERRIDABLE, UNTUNED, TrainingRecord
 from simulmask.text.prompt import EDITION, Wording
 from simulmask.text.source import Source
 from simulmask.warning import collected_warnings, collecting_warnings, warn
@@ -87,9 +87,11 @@ class Setup:
             position_offset=position_offset,
             turns=turns,
             edition=record.prompt_edition if record else EDITION,
-            is_tuned=bool(record),
+            is_tuned=bool(record and record.method != UNTUNED),
             fields=fields or {},
             history=History(record.history) if record else History.TURNS,
+            marks_end=bool(record and record.marks_end),
+            marks_turns=bool(record and record.marks_turns),
             source_is_assumed=not (source_lang or card.names_its_source),
         )
         if record:
@@ -133,6 +135,8 @@ class Setup:
                 edition=task.edition,
                 is_tuned=task.is_tuned,
                 history=task.history,
+                marks_end=task.marks_end,
+                marks_turns=task.marks_turns,
                 position_offset=task.position_offset,
                 source_is_assumed=task.source_is_assumed and not source_lang,
             )
@@ -177,6 +181,8 @@ class Setup:
             load_in_4bit=load_in_4bit,
             prompt_edition=task.edition,
             history=str(task.history),
+            marks_end=task.marks_end,
+            marks_turns=task.marks_turns,
         )
 
     def new_source(self, context_tokens: int = 0) -> Source:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from enum import StrEnum
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from simulmask.errors import InputError
@@ -84,11 +86,24 @@ def pack_layers(model: nn.Module, weights: str) -> bool:
         for names in list(_groups(model)):
             _pack(model, names, int8_kernel if kind is Weights.INT8 else exact_kernel)
         model.requires_grad_(False)
+        vars(model)["save_pretrained"] = _refuse_to_save  # it would leave the packed layers out
         for norm in model.modules():
             if type(norm).__name__ in _PLAIN_NORMS:
                 _fuse_norm(norm)
         call_allocator("malloc_trim", 0)  # or the freed weights would stay with the process
     return kind is not Weights.STOCK
+
+
+def packed_twin(model: PreTrainedModel) -> PreTrainedModel:
+    """To decode with, while the model stays fit to be saved. Itself where packing does not pay."""
+    if choose_weights("auto", model.device, model.dtype) is Weights.STOCK:
+        return model
+    pack_layers(twin := deepcopy(model), "auto")
+    return twin
+
+
+def _refuse_to_save(*_: Any, **__: Any) -> None:
+    raise InputError("packed weights cannot be saved: load the model with weights='stock'")
 
 
 def decoding_mode(model: nn.Module) -> Callable[[], AbstractContextManager[object]]:

@@ -44,7 +44,7 @@ class Whisper(EncoderDecoder):
             prompt,
             PromptText(SOURCE),
             ArrivalPositions(),
-            partial(SoundTape, prompt, vocabulary, keep=task.cache is Cache.KEEP),
+            partial(SoundTape, prompt=prompt, vocabulary=vocabulary, keep=task.cache is Cache.KEEP),
             max_source_tokens=config.max_source_positions,
             max_target_tokens=config.max_target_positions - len(prompt.separator),
         )

@@ -10,6 +10,7 @@ from simulmask.policies.hold_n import HoldN
 from simulmask.policies.learned import Learned
 from simulmask.policies.local_agreement import LocalAgreement
 from simulmask.policies.lsg import Lsg
+from simulmask.policies.markers import Markers
 from simulmask.policies.offline import Offline
 from simulmask.policies.ralcp import Ralcp
 from simulmask.policies.read_write import ReadWrite

@@ -9,6 +9,7 @@ from simulmask.errors import InputError
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft
+from simulmask.policies.trade_off import TradeOff
 
 
 @dataclass
@@ -26,6 +27,7 @@ class AlignAtt(Adaptive):
 
     words: int = setting(1, least=1)
     layer: int | None = setting(None, least=0)
+    trade_off = TradeOff("words", 1, 16)
 
     def attention_layer(self, layers: int) -> int:
         if self.layer is None:

@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
+from typing import Any, cast
 
 from simulmask.errors import InputError
 from simulmask.policies.drafts import Answer, Draft, Question
+from simulmask.policies.trade_off import TradeOff
 
+DECISION_FILE = "decision.npz"  # a checkpoint's, with the weights of its policy
 FindFile = Callable[[str], Path | None]
 
 
@@ -29,6 +32,7 @@ class Progress:
         source_lang, target_lang: codes.
         fields: the sentence's own, such as the other columns of its row.
         answers: in `select`, one for each of the policy's `questions`.
+        weighed: in `select`, what the policy's `weigh` gave for this sentence.
         words_per_read: 1 for text. A read of sound is worth a word for each 300 ms.
 
     Example:
@@ -45,6 +49,7 @@ class Progress:
     fields: Mapping[str, str] = field(default_factory=dict, compare=False)
     answers: Sequence[Answer] = field(default=(), compare=False, repr=False)
     words_per_read: float = field(default=1, compare=False, repr=False)
+    weighed: Any = field(default=None, compare=False, repr=False)
 
     @property
     def words_heard(self) -> int:
@@ -64,6 +69,9 @@ class Progress:
         return [*drafts, *(answer.draft for answer in self.answers)]
 
 
+Case = tuple[Progress, Sequence[Draft]]  # what `Policy.select` is about to get
+
+
 class Policy(ABC):
     """The base of all READ/WRITE policies. It is asked between chunks, until the source has ended.
 
@@ -78,8 +86,9 @@ class Policy(ABC):
         [4, 5, 5, 5, 5]
     """
 
-    needs_beams = False
+    needs_beams = needs_markers = False
     reads_whole_lines = False  # true if it waits even past the end of a sentence
+    trade_off: TradeOff | None = None  # the setting that `tune` varies
 
     @abstractmethod
     def decide(self, progress: Progress) -> Action:
@@ -93,6 +102,13 @@ class Policy(ABC):
         """Asked with `horizon`. They share the draft's steps, and count towards its cost."""
         return ()
 
+    def weigh(self, cases: Sequence[Case]) -> Sequence[Any]:
+        """A value for each sentence that has drafts at this step, computed as one batch.
+
+        It is asked before `select`, and of no sentence's own copy, so it can keep no state.
+        """
+        return [None] * len(cases)
+
     def select(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
         """The start of one of the drafts, which come best first. Less than all of it means READ."""
         best = drafts[0]
@@ -104,8 +120,15 @@ class Policy(ABC):
         return best[:count]
 
     def for_checkpoint(self, find: FindFile) -> "Policy":
-        """The policy to run with this model. `find` gives a file of its folder by name, or None."""
-        return self
+        """The policy to run with this model. `find` gives a file of its folder by name, or None.
+
+        A policy that is an `nn.Module` gets the weights that it was trained to with that model.
+        """
+        if not hasattr(self, "state_dict"):
+            return self
+        from simulmask.policies.weights import with_weights  # it needs torch
+
+        return cast(Policy, with_weights(cast(Any, self), find(DECISION_FILE)))
 
     def tail_mask(self) -> int | None:
         """The `tail` of a sentence that sets none."""

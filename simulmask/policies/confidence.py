@@ -8,6 +8,7 @@ from simulmask.declaring import setting
 from simulmask.policies.adaptive import LEAST_LAG, Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft
+from simulmask.policies.trade_off import TradeOff
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Confidence(Adaptive):
     threshold: float = setting(0.5, least=0, most=1)
     # After one word a model is often sure of a copy, and then goes on copying.
     min_lag: int = setting(2, least=LEAST_LAG, kw_only=True)
+    trade_off = TradeOff("threshold", 0, 1, "linear")
 
     def trusted(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
         return tuple(takewhile(lambda chunk: chunk.probability >= self.threshold, drafts[0]))

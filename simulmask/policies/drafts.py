@@ -96,6 +96,7 @@ class Question:
         words: how many of the words read it sees; None is all of them.
         guess: text that it sees after those, as far as the model has room.
         chunks: how many it drafts. With 0, the `Answer` has only a distribution.
+        is_whole: the source is over there. Only a model with an end marker can tell.
 
     Example:
         >>> class Curious(WaitK):
@@ -110,6 +111,7 @@ class Question:
     words: int | None = None
     guess: str = ""
     chunks: int = 1
+    is_whole: bool = False
 
     def __post_init__(self) -> None:
         check("a question's words", self.words or 0, int, least=0)
@@ -119,8 +121,16 @@ class Question:
 
 
 @dataclass(frozen=True)
+class TurnQuestion(Question):
+    """Whether a model that marks its turns would end the source's turn here."""
+
+    chunks: int = 0
+
+
+@dataclass(frozen=True)
 class Answer:
     """The model's reply to a `Question`: its best draft, and the distribution of the next token."""
 
     draft: Draft
     distribution: Distribution
+    turn_ends: float | None = None  # for a `TurnQuestion`: the probability of that

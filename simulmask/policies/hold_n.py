@@ -7,6 +7,7 @@ from simulmask.declaring import setting
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft
+from simulmask.policies.trade_off import TradeOff
 
 
 @dataclass
@@ -19,6 +20,7 @@ class HoldN(Adaptive):
     """
 
     n: int = setting(2, least=0)
+    trade_off = TradeOff("n", 0, 15)
 
     def horizon(self, progress: Progress) -> int:
         return self.allowed(progress) + self.n

@@ -7,6 +7,7 @@ from simulmask.declaring import setting
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Action, Progress
 from simulmask.policies.drafts import Draft
+from simulmask.policies.trade_off import TradeOff
 
 
 @dataclass
@@ -19,6 +20,7 @@ class LocalAgreement(Adaptive):
     """
 
     n: int = setting(2, least=1)
+    trade_off = TradeOff("n", 1, 12)
     # By words read: the latest draft, less what has been written of it.
     _recent: dict[int, Draft] = field(default_factory=dict, init=False, repr=False)
 

@@ -7,6 +7,7 @@ from simulmask.declaring import setting
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft, Question
+from simulmask.policies.trade_off import TradeOff
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Lsg(Adaptive):
 
     alpha: float = setting(0.8, least=0, most=1)
     delta: float = setting(3.0, least=0)
+    trade_off = TradeOff("delta", 0.01, 10, "log")
 
     def questions(self, progress: Progress) -> Sequence[Question]:
         is_overdue = self.max_lag is not None and progress.lag >= self.max_lag

@@ -8,6 +8,7 @@ from simulmask.declaring import setting
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft
+from simulmask.policies.trade_off import TradeOff
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Ralcp(Adaptive):
     share: float = setting(0.6, above=0, most=1)
     window: int = setting(2, least=0)
     needs_beams = True
+    trade_off = TradeOff("share", 0.1, 1, "linear")
 
     def horizon(self, progress: Progress) -> int:
         return self.allowed(progress) + self.window

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from simulmask.declaring import Checked, setting
 from simulmask.policies.base import Action, Policy, Progress
+from simulmask.policies.trade_off import TradeOff
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class ReadWrite(Checked, Policy):
 
     n: int = setting(3, least=1)
     m: int = setting(3, least=1)
+    trade_off = TradeOff("n", 1, 16)
 
     def decide(self, progress: Progress) -> Action:
         due = self.n * (progress.chunks_written // self.m + 1)

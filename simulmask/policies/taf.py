@@ -9,6 +9,7 @@ from simulmask.errors import InputError
 from simulmask.policies.adaptive import Adaptive
 from simulmask.policies.base import Progress
 from simulmask.policies.drafts import Draft, Question
+from simulmask.policies.trade_off import TradeOff
 from simulmask.text.languages import Language
 
 
@@ -31,6 +32,7 @@ class Taf(Adaptive):
     language_model: Callable[[str, int], Sequence[str]]
     samples: int = setting(10, least=1)
     share: float = setting(0.6, above=0, most=1)
+    trade_off = TradeOff("share", 0.1, 1, "linear")
     _guesses: Counter[str] = field(default_factory=Counter, init=False, repr=False)
 
     def __post_init__(self) -> None:

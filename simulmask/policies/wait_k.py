@@ -5,6 +5,7 @@ from math import floor
 
 from simulmask.declaring import Checked, setting
 from simulmask.policies.base import Action, Policy, Progress
+from simulmask.policies.trade_off import TradeOff
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class WaitK(Checked, Policy):
     k: int = setting(3, least=1)
     stride: int = setting(1, least=1)
     catch_up: float = setting(0.0, below=1)
+    trade_off = TradeOff("k", 1, 16)
 
     def decide(self, progress: Progress) -> Action:
         written = progress.chunks_written // self.stride * self.stride

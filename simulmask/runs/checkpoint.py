@@ -14,6 +14,7 @@ from simulmask.text.prompt import PromptText, Wording
 RECORD_FILE = "simulmask.json"
 RUN_FILE = "training.json"  # there from the start of a run; the record comes at its end
 FORMAT_VERSION = 3
+UNTUNED = "untuned"  # the method of a model that is run as it was before any training here
 OVERRIDABLE = ("source_lang", "target_lang", "prompt", "positions", "position_offset")
 
 
@@ -37,6 +38,8 @@ class TrainingRecord:
     load_in_4bit: bool
     prompt_edition: int
     history: str  # how earlier sentences stand on its tape
+    marks_end: bool
+    marks_turns: bool
     language_pairs: Sequence[tuple[str, str]] = ()  # all that it was trained on, if several
 
     def languages(self, source: str | None, target: str | None) -> tuple[str, str]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from simulmask.config.logits import Bias
 from simulmask.hashing import arrays_hash, digest
+from simulmask.policies import Policy
 from simulmask.runs.code import LIBRARIES, code_digests, target_name
 from simulmask.runs.identity import NUMBERS
 from simulmask.runs.older import arrays_sample
@@ -44,7 +45,7 @@ def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ())
         return {**part(value.func), **part(value.keywords)} | (
             {"_args_": part(value.args)} if value.args else {}
         )
-    if hasattr(value, "state_dict"):
+    if hasattr(value, "state_dict") and not _learns(value, _within):
         return f"{type(value).__name__} {numbers(value.state_dict().values())}"
     if hasattr(value, "reshape"):
         return value.tolist() if len(value.reshape(-1)) == 1 else numbers([value])
@@ -52,10 +53,27 @@ def describe(value: Any, digests: dict[str, str], _within: tuple[int, ...] = ())
     target = target_name(code)
     digests |= code_digests(code, part)
     own = {} if code is value else {key: part(held) for key, held in _arguments(value).items()}
+    if hasattr(value, "state_dict"):
+        digests[f"the weights of {target}"] = _structure(value)
     if state := {key: own.pop(key) for key in _beyond_arguments(code, own)}:
         name = f"the state of {target}"  # it counts, but is no setting to build the object from
         digests[name] = digest([digests.get(name, ""), str(state)])
     return {"_target_": target, **own}
+
+
+def _learns(module: Any, within: tuple[int, ...]) -> bool:
+    """True for a policy with weights, and for a loss that has some to train."""
+    is_part = len(within) <= 1 and hasattr(module, "parameters")
+    has_weights = is_part and any(weight.requires_grad for weight in module.parameters())
+    return isinstance(module, Policy) or has_weights
+
+
+def _structure(module: Any) -> str:
+    """Its layers and frozen weights. The others may start at random, and a run stores them."""
+    weights = dict(module.named_parameters())
+    fixed = arrays_hash(weight for weight in weights.values() if not weight.requires_grad)
+    shapes = [(name, *weight.shape) for name, weight in weights.items()]
+    return digest([*map(str, module.children()), str(shapes), fixed])
 
 
 def _beyond_arguments(kind: Any, held: Mapping[str, Any]) -> list[str]:
@@ -72,6 +90,8 @@ def _arguments(value: Any) -> dict[str, Any]:
     home = type(value).__module__.partition(".")[0]
     if hasattr(value, "name_or_path"):  # a tokenizer
         return {"name": value.name_or_path}
+    if hasattr(value, "state_dict"):
+        return {key: member for key, member in held.items() if key[0] != "_" and key != "training"}
     if (
         home == "simulmask"
         and (names := inspect.signature(type(value)).parameters).keys() <= held.keys()

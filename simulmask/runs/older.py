@@ -245,6 +245,7 @@ def checkpoint_fields(stored: Record) -> dict[str, Any]:
     """Those of a simulmask.json, with what formats 1 and 2 lack."""
     prompt = {"stop": (), **stored["prompt"]}
     lacking = {"prompt_edition": 1, "language_pairs": (), "history": "joined"}
+    lacking |= {"marks_end": False, "marks_turns": False}
     return {**lacking, **stored, "prompt": prompt}
 
 

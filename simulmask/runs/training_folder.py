@@ -8,13 +8,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from simulmask.files import write_json
-from simulmask.policies.learned import DECISION_FILE
+from simulmask.policies.base import DECISION_FILE
 from simulmask.runs.checkpoint import RECORD_FILE, RUN_FILE, TrainingRecord, read_training
 from simulmask.runs.identity import Identity
 from simulmask.runs.resumable import ResumableFolder
 from simulmask.runs.stored import newer_format
 
 FORMAT_VERSION = 1
+LOSS_FILE = "loss.npz"  # the weights of a loss that has some
+TEACHER_FOLDER = "teacher"  # a run, whose outputs were the targets
 _STATES_KEPT = 2  # the older one may be under evaluation
 _STATE = re.compile(r"checkpoint-(\d+)")
 # Beside a model of the other kind, any of these would be loaded in its place.
@@ -30,7 +32,7 @@ class TrainingFolder(ResumableFolder):
     """The Trainer saves into `outputs.draft`, and what is whole gets published from there."""
 
     owner = "training"
-    reserved = *MODEL_FILES, DECISION_FILE
+    reserved = *MODEL_FILES, DECISION_FILE, LOSS_FILE
 
     @property
     def is_finished(self) -> bool:

@@ -57,6 +57,7 @@ class Prompt:
     source_end: tuple[int, ...] = ()
     next_turn: tuple[int, ...] = ()
     between: tuple[int, ...] = ()
+    closing: tuple[int, ...] = ()  # the end marker, which follows a source once it is over
 
     @classmethod
     def from_text(
@@ -84,12 +85,16 @@ class Prompt:
     def encode_target(self, text: str, vocabulary: Vocabulary, unit: Unit) -> tuple[int, ...]:
         """A whole target as the model should write it after the separator, end token included."""
         is_spaced = unit is Unit.WORD and not vocabulary.decode(self.separator)[-1:].isspace()
+        ids = vocabulary.target_side.encode(f" {text}" if is_spaced else text)
+        return *ids, self.end_id(vocabulary)
+
+    def end_id(self, vocabulary: Vocabulary) -> int:
         # A chat model ends its turn with the token that ended the user's.
         ends = (*self.separator, vocabulary.tokenizer.eos_token_id, *sorted(vocabulary.end_ids))
         end = next((token for token in ends if token in vocabulary.end_ids), None)
         if end is None:
             raise InputError("this model has no end token, so it cannot learn to stop")
-        return *vocabulary.target_side.encode(f" {text}" if is_spaced else text), end
+        return end
 
     def describe(self, vocabulary: Vocabulary) -> dict[str, str]:
         """Each part as text, for the record."""

@@ -5,139 +5,123 @@ for each draft that it made on the way, whether waiting would have changed it.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from random import Random
 from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+from tqdm import trange
 from transformers import PreTrainedModel
 
 from simulmask.config.training import LABELS, DecisionOptions
 from simulmask.errors import InputError
+from simulmask.models.masked_pass import MaskedPass
 from simulmask.models.setup import Setup
-from simulmask.policies import Adaptive, Draft, DraftChunk, Progress
+from simulmask.policies import DraftChunk, Policy, Progress
 from simulmask.policies.adaptive import LEAST_LAG
-from simulmask.policies.drafts import Vector
-from simulmask.policies.learned import Decision, features
+from simulmask.policies.decision import Decision, Drafts, Perceptron
 from simulmask.text.chunker import Piece
 from simulmask.text.units import Unit
 from simulmask.training.examples import blank_tape, replay
-from simulmask.training.masked_pass import MaskedPass
+from simulmask.training.exploring import Explorer, Trial, open_pair, run_out
 from simulmask.training.pairs import Pair, in_languages
 from simulmask.translator import Translator
 
 _AT_ONCE = 48  # sentences; each draft holds a row of logits until it has its labels
-_WIDTH, _DROPOUT, _STEPS, _ROWS = 128, 0.5, 600, 256
+_LEAST_STEPS, _ROWS, _EPOCHS = 600, 256, 6
 
 
-@dataclass(frozen=True)
-class LabelledDrafts:
-    """A row per draft."""
+@dataclass(kw_only=True)
+class _Cautious(Explorer):
+    """Writes a chunk the more often the surer the model is."""
 
-    features: Vector
-    labels: dict[str, Vector]  # by kind; 1 means that waiting was right
-
-
-@dataclass
-class _Explorer(Adaptive):
-    """Writes a chunk the more often the surer the model is, and remembers every draft."""
-
-    layer: int
-    random: Random
     caution: float
-    drafts: list[tuple[Progress, DraftChunk]] = field(default_factory=list)
 
-    def hidden_layer(self, layers: int) -> int:
-        return self.layer
-
-    def trusted(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
-        if not (first := drafts[0][:1]):
-            return ()
-        self.drafts.append((progress, first[0]))
-        return first if self.random.random() < 0.9 * first[0].probability ** self.caution else ()
+    def chance(self, progress: Progress, chunk: DraftChunk) -> float:
+        return float(0.9 * chunk.probability**self.caution)
 
 
 def learn_decision(
-    model: PreTrainedModel, setup: Setup, pairs: Sequence[Pair], options: DecisionOptions, seed: int
+    model: PreTrainedModel,
+    setup: Setup,
+    pairs: Sequence[Pair],
+    policy: Policy,
+    options: DecisionOptions,
+    seed: int,
 ) -> Decision:
+    """The policy itself if it is a `Decision`, and else a new one of the built-in kind."""
     assert options.label
-    layer = options.layer_among(setup.family.decoder_layers(setup.card.config))
-    labelled = gather(model, setup, pairs, layer, seed)
-    return Decision(layer, fit(labelled.features, labelled.labels[options.label], seed))
+    own = policy if isinstance(policy, Decision) else Decision(options.layer)
+    layer = own.hidden_layer(setup.family.decoder_layers(setup.card.config))
+    drafts, labels = gather(model, setup, pairs, layer, seed)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        decision = own if own is policy else Perceptron.scaled_to(drafts, layer)
+        fit(decision, drafts, labels[options.label])
+    if isinstance(decision, Perceptron):
+        decision.haste.fill_(options.haste)  # only now, or the fit would have undone it
+    return decision
 
 
 @torch.no_grad()
 def gather(
     model: PreTrainedModel, setup: Setup, pairs: Sequence[Pair], layer: int, seed: int
-) -> LabelledDrafts:
+) -> tuple[Drafts, dict[str, Tensor]]:
+    """And each kind of label for them; 1 means that waiting was right."""
     translator, masked_pass = Translator(model, setup, protect=False), MaskedPass(model, setup)
     pairs, random = sorted(pairs, key=lambda pair: len(pair.words)), Random(seed)
-    seen, labels = list[Vector](), list[dict[str, float]]()
-    for start in range(0, len(pairs), _AT_ONCE):
+    seen, labels = list[Drafts](), list[dict[str, float]]()
+    for start in trange(0, len(pairs), _AT_ONCE, unit=" batches"):
         some = pairs[start : start + _AT_ONCE]
         explored = _explore(translator, some, layer, random)
-        paths = [_path(pair, drafts) for pair, drafts in zip(some, explored, strict=True)]
+        paths = [_path(pair, trials) for pair, trials in zip(some, explored, strict=True)]
         whole = [
-            replay(blank_tape(setup, path), path, [len(path.words)] * len(path.chunks))
+            replay(blank_tape(setup, path), path, [path.all_read] * len(path.chunks))
             for path in paths
         ]
         logits = masked_pass.logits(whole).split([len(example.rows) for example in whole])
-        for path, drafts, rows in zip(paths, explored, logits, strict=True):
-            seen += [features(*draft) for draft in drafts]
-            labels += _labels(setup, path, drafts, rows.float().log_softmax(-1).cpu())
+        for path, trials, rows in zip(paths, explored, logits, strict=True):
+            seen += [Drafts.of([trial[:2] for trial in trials])] if trials else []
+            labels += _labels(setup, path, trials, rows.float().log_softmax(-1).cpu())
     if not seen:
         raise InputError("the model drafted nothing to learn a decision from: train it for longer")
-    columns = {kind: np.array([row[kind] for row in labels], np.float32) for kind in LABELS}
-    return LabelledDrafts(np.stack(seen), columns)
+    columns = {kind: torch.tensor([float(row[kind]) for row in labels]) for kind in LABELS}
+    return Drafts(*map(torch.cat, zip(*seen, strict=True))), columns
 
 
 def _explore(
     translator: Translator, pairs: Sequence[Pair], layer: int, random: Random
-) -> list[list[tuple[Progress, DraftChunk]]]:
+) -> list[list[Trial]]:
+    """Their sources stay open: no decision is made after the end."""
     streams = []
     for pair in pairs:
-        policy = _Explorer(
-            layer, Random(random.random()), random.uniform(0.3, 2), min_lag=LEAST_LAG
-        )
-        source, target = pair.languages
-        live = translator.open(
-            policy=policy,
-            tape=blank_tape(translator.setup, pair),
-            source_lang=source,
-            target_lang=target,
-            fields=pair.fields,
-        )
-        live.source.add(pair.words)  # and it stays open: no decision is made after its end
-        streams.append(live)
-    while translator.step():
-        pass
-    for live in streams:
-        live.cancel()
-        if live.error:
-            raise live.error
-    return [cast(_Explorer, live.policy).drafts for live in streams]
+        own, caution = Random(random.random()), random.uniform(0.3, 2)
+        policy = _Cautious(layer=layer, random=own, caution=caution, min_lag=LEAST_LAG)
+        streams.append(open_pair(translator, pair, policy=policy))
+    run_out(translator, streams)
+    return [cast(Explorer, live.policy).trials for live in streams]
 
 
-def _path(pair: Pair, drafts: Sequence[tuple[Progress, DraftChunk]]) -> Pair:
+def _path(pair: Pair, trials: Sequence[Trial]) -> Pair:
     """With the last draft for each chunk as its target. All but the very last were written."""
-    last = {progress.chunks_written: chunk for progress, chunk in drafts}
+    last = {progress.chunks_written: chunk for progress, chunk, _ in trials}
     return replace(
         pair, chunks=[Piece(chunk.text, chunk.ids) for chunk in last.values()], links=None
     )
 
 
 def _labels(
-    setup: Setup, path: Pair, drafts: Sequence[tuple[Progress, DraftChunk]], full: Tensor
+    setup: Setup, path: Pair, trials: Sequence[Trial], full: Tensor
 ) -> Iterator[dict[str, float]]:
     """`full` has log-probabilities under the whole source, for each of the path's tokens."""
     starts, ids = [0, *accumulate(len(chunk.ids) for chunk in path.chunks)], path.target_ids
     best, favourites = full.max(-1)
     has_words = in_languages(setup, *path.languages).task.target.unit is Unit.WORD
-    for progress, chunk in drafts:
+    for progress, chunk, _ in trials:
         place = start = starts[progress.chunks_written]
         shortfall = 0.0
         for token in chunk.ids:
@@ -158,24 +142,15 @@ def _labels(
         }
 
 
-def fit(seen: Vector, labels: Vector, seed: int) -> dict[str, Vector]:
-    """The weights of a `Decision`."""
-    rows, wanted = torch.from_numpy(seen), torch.from_numpy(labels)
-    mean, spread = rows.mean(0), rows.std(0, correction=0) + 1e-4
-    rows = (rows - mean) / spread
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.default_generator.manual_seed(seed)
-        inner, outer = nn.Linear(rows.shape[1], _WIDTH), nn.Linear(_WIDTH, 1)
-        network = nn.Sequential(inner, nn.ReLU(), nn.Dropout(_DROPOUT), outer)
-        optimiser = torch.optim.AdamW(network.parameters(), 2e-3, weight_decay=0.3)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, _STEPS)
-        for batch in torch.randint(len(rows), (_STEPS, _ROWS)):
-            optimiser.zero_grad()
-            loss = binary_cross_entropy_with_logits(network(rows[batch])[:, 0], wanted[batch])
-            torch.autograd.backward(loss)
-            optimiser.step()
-            schedule.step()
-    scaled = inner.weight / spread  # so that it takes the features as they come
-    weights = {"inner": scaled, "inner_bias": inner.bias - scaled @ mean}
-    weights |= {"outer": outer.weight, "outer_bias": outer.bias}
-    return {name: weight.detach().numpy() for name, weight in weights.items()}
+@torch.enable_grad()
+def fit(decision: Decision, drafts: Drafts, labels: Tensor) -> None:
+    """It takes seconds, since the translator has no part in it."""
+    steps = max(_EPOCHS * len(labels) // _ROWS, _LEAST_STEPS)
+    optimiser = torch.optim.AdamW(decision.train().parameters(), 2e-3, weight_decay=0.3)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
+    for rows in torch.randint(len(labels), (steps, _ROWS)):
+        optimiser.zero_grad()
+        logits = decision.logits(drafts.rows(rows))
+        torch.autograd.backward(binary_cross_entropy_with_logits(logits, labels[rows].to(logits)))
+        optimiser.step()
+        schedule.step()

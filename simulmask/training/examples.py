@@ -5,8 +5,8 @@ number of processes, sees the same batches.
 """
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import ceil
@@ -20,6 +20,7 @@ from simulmask.attention.tape import Group, Tape
 from simulmask.config.training import TrainOptions
 from simulmask.decoding.context import Turn, tape_after
 from simulmask.errors import InputError
+from simulmask.models.masked_pass import Line
 from simulmask.models.setup import Setup
 from simulmask.training.methods import Method
 from simulmask.training.pairs import Pair, Pairs, in_languages
@@ -27,31 +28,24 @@ from simulmask.training.schedules import Schedule
 
 
 @dataclass(frozen=True)
-class Example:
-    ids: list[int]
-    groups: list[Group]
-    rows: list[int]  # the places on the tape that carry a loss
-    predicted: list[int]  # for each of them, an index into the pair's target
+class Example(Line):
+    """Its `rows` predict the target's tokens, and `opening` is where the pair begins."""
+
     pair: Pair
-    word_ends: Sequence[int]  # as the tape has them, for the pair's own words
-    opening: int  # the place at which the pair begins
+    words_read: list[int]  # for each row
+    # Places that say where turns end, each with its token. They are trained whatever the loss.
+    cues: Sequence[tuple[int, int]] = ()
+    seed: str = ""  # for what else is drawn
 
     @property
     def labels(self) -> list[int]:
-        target = self.pair.target_ids
-        return [target[index] for index in self.predicted]
+        return self.pair.target_ids[: len(self.rows)]
 
     @property
     def chunks(self) -> list[int]:
         """That of each row's label."""
         ends = list(accumulate(len(chunk.ids) for chunk in self.pair.chunks))
-        return [bisect_right(ends, index) for index in self.predicted]
-
-    @property
-    def words_read(self) -> list[int]:
-        """For each row."""
-        tokens = list(accumulate(group is Group.SOURCE for group in self.groups[self.opening :]))
-        return [bisect_right(self.word_ends, tokens[place - self.opening]) for place in self.rows]
+        return [bisect_right(ends, index) for index in range(len(self.rows))]
 
 
 def blank_tape(setup: Setup, pair: Pair) -> Tape:
@@ -59,36 +53,57 @@ def blank_tape(setup: Setup, pair: Pair) -> Tape:
     return tape_after(pair.context, in_languages(setup, *pair.languages).varied(fields=pair.fields))
 
 
-def replay(tape: Tape, pair: Pair, reads: Sequence[int]) -> Example:
+def replay(tape: Tape, pair: Pair, reads: Sequence[int], *, marks_turns: bool = False) -> Example:
     """Write the pair onto a blank tape, reading `reads[t]` words before chunk t.
 
-    The end token is predicted from the whole source. With fewer `reads` than chunks the example
-    stops early, at the token that would open the next chunk.
+    A count past the source's length closes it, and the end token is predicted after that. With
+    fewer `reads` than chunks the example stops early, at the token that would open the next chunk.
     """
-    read = 0
-    for due, chunk in zip(reads, pair.chunks, strict=False):
+    last = pair.all_read if len(reads) == len(pair.chunks) else max(reads, default=0)
+    steps = [(due, chunk.ids) for due, chunk in zip(reads, pair.chunks, strict=False)]
+    read, words_read = 0, list[int]()
+    for due, ids in [*steps, (last, ())]:
         for word in pair.words[read:due]:
             tape.read(word)
-        read = due
-        for token in chunk.ids:
+        if (read := due) >= pair.all_read and not tape.is_closed:
+            tape.close()
+        for token in ids:
             tape.write(token)
-    if len(reads) == len(pair.chunks):
-        for word in pair.words[read:]:
-            tape.read(word)
+        tape.mark_cached()  # as the steps do that choose the chunk
+        words_read += [min(due, len(pair.words))] * (len(ids) or 1)
+    if not tape.keeps_target:
+        words_read = words_read[-1:] * len(words_read)
 
-    rows, predicted = [], []
-    own, joined = tape.groups[tape.opening :], [0, *tape.word_ends][tape.context_words]
+    rows: dict[int, int] = {}  # by target token
+    cues = list(_source_cues(tape)) if marks_turns else []
+    for token, place in _predicting(tape):
+        if token in rows:  # a turn has ended in between
+            cues.append((rows[token], pair.end_id if marks_turns else pair.target_ids[token]))
+        rows[token] = place
+    line = tape.ids, tape.groups, tape.sources, [*rows.values()], tape.opening
+    return Example(*line, pair, words_read, cues)
+
+
+def _predicting(tape: Tape) -> Iterator[tuple[int, int]]:
+    """(index into the target, place) wherever decoding would choose a token of this sentence."""
+    own = tape.groups[tape.opening :]
+    joined = [0, *tape.word_ends][tape.context_words] if Group.SOURCE in own else 0
     written, source_tokens = tape.written - own.count(Group.TARGET), -joined
     for place, (group, following) in enumerate(pairwise([*own, None]), tape.opening):
         written += group is Group.TARGET
         source_tokens += group is Group.SOURCE
-        if joined and (written < 0 or source_tokens <= 0):
+        if written < 0 or (joined and source_tokens <= 0):
             continue  # these belong to the sentences before it
         if group is Group.TARGET or (group is Group.SEPARATOR and following is not group):
-            rows.append(place)
-            predicted.append(written)
-    word_ends = tape.word_ends[tape.context_words :]
-    return Example(tape.ids, tape.groups, rows, predicted, pair, word_ends, tape.opening)
+            yield written, place
+
+
+def _source_cues(tape: Tape) -> Iterator[tuple[int, int]]:
+    """After each word comes the next, or the separator that ends the turn."""
+    places = tape.source_places
+    for place in (places[end - 1] for end in tape.word_ends[tape.context_words :] if end):
+        if tape.groups[place + 1] is not Group.PREFIX:  # nothing foretells the end marker
+            yield place, tape.ids[place + 1]
 
 
 _BATCHES_SORTED_TOGETHER = 50
@@ -107,14 +122,28 @@ class Examples:
         turns: Sequence[Turn] = ()
         for own in range(index - earlier, index + 1):
             pair = self.pairs.after(turns, own)
-            reads = self.method.reads(pair, self.schedule, Random(f"{seed} {own}"))
-            _check_reads(reads, pair, self)
+            reads = self._reads(pair, Random(f"{seed} {own}"))
             if own < index and len(reads) < len(pair.chunks):  # it has to be finished
-                reads = [len(pair.words)] * len(pair.chunks)
-            example = replay(tape := blank_tape(self.pairs.setup, pair), pair, reads)
+                reads = [pair.all_read] * len(pair.chunks)
+            tape = blank_tape(setup := self.pairs.setup, pair)
+            example = replay(tape, pair, reads, marks_turns=setup.task.marks_turns)
             text = "".join(chunk.text for chunk in pair.chunks).strip()
             turns = *pair.context, Turn.of(tape, pair.words, text)
-        return example
+        return replace(example, seed=f"{seed} {index}")
+
+    def _reads(self, pair: Pair, random: Random) -> list[int]:
+        reads = self.method.reads(pair, self.schedule, random)
+        _check_reads(reads, pair, self)
+        reads, words = [*reads], len(pair.words)
+        if len(reads) < len(pair.chunks) or max(reads, default=0) != words:
+            return reads
+        # The schedule does not say when the source is found over: soon after its last word.
+        first = reads.index(words)
+        if not self.pairs.setup.task.marks_turns:
+            first += 1
+        elif random.random() < 0.5:  # a turn is never cut, and the last may hold the marker or not
+            return reads
+        return reads[:first] + [pair.all_read] * (len(reads) - first)
 
     def passages(self, random: Random) -> list[range]:
         """The pairs, in runs that share a tape. A document's first is of any length."""

@@ -9,10 +9,10 @@ from typing import Any
 from simulmask.errors import InputError
 from simulmask.models.hardware import choose_device, choose_dtype
 from simulmask.models.loading import ModelCard, explained, load_weights
-from simulmask.policies.learned import DECISION_FILE
+from simulmask.policies.base import DECISION_FILE
 from simulmask.runs.checkpoint import RECORD_FILE, RUN_FILE
 from simulmask.runs.outputs import OutputFolder
-from simulmask.runs.training_folder import MODEL_FILES
+from simulmask.runs.training_folder import LOSS_FILE, TrainingFolder
 from simulmask.training.fine_tuning import Checkpoint
 from simulmask.training.trainer import saving
 
@@ -40,7 +40,7 @@ def export(
     outputs = OutputFolder(path, "export")
     if path.resolve() in (Path(name).resolve(), Path(card.base).resolve()):
         raise InputError("output_dir holds the adapter or its base: choose another")
-    outputs.check([*MODEL_FILES, DECISION_FILE])
+    outputs.check(TrainingFolder.reserved)
     if outputs.written() and not overwrite:
         raise InputError(
             f"{path} holds an export: choose another output_dir, or add overwrite=true"
@@ -57,7 +57,7 @@ def export(
     with outputs.locked(), outputs.drafting(removing=outputs.written()) as draft, saving():
         model.save_pretrained(draft)
         card.tokenizer.save_pretrained(draft)
-        for file in filter(None, map(card.file, (RECORD_FILE, RUN_FILE, DECISION_FILE))):
+        for file in filter(None, map(card.file, (RECORD_FILE, RUN_FILE, DECISION_FILE, LOSS_FILE))):
             shutil.copyfile(file, draft / file.name)
         if card.record and card.record.load_in_4bit:
             replace(card.record, load_in_4bit=False).write(draft)

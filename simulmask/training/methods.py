@@ -19,11 +19,14 @@ class Method:
         name: recorded in the checkpoint.
         cache: the mode that it trains for.
         turns: whether source and target alternate, as in a conversation.
+        marks_end: whether an end marker follows the source, unless `train.end_marker` says.
+            None means that it does if the cache is kept.
     """
 
     name = "custom"
     cache = Cache.KEEP
     turns = False
+    marks_end: bool | None = None
 
     def reads(self, pair: Pair, schedule: Schedule, random: Random) -> list[int]:
         return schedule.reads(pair, random)
@@ -51,7 +54,7 @@ class OfflineTuning(Method):
     cache = Cache.RECOMPUTE
 
     def reads(self, pair: Pair, schedule: Schedule, random: Random) -> list[int]:
-        return [len(pair.words)] * len(pair.chunks)
+        return [pair.all_read] * len(pair.chunks)
 
 
 class PrefixTuning(Method):
@@ -59,6 +62,7 @@ class PrefixTuning(Method):
 
     name = "prefix"
     cache = Cache.RECOMPUTE
+    marks_end = True
 
     def reads(self, pair: Pair, schedule: Schedule, random: Random) -> list[int]:
         reads = schedule.reads(pair, random)
@@ -83,4 +87,5 @@ def training_setup(card: ModelCard, method: Method, **asked: Any) -> Setup:
     untuned = replace(card, record=None)
     setup = Setup.resolve(untuned, cache=method.cache, turns=method.turns, **asked)
     edition = record.prompt_edition if record and asked["prompt"] == record.wording else EDITION
-    return setup.amended(edition=edition, is_tuned=True)
+    marks_end = method.cache == Cache.KEEP if method.marks_end is None else method.marks_end
+    return setup.amended(edition=edition, is_tuned=True, marks_end=marks_end)

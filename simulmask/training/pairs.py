@@ -30,6 +30,13 @@ class Pair:
     fields: Mapping[str, str] = field(default_factory=dict)  # for the prompt
     languages: tuple[str, str] = ("", "")  # codes
     context: Sequence[Turn] = ()  # earlier sentences, which it follows
+    references: Sequence[str] = ()  # as text
+    line: int = 0  # its index in the corpus
+
+    @property
+    def all_read(self) -> int:
+        """The count of reads that finds the source over."""
+        return len(self.words) + 1
 
     @property
     def target_ids(self) -> list[int]:
@@ -37,20 +44,22 @@ class Pair:
 
 
 class Pairs:
-    """The usable pairs of a corpus. They are cut on demand, so a large corpus stays small."""
+    """The usable pairs of a corpus. They are cut on demand, so a large corpus stays small.
+
+    Without references, each has an empty target.
+    """
 
     def __init__(self, corpus: Corpus, setup: Setup, max_length: int | None = None) -> None:
-        if corpus.references is None:
-            raise InputError(f"{corpus.name} has no references")
         self.corpus = corpus.with_default_languages(setup.task.source, setup.task.target)
         self.setup = setup
         self.lines: list[int] = []  # index into the corpus
         self.lengths: list[int] = []  # in tokens, prompt included
         self.skipped: Counter[str] = Counter()
-        self._references, self._max_length = corpus.references, max_length
+        self._references = corpus.references or [""] * len(corpus.sources)
+        self._max_length = max_length
         self._document_starts = {lines[0] for lines in document_lines(corpus.docids or [])}
-        for line, texts in enumerate(zip(corpus.sources, corpus.references, strict=True)):
-            if not all(texts):
+        for line, source in enumerate(corpus.sources):
+            if not source or (corpus.references and not self._references[line]):
                 self.skipped["empty"] += 1
             elif (length := self._length(line)) is None:
                 self.skipped["too long"] += 1
@@ -94,7 +103,9 @@ class Pairs:
             links = [(word, spans[place][0]) for word, place in links if place < len(spans)]
         words = split_units(source, task.source.unit)
         codes = task.source.code, task.target.code
-        return Pair(words, chunks, ids[-1], links, self._fields(line), codes, context)
+        references = [target, *(column[line] for column in self.corpus.more_references)]
+        given = self._fields(line), codes, context, tuple(filter(None, references))
+        return Pair(words, chunks, ids[-1], links, *given, line)
 
     def summary(self) -> str:
         skipped = ", ".join(f"{self.skipped[cause]:,} {cause}" for cause in ("empty", "too long"))
@@ -159,6 +170,8 @@ _varied = lru_cache(4096)(Setup.varied)
 
 def _target_ids(setup: Setup, text: str, context: Sequence[Turn]) -> tuple[int, ...]:
     unit = setup.task.target.unit
+    if not text:
+        return (setup.layout.prompt.end_id(setup.vocabulary),)
     ids = setup.layout.prompt.encode_target(text, setup.vocabulary, unit)
     if context and setup.layout.history is History.JOINED and not setup.task.turns:
         # It follows a sentence, not the separator.

@@ -21,15 +21,15 @@ class Schedule(ABC):
 
     @abstractmethod
     def reads(self, pair: Pair, random: Random) -> list[int]:
-        """One count per chunk, never falling, from 1 to the source's length."""
+        """One count per chunk, never falling, from 1. Past the source's length, it is over."""
 
 
 def reads_under(policy: Policy, pair: Pair) -> list[int]:
-    """What a policy that sees no drafts would have read before each chunk."""
+    """What a policy that sees no drafts would have read before each chunk, as `Schedule.reads`."""
     policy, words = deepcopy(policy), tuple(word.lstrip() for word in pair.words)
     reads, read, target = list[int](), 1, ""
     for written, chunk in enumerate(pair.chunks):
-        while read < len(words) and not writes(
+        while read <= len(words) and not writes(
             policy, Progress(read, written, words[:read], target, *pair.languages, pair.fields)
         ):
             read += 1
@@ -86,7 +86,7 @@ class UnevenSchedule(Checked, Schedule):
             round(written * words / chunks) + lag + random.randint(-self.jitter, self.jitter)
             for written in range(chunks)
         )
-        return [min(max(read, 1), words) for read in accumulate(due, max)]
+        return [min(max(read, 1), pair.all_read) for read in accumulate(due, max)]
 
 
 @dataclass(frozen=True)

@@ -16,27 +16,50 @@ from simulmask.errors import InputError, first_line
 from simulmask.models.architecture import text_config
 from simulmask.models.loading import explained
 from simulmask.training.examples import Example
-from simulmask.training.losses import LossFunction
-from simulmask.training.masked_pass import MaskedPass
+from simulmask.training.objectives.base import Objective
+from simulmask.training.own_weights import OwnWeights
 
 SHARDING_DEVICES = ("cuda",)  # where accelerate runs FSDP
 
 
+class _Frozen(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module, self.forward = module, module.__call__
+
+
 class PackedTrainer(Trainer):
-    masked_pass: MaskedPass
-    loss: LossFunction
+    """One loop and one optimiser, whatever the objective."""
+
+    objective: Objective
+    own: OwnWeights
+    own_learning_rate: float
+
+    def create_optimizer(self, *arguments: Any, **options: Any) -> Any:
+        is_new, optimiser = self.optimizer is None, super().create_optimizer(*arguments, **options)
+        if is_new and (weights := self.own.trained):
+            group = {"lr": self.own_learning_rate, "weight_decay": self.args.weight_decay}
+            optimiser.add_param_group({"params": weights, **group})
+        return optimiser
+
+    def _wrap_model(self, model: nn.Module, *arguments: Any, **options: Any) -> Any:
+        """DDP refuses a frozen model, and the Trainer leaves alone one that is wrapped already."""
+        if any(weight.requires_grad for weight in model.parameters()):
+            return super()._wrap_model(model, *arguments, **options)
+        return _Frozen(model)
 
     def get_batch_samples(
         self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
     ) -> tuple[list[Any], Tensor]:
-        """Also counts the step's target tokens, over all its passes and processes."""
+        """Also counts the terms of the step's loss, over all its passes and processes."""
         batches, _ = super().get_batch_samples(epoch_iterator, num_batches, device)
-        count = sum(len(example.rows) for batch in batches for example in batch["examples"])
+        count = sum(self.objective.count(batch["examples"]) for batch in batches)
         self.model_accepts_loss_kwargs = True  # so the Trainer leaves the scaling to that count
         return batches, self.accelerator.reduce(torch.tensor(count, device=device), "sum")
 
     def training_step(self, *arguments: Any, **options: Any) -> Tensor:
-        with self.masked_pass.takeover():
+        self.own.train()
+        with self.objective.masked_pass.takeover():
             return super().training_step(*arguments, **options)
 
     def compute_loss(
@@ -46,9 +69,17 @@ class PackedTrainer(Trainer):
         return_outputs: bool = False,
         num_items_in_batch: Any = None,
     ) -> Tensor:
-        loss = self.masked_pass.loss(inputs["examples"], model, self.loss)
+        loss = self.objective.loss(inputs["examples"], model)
+        if not loss.requires_grad:
+            raise InputError("the loss depends on no weight that is trained")
         # Gradients are averaged over the processes.
         return loss * self.accelerator.num_processes / num_items_in_batch
+
+    def log(self, logs: dict[str, float], *arguments: Any, **options: Any) -> None:
+        for name, value in self.objective.figures().items():
+            mean = self.accelerator.reduce(torch.tensor(value, device=self.args.device), "mean")
+            logs[name] = mean.item()
+        super().log(logs, *arguments, **options)
 
     def save_model(self, *arguments: Any, **options: Any) -> None:
         with saving():
@@ -128,6 +159,15 @@ def enable_gradient_checkpointing(model: PreTrainedModel) -> None:
     enable({"use_reentrant": False})
 
 
+def turn_dropout_off(model: nn.Module) -> None:
+    """Evaluation mode would also turn gradient checkpointing off."""
+    for module in model.modules():
+        rates = (name for name in vars(module) if "dropout" in name or name == "layerdrop")
+        for name in ["p"] if isinstance(module, nn.Dropout) else list(rates):
+            if isinstance(getattr(module, name), float):
+                setattr(module, name, 0.0)
+
+
 @contextmanager
 def whole_weights(model: nn.Module) -> Iterator[None]:
     """For passes that go round FSDP's outermost wrapper, which holds embeddings and head."""
@@ -143,7 +183,7 @@ def whole_weights(model: nn.Module) -> Iterator[None]:
 
 def _for_text_only(model: PreTrainedModel, wrapper: nn.Module) -> nn.Module:
     """Freezes what text never passes through, for which DDP would wait in vain."""
-    if text_config(model.config) is not model.config:
+    if text_config(model.config) is not model.config and not model.config.is_encoder_decoder:
         parts = model.get_decoder(), model.get_input_embeddings(), model.get_output_embeddings()
         used = {weight for part in parts for weight in part.parameters()}
         for weight in {*model.parameters()} - used:
@@ -178,7 +218,10 @@ def _kinds(modules: str | Iterable[str]) -> list[str]:
 def with_lora(model: PreTrainedModel, lora: LoraOptions, adapter: str | None = None) -> nn.Module:
     """Adds a new or a stored adapter to `model` in place, and returns peft's wrapper around it."""
     if lora.rank is None:
-        return _for_text_only(model, model.requires_grad_())
+        for module in model.requires_grad_().modules():
+            if "Sinusoidal" in type(module).__name__:  # Marian's positions, which are not saved
+                module.requires_grad_(False)
+        return _for_text_only(model, model)
     from peft import LoraConfig, PeftModel, get_peft_model
 
     if adapter:
@@ -190,7 +233,7 @@ def with_lora(model: PreTrainedModel, lora: LoraOptions, adapter: str | None = N
     if model.name_or_path and (base := Path(model.name_or_path)).is_dir():
         model.name_or_path = str(base.resolve())  # the adapter must find its base from anywhere
     config = LoraConfig(
-        task_type="CAUSAL_LM",
+        task_type="SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM",
         r=lora.rank,
         lora_alpha=lora.alpha or 2 * lora.rank,
         lora_dropout=lora.dropout,

@@ -3,7 +3,7 @@ stock model's once the whole source is read, and depend on no source that has no
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, groupby, islice, zip_longest
 from math import inf, isnan
@@ -19,14 +19,15 @@ from simulmask.decoding.results import Event, Finished
 from simulmask.decoding.search import Forced
 from simulmask.decoding.stream import Stream
 from simulmask.models.family import Cache
+from simulmask.models.masked_pass import MaskedPass
 from simulmask.models.runner import Takeover
 from simulmask.models.setup import Setup
 from simulmask.models.stock import stock_logits
-from simulmask.policies import DraftChunk, Learned, Offline, Policy, Progress
+from simulmask.policies import Learned, Offline, Policy
 from simulmask.text.chunker import Piece
 from simulmask.text.source import Source
-from simulmask.training.examples import Example, blank_tape, replay
-from simulmask.training.masked_pass import MaskedPass
+from simulmask.training.examples import blank_tape, replay
+from simulmask.training.exploring import Following, Trial
 from simulmask.training.pairs import Pair, in_languages
 from simulmask.training.schedules import reads_under
 from simulmask.translator import Translator
@@ -52,10 +53,7 @@ def verify(
 ) -> Differences:
     """Without a kept cache there is no training pass; the stock one on each prefix stands in."""
     stock: Pass = partial(_stock_passes, model.eval(), setup, Offline())
-    if setup.task.cache is Cache.KEEP:
-        one_shot: Pass = partial(_training_pass, MaskedPass(model, setup), setup, policy)
-    else:
-        one_shot = partial(_stock_passes, model, setup, policy)
+    one_shot = _one_shot(model, setup, policy)
     streamed: Pass = partial(_stream, model, setup, policy)
 
     mismatches, from_stock, leaks = [], [], []
@@ -85,11 +83,7 @@ def verify_context(
 
     Returns the largest difference from a pass over each window afresh, and the tokens compared.
     """
-    if setup.task.cache is Cache.KEEP:
-        one_shot: Pass = partial(_training_pass, MaskedPass(model, setup), setup, policy)
-    else:
-        one_shot = partial(_stock_passes, model.eval(), setup, policy)
-    first = pairs[0]
+    one_shot, first = _one_shot(model.eval(), setup, policy), pairs[0]
     setup = in_languages(setup, *first.languages)
     translator = Translator(model, setup, fields=first.fields, protect=False, policy=policy)
     context = Context(translator.rules().setup, _WINDOW, translator.engine.backend.kept)
@@ -100,6 +94,12 @@ def verify_context(
         mismatches.append(_difference(one_shot(pair), streamed))
         compared += len(streamed)
     return max(mismatches), compared
+
+
+def _one_shot(model: PreTrainedModel, setup: Setup, policy: Policy) -> Pass:
+    if setup.task.cache is Cache.KEEP:
+        return partial(_training_pass, MaskedPass(model, setup), setup, policy)
+    return partial(_stock_passes, model, setup, policy)
 
 
 def _stream_in(context: Context, translator: Translator, pair: Pair) -> Tensor:
@@ -118,7 +118,7 @@ def _stream_in(context: Context, translator: Translator, pair: Pair) -> Tensor:
 def _words_seen(policy: Policy, pair: Pair) -> list[int]:
     """Per target token."""
     reads = zip(reads_under(policy, pair), pair.chunks, strict=True)
-    return [*(read for read, chunk in reads for _ in chunk.ids), len(pair.words)]
+    return [*(read for read, chunk in reads for _ in chunk.ids), pair.all_read]
 
 
 def _other(word: str) -> str:
@@ -136,12 +136,7 @@ def _difference(logits: Tensor, other: Tensor) -> float:
 
 def _training_pass(masked_pass: MaskedPass, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
     example = replay(blank_tape(setup, pair), pair, reads_under(policy, pair))
-    return masked_pass.logits([example])[_deciding_rows(example)]
-
-
-def _deciding_rows(example: Example) -> list[int]:
-    """One per token. A conversation predicts a turn's first token twice; the later row counts."""
-    return list({index: row for row, index in enumerate(example.predicted)}.values())
+    return masked_pass.logits([example])
 
 
 def _stock_passes(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pair) -> Tensor:
@@ -154,6 +149,8 @@ def _stock_passes(model: PreTrainedModel, setup: Setup, policy: Policy, pair: Pa
         tape, count = blank_tape(setup, pair), len([*tokens])
         for word in pair.words[:read]:
             tape.read(word)
+        if read == pair.all_read:
+            tape.close()
         for token in pair.target_ids[: len(rows) + count - 1]:
             tape.write(token)
         with Takeover(model, attention)():
@@ -205,15 +202,6 @@ def _finish(live: Stream, translator: Translator) -> Stream:
     return live
 
 
-@dataclass
-class _Watched(Learned):
-    decisions: list[tuple[Progress, DraftChunk, float]] = field(default_factory=list)
-
-    def risk(self, progress: Progress, chunk: DraftChunk) -> float:
-        self.decisions.append((progress, chunk, risk := super().risk(progress, chunk)))
-        return risk
-
-
 @torch.no_grad()
 def verify_decision(
     model: PreTrainedModel, setup: Setup, policy: Learned, pairs: Sequence[Pair]
@@ -223,33 +211,32 @@ def verify_decision(
     Returns the largest difference of its risks from those that one training pass gives, their
     largest change when unread words are replaced, and how many there were.
     """
-    watched = _Watched(threshold=policy.threshold, min_lag=policy.min_lag, max_lag=policy.max_lag)
-    masked_pass, judge = MaskedPass(model.eval(), setup), policy.for_checkpoint(setup.card.file)
-    layer = judge.hidden_layer(setup.family.decoder_layers(setup.card.config))
+    masked_pass, policy = MaskedPass(model.eval(), setup), policy.for_checkpoint(setup.card.file)
+    layer = policy.hidden_layer(setup.family.decoder_layers(setup.card.config))
+    bounds: Any = {"min_lag": policy.min_lag, "max_lag": policy.max_lag}
+    watched = Following(policy=policy, layer=layer, **bounds)
 
-    def decide(pair: Pair) -> list[tuple[Progress, DraftChunk, float]]:
-        return cast(_Watched, _run(model, setup, pair, policy=watched).policy).decisions
+    def decide(pair: Pair) -> list[Trial]:
+        return cast(Following, _run(model, setup, pair, policy=watched).policy).trials
 
     mismatches, leaks, count = [0.0], [0.0], 0
     for pair in pairs:
-        decisions = decide(pair)
-        count += len(decisions)
-        last = list({decision[0].chunks_written: decision for decision in decisions}.values())
+        trials = decide(pair)
+        count += len(trials)
+        last = list({trial.progress.chunks_written: trial for trial in trials}.values())
         own = replace(pair, chunks=[Piece(chunk.text, chunk.ids) for _, chunk, _ in last])
-        example = replay(
-            blank_tape(setup, pair), own, [progress.words_read for progress, _, _ in last]
-        )
-        states = masked_pass.forward([example], layers=[layer]).hidden[layer]
-        states, start = states[_deciding_rows(example)].cpu(), 0
-        for progress, chunk, risk in last:
-            again = judge.risk(progress, replace(chunk, hidden=states[start].numpy()))
-            mismatches.append(abs(again - risk))
+        reads = [trial.progress.words_read for trial in last]
+        example = replay(blank_tape(setup, pair), own, reads)
+        states, start = masked_pass.forward([example], layers=[layer]).hidden[layer].cpu(), 0
+        for progress, chunk, _ in last:
+            again = replace(chunk, hidden=states[start].numpy())
+            mismatches.append(abs(policy.decision.risks([(progress, again)])[0] - progress.weighed))
             start += len(chunk.ids)
         read = (len(pair.words) + 1) // 2
         changed = replace(pair, words=[*pair.words[:read], *map(_other, pair.words[read:])])
         before, after = (
-            [risk for progress, _, risk in some if progress.words_read <= read]
-            for some in (decisions, decide(changed))
+            [progress.weighed for progress, _, _ in some if progress.words_read <= read]
+            for some in (trials, decide(changed))
         )
         leaks += (abs(value - other) for value, other in zip_longest(before, after, fillvalue=inf))
     return _largest(mismatches), _largest(leaks), count

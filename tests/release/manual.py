@@ -30,6 +30,11 @@ def commands(root):
     return sorted({shlex.join(one).partition(" '<'")[0].removesuffix(" ...") for one in ours})
 
 
+def single_job(line):
+    """A command's arguments. Of a sweep, the first setting stands for all."""
+    return shlex.split(re.sub(r" -m|,\S+", "", line) if " -m " in line else line)
+
+
 def settings(printed):
     """By flat keys, from what a command prints with `--cfg job`."""
 

@@ -2,7 +2,6 @@
 
 import re
 import runpy
-import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -17,6 +16,8 @@ SETTINGS = read(RELEASE / "settings.json")
 # Each has its step in the changelog.
 CHANGED = {"eval policy=confidence": {"policy.min_lag": 2}}
 CHANGED |= {name: {"speech.model": None} for name in ("eval", "translate", "serve", "trace")}
+CHANGED["train experiment=cpu_quick"] = {"schedule.k": [1, 3, 5, 7, 9, 12, 15, 20]}
+CHANGED["train experiment=cpu_learned"] = {"schedule.lag": [1, 2, 3, 4, 6, 10, 15, 20]}
 TODAY = manual.programs(HERE.parents[1]).values()
 
 
@@ -38,9 +39,7 @@ def test_a_program_runs(path, request, monkeypatch, capsys):
 def test_a_command_is_understood(simulmask, line):
     """Most need large models and corpora, so they are only parsed."""
     shutil.copytree(RELEASE / "stored/v2/finished", "runs/k3")
-    if " -m " in line:  # its first setting stands for a sweep
-        line = re.sub(r" -m|,\S+", "", line)
-    outcome = simulmask(*shlex.split(line), "--cfg", "job")
+    outcome = simulmask(*manual.single_job(line), "--cfg", "job")
     assert outcome.status == 0, outcome.err
 
 

@@ -1,0 +1,2 @@
+# reward=custom reward._target_=my_module.my_reward +reward.some_argument=1
+_target_: ???

@@ -1,0 +1,3 @@
+defaults:
+  - eval
+  - _self_

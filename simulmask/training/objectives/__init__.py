@@ -1,0 +1,1 @@
+"""What a training's steps optimise: a file for each kind."""
