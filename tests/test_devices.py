@@ -1,6 +1,8 @@
 """What a GPU needs, tested without one."""
 
 import json
+import os
+import subprocess
 import sys
 from copy import deepcopy
 from functools import partial
@@ -138,6 +140,23 @@ def test_packed_t5_in_float16(tmp_path):
 def test_arm_is_not_taken_for_x86(monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: "aarch64")
     assert not kernels.is_x86_float32(torch.device("cpu"), torch.float32)
+
+
+@pytest.mark.skipif(not hardware.is_x86(), reason="oneDNN's kernels are x86's")
+@pytest.mark.parametrize(("shapes", "is_built_again"), [(20, False), (200, True)])
+def test_onednn_keeps_the_code_for_few_shapes(shapes, is_built_again):
+    program = f"""
+import torch
+from simulmask.models.hardware import keep_few_shapes
+keep_few_shapes()
+for rows in [*range(2, {shapes}), 2]:
+    torch.ops.mkldnn._linear_pointwise(torch.ones(rows, 8), torch.ones(8, 8), None, "none", [], "")
+"""
+    own = {name: value for name, value in os.environ.items() if "CACHE_CAPACITY" not in name}
+    own["ONEDNN_VERBOSE"] = "profile_create"
+    log = subprocess.check_output([sys.executable, "-c", program], env=own, text=True)
+    built = [line for line in log.splitlines() if "cache_miss" in line and "mb2ic8oc8" in line]
+    assert len(built) == 1 + is_built_again
 
 
 def test_an_allocator_without_glibcs_extensions(monkeypatch):

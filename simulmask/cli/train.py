@@ -30,7 +30,7 @@ def run(config: TrainConfig) -> None:
 
     from transformers import set_seed
 
-    from simulmask.models.hardware import TRAINING_SPARE_BYTES, keep_freed_memory
+    from simulmask.models.hardware import TRAINING_SPARE_BYTES, keep_few_shapes, keep_freed_memory
     from simulmask.training.job import FineTuning
     from simulmask.training.learners import Learners
     from simulmask.training.material import Material
@@ -38,6 +38,7 @@ def run(config: TrainConfig) -> None:
     from simulmask.training.schedules import Schedule
 
     keep_freed_memory(TRAINING_SPARE_BYTES)
+    keep_few_shapes()
     method = build.component("method", config.method, Method)
     schedule = build.component("schedule", config.schedule, Schedule)
     set_seed(config.train.seed)  # a loss's or a policy's weights may start at random

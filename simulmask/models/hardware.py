@@ -1,6 +1,7 @@
 """The device and number format that suit the machine."""
 
 import ctypes
+import os
 import platform
 
 import torch
@@ -10,6 +11,8 @@ from simulmask.errors import InputError, first_line
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _SPARE_BYTES = 256 << 20
 TRAINING_SPARE_BYTES = (1 << 31) - 1  # the most that mallopt takes; gradients come and go each step
+_KERNEL_CACHES = "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"  # oneDNN's and torch's
+_FEW_SHAPES = 64
 _DTYPES = {
     "float32": torch.float32,
     "fp32": torch.float32,
@@ -57,6 +60,16 @@ def keep_freed_memory(spare_bytes: int = _SPARE_BYTES) -> None:
     """Or each step would fault its pages in again. It holds for the process: for commands only."""
     for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
         call_allocator("mallopt", option, spare_bytes)
+
+
+def keep_few_shapes() -> None:
+    """Limits the code that oneDNN keeps for each shape of product, if called before the first.
+
+    Each training batch has new shapes. Their code would pin the heap between the freed tensors,
+    so that memory grew by gigabytes. It holds for the process: for commands only.
+    """
+    for cache in _KERNEL_CACHES:
+        os.environ.setdefault(cache, str(_FEW_SHAPES))
 
 
 def is_x86() -> bool:
