@@ -46,7 +46,7 @@ def checked_needs(
         raise InputError(
             "this model has learnt no markers: train it with method=conversational and data.turns"
         )
-    layers = setup.family.decoder_layers(setup.card.config)
+    layers = setup.decoder_layers
     judges = traced or overrides(policy, "questions") or overrides(policy, "select")
     needs = Needs(judges, policy.attention_layer(layers), policy.hidden_layer(layers))
     require = (offered or setup.card.admission.capabilities).require

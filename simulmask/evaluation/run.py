@@ -120,7 +120,7 @@ def evaluate(
     seed = (given := vars(own).copy()).pop("seed")
     config = EvalConfig(
         **vars(translator.config) | given | resolved,
-        output_dir=str(output_dir or f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"),
+        output_dir=str(output_dir or new_run_folder()),
         data=EvaluationData(accept=accept),
         **scoring,
     )
@@ -301,3 +301,8 @@ class Evaluation:
 
 def _all_failed(logged: Sequence[Instance]) -> bool:
     return all(line.error for line in logged if line.source)
+
+
+def new_run_folder() -> str:
+    """For want of an `output_dir`."""
+    return f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from simulmask.config.tuning import TuneOptions
 from simulmask.corpora.corpus import Texts
 from simulmask.errors import InputError
 from simulmask.evaluation import bracketing
-from simulmask.evaluation.run import evaluate
+from simulmask.evaluation.run import evaluate, new_run_folder
 from simulmask.nested import flatten
 from simulmask.policies import WaitK
 from simulmask.runs.run import Run
@@ -111,7 +110,7 @@ def tune(
         raise InputError(f"to be varied, a policy must keep its argument {missing[0]} by that name")
     arguments = {name: getattr(policy, name) for name in names}
     key, values, first = options.candidates(policy, flatten({"policy": arguments}))
-    folder = Path(output_dir or f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}")
+    folder = Path(output_dir or new_run_folder())
 
     def run(value: float, name: str) -> Run:
         varied = type(policy)(**arguments | {key.removeprefix("policy."): value})

@@ -185,6 +185,10 @@ class Setup:
             marks_turns=task.marks_turns,
         )
 
+    @property
+    def decoder_layers(self) -> int:
+        return self.family.decoder_layers(self.card.config)
+
     def new_source(self, context_tokens: int = 0) -> Source:
         room = self.layout.max_source_tokens - context_tokens
         return Source(self.vocabulary, self.task.source.unit, room)

@@ -45,10 +45,13 @@ def _directions(run: Run, language: str, text: str) -> list[Direction]:
     """Of each line's `text`, by its `language`. If none is named, most of all lines decide."""
     lines = run.instances
     recorded = run.record[language] if run.is_ours else None
-    codes = [getattr(line, language) or recorded for line in lines]
-    usual = direction_of_most("".join(str(getattr(line, text) or "") for line in lines))
-    known = {code: direction_of(Language.from_code(code)) for code in {*codes} if code}
-    return [known.get(code, usual) for code in codes]
+    codes = [getattr(line, language) or recorded or "" for line in lines]
+    texts = (str(getattr(line, text) or "") for line in lines)
+    directions = {
+        code: direction_of(Language.from_code(code)) if code else direction_of_most("".join(texts))
+        for code in {*codes}
+    }
+    return [directions[code] for code in codes]
 
 
 def _run(point: Point, comparison: Comparison, rows: Sequence[int]) -> dict[str, Any]:

@@ -39,7 +39,11 @@ _LEAST_STEPS, _ROWS, _EPOCHS = 600, 256, 6
 class _Cautious(Explorer):
     """Writes a chunk the more often the surer the model is."""
 
+    layer: int
     caution: float
+
+    def hidden_layer(self, layers: int) -> int:
+        return self.layer
 
     def chance(self, progress: Progress, chunk: DraftChunk) -> float:
         return float(0.9 * chunk.probability**self.caution)
@@ -56,7 +60,7 @@ def learn_decision(
     """The policy itself if it is a `Decision`, and else a new one of the built-in kind."""
     assert options.label
     own = policy if isinstance(policy, Decision) else Decision(options.layer)
-    layer = own.hidden_layer(setup.family.decoder_layers(setup.card.config))
+    layer = own.hidden_layer(setup.decoder_layers)
     drafts, labels = gather(model, setup, pairs, layer, seed)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -79,10 +83,7 @@ def gather(
         some = pairs[start : start + _AT_ONCE]
         explored = _explore(translator, some, layer, random)
         paths = [_path(pair, trials) for pair, trials in zip(some, explored, strict=True)]
-        whole = [
-            replay(blank_tape(setup, path), path, [path.all_read] * len(path.chunks))
-            for path in paths
-        ]
+        whole = [replay(blank_tape(setup, path), path, path.offline_reads) for path in paths]
         logits = masked_pass.logits(whole).split([len(example.rows) for example in whole])
         for path, trials, rows in zip(paths, explored, logits, strict=True):
             seen += [Drafts.of([trial[:2] for trial in trials])] if trials else []

@@ -124,7 +124,7 @@ class Examples:
             pair = self.pairs.after(turns, own)
             reads = self._reads(pair, Random(f"{seed} {own}"))
             if own < index and len(reads) < len(pair.chunks):  # it has to be finished
-                reads = [pair.all_read] * len(pair.chunks)
+                reads = pair.offline_reads
             tape = blank_tape(setup := self.pairs.setup, pair)
             example = replay(tape, pair, reads, marks_turns=setup.task.marks_turns)
             text = "".join(chunk.text for chunk in pair.chunks).strip()

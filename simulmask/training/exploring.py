@@ -23,15 +23,11 @@ class Trial(NamedTuple):
 class Explorer(Adaptive):
     """Writes each chunk by chance, and remembers. A subclass says with what `chance`."""
 
-    layer: int
     random: Random = field(default_factory=Random)
     trials: list[Trial] = field(default_factory=list)
 
     def chance(self, progress: Progress, chunk: DraftChunk) -> float:
         raise NotImplementedError
-
-    def hidden_layer(self, layers: int) -> int:
-        return self.layer
 
     def trusted(self, progress: Progress, drafts: Sequence[Draft]) -> Draft:
         if not (first := drafts[0][:1]):
@@ -47,8 +43,15 @@ class Following(Explorer):
 
     policy: Learned
 
+    @classmethod
+    def of(cls, policy: Learned) -> Self:
+        return cls(policy=policy, min_lag=policy.min_lag, max_lag=policy.max_lag)
+
     def __deepcopy__(self, _: object) -> Self:
         return replace(self, random=Random(), trials=[])  # with the same weights
+
+    def hidden_layer(self, layers: int) -> int:
+        return self.policy.hidden_layer(layers)
 
     def weigh(self, cases: Sequence[Case]) -> Sequence[Any]:
         return self.policy.weigh(cases)

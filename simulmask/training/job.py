@@ -165,9 +165,7 @@ class FineTuning:
             digests["the documents"] = digest(self.material.corpus.docids or ())
         settings = flatten(config, without=free) | {"data": self.material.corpus.digest()}
         settings |= {"data.turns": turns} if (turns := self.config.data.turns) else {}
-        if (
-            self.config.train.keep_best and self.material.held_out
-        ):  # validation then decides the result
+        if self.config.train.keep_best and self.material.held_out:  # it then decides the result
             settings["train.validate_every"] = self.config.train.validate_every
             settings["data.validation"] = self.material.held_out.digest()
             if not self.learners.uses_policy:
@@ -200,7 +198,7 @@ class FineTuning:
                 marks_end=begun.marks_end,
             )
         checked_needs(Settings(policy=learners.policy), setup)  # or validation would, at the end
-        depth = setup.family.decoder_layers(self.card.config)
+        depth = setup.decoder_layers
         for layer in getattr(self.learners.loss, "hidden_layers", ()):
             check("a loss's hidden layer", layer, int, least=-depth - 1, most=depth)
         check("decision.layer", self.config.decision.layer or 0, int, most=depth)

@@ -54,7 +54,7 @@ class OfflineTuning(Method):
     cache = Cache.RECOMPUTE
 
     def reads(self, pair: Pair, schedule: Schedule, random: Random) -> list[int]:
-        return [pair.all_read] * len(pair.chunks)
+        return pair.offline_reads
 
 
 class PrefixTuning(Method):

@@ -39,6 +39,11 @@ class Pair:
         return len(self.words) + 1
 
     @property
+    def offline_reads(self) -> list[int]:
+        """The schedule on which every chunk waits for that."""
+        return [self.all_read] * len(self.chunks)
+
+    @property
     def target_ids(self) -> list[int]:
         return [*(token for chunk in self.chunks for token in chunk.ids), self.end_id]
 

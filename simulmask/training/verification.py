@@ -212,9 +212,7 @@ def verify_decision(
     largest change when unread words are replaced, and how many there were.
     """
     masked_pass, policy = MaskedPass(model.eval(), setup), policy.for_checkpoint(setup.card.file)
-    layer = policy.hidden_layer(setup.family.decoder_layers(setup.card.config))
-    bounds: Any = {"min_lag": policy.min_lag, "max_lag": policy.max_lag}
-    watched = Following(policy=policy, layer=layer, **bounds)
+    layer, watched = policy.hidden_layer(setup.decoder_layers), Following.of(policy)
 
     def decide(pair: Pair) -> list[Trial]:
         return cast(Following, _run(model, setup, pair, policy=watched).policy).trials

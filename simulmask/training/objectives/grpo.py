@@ -67,9 +67,7 @@ class Grpo(Objective):
         self._trains_model = any(weight.requires_grad for weight in model.parameters())
         self._sampler = model if self._trains_model else packed_twin(model)
         if trains_policy and isinstance(policy, Learned):
-            layer = policy.hidden_layer(setup.family.decoder_layers(setup.card.config))
-            bounds = {"min_lag": policy.min_lag, "max_lag": policy.max_lag}
-            self._policy = _Sampled(policy=policy, layer=layer, **bounds)  # type: ignore[arg-type]
+            self._policy = _Sampled.of(policy)
         self._figures = defaultdict[str, list[float]](list)
 
     def count(self, examples: Sequence[Example]) -> int:

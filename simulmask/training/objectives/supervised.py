@@ -32,8 +32,7 @@ class Supervised(Objective):
             with torch.no_grad():
                 whole = list(map(self._with_full_source, examples))
                 full = self.masked_pass.logits(whole, through).float()
-        depth = setup.family.decoder_layers(setup.card.config)
-        layer = self.policy.hidden_layer(depth) if self.policy else None
+        layer = self.policy.hidden_layer(setup.decoder_layers) if self.policy else None
         layers = set(getattr(self.function, "hidden_layers", ()))
         layers |= set() if layer is None else {layer}
         lines = [replace(own, rows=[*own.rows, *dict(own.cues)]) for own in examples]
@@ -52,5 +51,5 @@ class Supervised(Objective):
     def _with_full_source(self, example: Example) -> Example:
         """Its rows predict the same tokens."""
         tape, pair = blank_tape(self.masked_pass.setup, example.pair), example.pair
-        whole = replay(tape, pair, [pair.all_read] * len(pair.chunks))
+        whole = replay(tape, pair, pair.offline_reads)
         return replace(whole, rows=whole.rows[: len(example.rows)])
