@@ -27,7 +27,7 @@ from simulmask.decoding.settings import DEFAULTS, Settings, takes_settings
 from simulmask.decoding.stream import Stream
 from simulmask.errors import InputError
 from simulmask.models.fingerprints import loaded_state
-from simulmask.models.graphs import CudaGraphs
+from simulmask.models.graphs import CudaGraphs, check_graphs
 from simulmask.models.hardware import choose_device, input_device
 from simulmask.models.loading import ModelCard, load_weights
 from simulmask.models.masked_pass import MaskedPass
@@ -84,7 +84,7 @@ class Translator:
         if self.config.cuda_graphs:
             is_8bit = getattr(model, "is_loaded_in_8bit", False)
             devices = len(set(getattr(model, "hf_device_map", {}).values()))
-            _check_graphs(setup.card, self.device, is_8bit=is_8bit, devices=devices)
+            check_graphs(setup.card, self.device, is_8bit=is_8bit, devices=devices)
         if (obstacle := setup.card.admission.obstacle) and not self.config.model.url:
             again = "every token again at each step"
             if setup.card.admission.resumption:
@@ -128,7 +128,7 @@ class Translator:
         model = config.model
         device = _CPU if model.url else choose_device(config.device)
         if config.cuda_graphs:
-            _check_graphs(setup.card, device, is_8bit=model.weights.lower() == Weights.EIGHT_BIT)
+            check_graphs(setup.card, device, is_8bit=model.weights.lower() == Weights.EIGHT_BIT)
         asked = DEFAULTS.override(**settings)
         own = RulesCache(setup, device)[asked].setup
         own = own.amended(about=asked.about) if asked.about else own
@@ -348,19 +348,6 @@ class Translator:
 def longest_first(sentences: Sequence[str], indices: Iterable[int]) -> list[int]:
     """Streams of like length waste least in attention, and none is left to finish alone."""
     return sorted(indices, key=lambda index: -len(sentences[index]))
-
-
-def _check_graphs(
-    card: ModelCard, device: torch.device, *, is_8bit: bool, devices: int = 1
-) -> None:
-    if not card.admission.replays:
-        raise InputError(f"cuda_graphs cannot record this {card.config.model_type} model")
-    if is_8bit:
-        raise InputError("cuda_graphs cannot record 8bit weights, which wait for the GPU")
-    if devices > 1:
-        raise InputError("cuda_graphs cannot record a model that lies on several devices")
-    if device.type != "cuda":
-        raise InputError("cuda_graphs needs a CUDA device")
 
 
 def _parts(sentence: Sentence) -> tuple[str, Mapping[str, Any]]:

@@ -5,7 +5,7 @@ import torch
 
 from simulmask import AlignAtt, Chunk, Confidence, InputError, WaitK
 from simulmask.decoding.backend import Backend
-from simulmask.decoding.branch import Choice
+from simulmask.decoding.choice import Choice
 from simulmask.decoding.engine import Engine
 from simulmask.decoding.rules import RulesCache
 from simulmask.decoding.settings import DEFAULTS

@@ -15,7 +15,8 @@ import torch
 from simulmask import Beam, HoldN, Logits, Sample, WaitK
 from simulmask.attention.packing import Span
 from simulmask.config.logits import ORDER
-from simulmask.decoding.branch import Choice, LastWord
+from simulmask.decoding.branch import LastWord
+from simulmask.decoding.choice import Choice
 from simulmask.decoding.search import Forced, Greedy
 from simulmask.models import graphs
 from tests.support.models import tiny

@@ -7,7 +7,7 @@ import torch
 
 from simulmask import Beam, HoldN, Logits, Offline, Sample, WaitK, Wording
 from simulmask.decoding import scheduler
-from simulmask.decoding.branch import Choice
+from simulmask.decoding.choice import Choice
 from simulmask.decoding.round import Shape
 from simulmask.decoding.search import Search
 from tests.support import oracles

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from copy import copy
 from enum import IntEnum
-from math import exp, nan
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from simulmask.attention.tape import Tape, TurnTape
+from simulmask.decoding.choice import Choice, draft_chunk
 from simulmask.decoding.guard import Guard, Verdict
 from simulmask.decoding.rollout import Chosen
-from simulmask.policies.drafts import Distribution, DraftChunk, Vector
+from simulmask.policies.drafts import DraftChunk
 from simulmask.text.chunker import Chunker, Piece
 from simulmask.text.protections import Protection
 from simulmask.text.source import Source
@@ -21,25 +19,6 @@ from simulmask.text.units import Unit
 SPARE_CHUNKS = 20
 CHUNKS_PER_WORD = {Unit.WORD: 4, Unit.CHARACTER: 16}
 _MOST_REFUSALS = 8  # in one place; then the model has nothing more to say
-
-
-class Prediction(NamedTuple):
-    """What a policy may want to know of the row from which a token was chosen."""
-
-    distribution: Distribution
-    attention: Vector | None = None  # per source word read
-    hidden: Vector | None = None
-
-
-class Choice(NamedTuple):
-    """A token that a search proposes."""
-
-    token: int
-    score: float  # its log-probability after the controls, by which beams are ranked
-    attended_word: int | None = None
-    log_probability: float = 0.0  # the model's own, before the controls; the back end sets it
-    prediction: Prediction | None = None  # likewise
-    unruled: float = nan  # likewise: its log-probability among all tokens
 
 
 class LastWord(IntEnum):
@@ -310,7 +289,7 @@ class Branch:
             return False
         choices = [choice for choice, _ in opened]
         chosen = tuple(Chosen(choice.token, choice.unruled, move) for choice, move in opened)
-        self.draft += (_draft_chunk(Piece(verdict.text, piece.ids), choices, ending),)
+        self.draft += (draft_chunk(Piece(verdict.text, piece.ids), choices, ending),)
         counts, text = (len(self.target_ids), self.chunker.unwritable), last.text + verdict.text
         if last.last_word is LastWord.ENDED and not piece.text[0].isspace():
             word = word or LastWord.ENDED  # or `3` could yet become `3,5`
@@ -360,20 +339,3 @@ class Branch:
         words = self.words_read * self.tape.words_per_read
         allowed = SPARE_CHUNKS + CHUNKS_PER_WORD[criteria.unit] * words
         return spent >= allowed or self.tape.written >= self._max_tokens
-
-
-def _draft_chunk(piece: Piece, choices: Sequence[Choice], ending: str) -> DraftChunk:
-    if not (choices and (first := choices[0].prediction)):  # the policy only counts
-        return DraftChunk(piece.text, ids=piece.ids, ending=ending)
-    attended = [choice.attended_word for choice in choices if choice.attended_word is not None]
-    weights: Any = [choice.prediction.attention for choice in choices if choice.prediction]
-    return DraftChunk(
-        piece.text,
-        exp(min(sum(choice.log_probability for choice in choices), 0)),
-        max(attended, default=None),
-        piece.ids,
-        first.distribution,
-        None if first.attention is None else np.mean(weights, 0),
-        first.hidden,
-        ending,
-    )

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from simulmask.attention.tape import Tape
-from simulmask.decoding.branch import Choice, Prediction
+from simulmask.decoding.choice import Choice, Prediction
 from simulmask.decoding.stream import Stream
 from simulmask.models.runner import StepOutput
 from simulmask.policies.drafts import Distribution, Vector

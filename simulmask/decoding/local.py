@@ -10,7 +10,8 @@ import torch
 from simulmask.attention.cache import CacheManager
 from simulmask.attention.tape import Tape
 from simulmask.decoding.backend import Backend
-from simulmask.decoding.branch import Branch, Choice
+from simulmask.decoding.branch import Branch
+from simulmask.decoding.choice import Choice
 from simulmask.decoding.choosing import choices_for, in_kinds, proposals_for
 from simulmask.decoding.guesses import Guesser
 from simulmask.decoding.scheduler import Scheduler

@@ -6,7 +6,8 @@ It ranks and stops as transformers' beam search does. Greedy search is the case 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simulmask.decoding.branch import Branch, Choice, Prediction
+from simulmask.decoding.branch import Branch
+from simulmask.decoding.choice import Choice, Prediction
 
 
 @dataclass(frozen=True)

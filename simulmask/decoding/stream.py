@@ -11,7 +11,8 @@ from time import perf_counter
 from types import MappingProxyType
 
 from simulmask.attention.tape import Tape
-from simulmask.decoding.branch import Branch, Choice, LastWord
+from simulmask.decoding.branch import Branch, LastWord
+from simulmask.decoding.choice import Choice
 from simulmask.decoding.decider import Decider, weighed
 from simulmask.decoding.ledger import Ledger
 from simulmask.decoding.needs import checked_needs

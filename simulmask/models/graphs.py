@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 import torch
@@ -11,6 +11,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from simulmask.attention.packing import Packing, Sizes, Span
 from simulmask.attention.padding import Demand, cost
+from simulmask.errors import InputError
+
+if TYPE_CHECKING:
+    from simulmask.models.loading import ModelCard
 
 Replay = Callable[[Tensor], Tensor]  # a packing's indices -> logits
 Recorder = Callable[[Replay, Tensor], Replay]  # a step and example indices -> its replay
@@ -76,6 +80,20 @@ class GraphCache:
         except BaseException:  # the graph that failed is destroyed too
             self.forget()
             raise
+
+
+def check_graphs(
+    card: "ModelCard", device: torch.device, *, is_8bit: bool, devices: int = 1
+) -> None:
+    """Refuses `cuda_graphs` for a model that cannot be recorded."""
+    if not card.admission.replays:
+        raise InputError(f"cuda_graphs cannot record this {card.config.model_type} model")
+    if is_8bit:
+        raise InputError("cuda_graphs cannot record 8bit weights, which wait for the GPU")
+    if devices > 1:
+        raise InputError("cuda_graphs cannot record a model that lies on several devices")
+    if device.type != "cuda":
+        raise InputError("cuda_graphs needs a CUDA device")
 
 
 def check_recordable(step: Replay, example: Tensor) -> Replay:

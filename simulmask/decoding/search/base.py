@@ -7,7 +7,8 @@ from math import isnan
 import torch
 from torch import Tensor
 
-from simulmask.decoding.branch import Branch, Choice
+from simulmask.decoding.branch import Branch
+from simulmask.decoding.choice import Choice
 from simulmask.decoding.round import Shape
 
 

@@ -7,7 +7,8 @@ from math import isfinite
 from torch import Tensor
 
 from simulmask.declaring import Checked, setting
-from simulmask.decoding.branch import Branch, Choice
+from simulmask.decoding.branch import Branch
+from simulmask.decoding.choice import Choice
 from simulmask.decoding.round import Shape
 from simulmask.decoding.search.base import Search
 from simulmask.decoding.search.greedy import Greedy
